@@ -1,0 +1,183 @@
+"""Result types, and the interface between a problem and a user's own solver."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    import numpy as np
+
+__all__ = ["AUCOptimum", "Attempt", "Certificate", "Iterate", "Solution", "Status", "Task"]
+
+
+class Status(StrEnum):
+    """How a solve ended."""
+
+    OPTIMAL = "optimal"  # gap <= tol
+    INACCURATE = "inaccurate"  # the solver could get no further
+    LIMIT = "limit"  # max_iter or time_limit ran out
+    LOCAL = "local"  # the loss is not convex, so nothing is proven
+
+
+class Iterate(NamedTuple):
+    """One row of a trace; ``pandas.DataFrame(solution.trace)`` makes a table of them."""
+
+    seconds: float
+    weights: np.ndarray
+    objective: float
+
+
+class Attempt(NamedTuple):
+    """One solver's try, and why it ended."""
+
+    solver: str
+    reason: str
+    seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """How far some weights are from the optimum.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_models,)
+        The weights judged: as given, or their best multiple under ``rescale=True``.
+    objective : float
+        The objective there, with the penalty.
+    lower_bound : float
+        No feasible weights have a smaller objective.
+    gap : float
+        Upper bound on ``objective - optimum``; infinite for infeasible weights.
+    feasible : bool
+        Whether bounds and constraints hold to 1e-6.
+    solver_accurate : bool
+        True if the bound leans on an inner solver's residuals, and not on arithmetic alone.
+    """
+
+    weights: np.ndarray
+    objective: float
+    lower_bound: float
+    gap: float
+    feasible: bool
+    solver_accurate: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Feasible weights, and how far to trust them.
+
+    Attributes
+    ----------
+    certificate : Certificate
+        The source of ``weights``, ``objective`` and ``gap``.
+    status : Status
+    solver : str
+        The one that found the weights.
+    message : str
+        Why it ended, in a sentence.
+    n_iter : int
+    seconds : float
+        The solver's own time, without modelling and judging.
+    modelling_seconds : float
+        Time spent stating and compiling the CVXPY problem for a conic solver.
+    trace : tuple of Iterate
+    attempts : tuple of Attempt
+    duals : tuple of ndarray
+        One dual value for each CVXPY constraint, in the order given.
+    chosen_gap : float or None
+        With ``max_models``: the gap among blends of the chosen models only.
+        ``gap`` covers every choice of models.
+    """
+
+    certificate: Certificate
+    status: Status
+    solver: str
+    message: str
+    n_iter: int
+    seconds: float
+    modelling_seconds: float = 0.0
+    trace: tuple[Iterate, ...] = field(default=(), repr=False)
+    attempts: tuple[Attempt, ...] = field(default=(), repr=False)
+    duals: tuple[np.ndarray, ...] = ()
+    chosen_gap: float | None = None
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.certificate.weights
+
+    @property
+    def objective(self) -> float:
+        """Recomputed from the weights, so that solvers compare fairly."""
+        return self.certificate.objective
+
+    @property
+    def gap(self) -> float:
+        """Proven bound on ``objective - optimum``."""
+        return self.certificate.gap
+
+
+@dataclass(frozen=True, eq=False)
+class AUCOptimum:
+    """The weights with the highest empirical AUC that were found.
+
+    No feasible weights exceed ``upper_bound``; ``optimal`` says that ``auc`` reaches it.
+    """
+
+    weights: np.ndarray
+    auc: float
+    upper_bound: float
+    optimal: bool
+    surrogate_auc: float
+
+
+class Task(Protocol):
+    """What a user's solver is given.
+
+    A solver is any object with ``solve(task) -> weights``, and optionally a ``name``.
+    ``value``, ``gradient`` and ``hessian`` describe the mean loss F, without the penalty.
+    """
+
+    n_models: int
+    C: float
+    plain: bool  # no constraints and no penalty: only 0 <= w <= C
+    start: np.ndarray
+    seed: int
+    options: Mapping[str, Any]
+    tol: float
+    max_iter: int | None
+    time_limit: float | None
+
+    @property
+    def loss(self) -> Any:
+        """The ``elam_cvx.losses.Loss``."""
+
+    @property
+    def smoothness(self) -> float:
+        """An upper bound on the Hessian's largest eigenvalue over the box."""
+
+    def value(self, w: np.ndarray) -> float: ...
+
+    def gradient(self, w: np.ndarray) -> np.ndarray: ...
+
+    def hessian(self, w: np.ndarray) -> np.ndarray: ...
+
+    def batch_gradient(self, w: np.ndarray, n_pairs: int) -> np.ndarray:
+        """An unbiased gradient from ``n_pairs`` fresh pairs, drawn from ``seed``."""
+
+    def penalty(self, w: np.ndarray) -> float: ...
+
+    def project(self, w: np.ndarray, step: float = 0.0) -> np.ndarray:
+        """The feasible u with the least ``|u - w|^2 / 2 + step * penalty(u)``."""
+
+    def classes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positives' and the negatives' scores, if all their pairs count equally."""
+
+    def record(self, w: np.ndarray) -> bool:
+        """Note an iterate, to be judged after the clock stops.
+
+        Returns True once ``max_iter`` iterates are recorded or ``time_limit`` has run out.
+        """
