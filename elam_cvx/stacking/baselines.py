@@ -1,0 +1,200 @@
+"""The usual ways to weight models, to compare a blend with.
+
+Each takes ``scores`` of shape (n_samples, n_models) and two-valued labels ``y``, the greater
+being positive, and returns one weight a model. Rank rows by ``scores @ weights``.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+__all__ = ["best_single_weights", "greedy_weights", "logistic_weights", "nnls_weights"]
+
+_BLOCK = 1 << 15  # scores screened at once: few enough to stay in cache
+
+
+def greedy_weights(
+    scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, steps: int = 25
+) -> np.ndarray:
+    """Greedy ensemble selection with replacement, by AUC; the weights sum to 1.
+
+    Each step adds the model that gives the running sum the highest AUC, the first of equals.
+    The result is the shortest of the best prefixes of that sequence.
+    """
+    if isinstance(steps, bool) or not isinstance(steps, int | np.integer) or steps < 1:
+        raise ValueError(f"steps must be a positive integer, not {steps!r}.")
+    ensemble = _Ensemble(*_checked(scores, y, sample_weight))
+    chosen, wins = zip(*(ensemble.add_best() for _ in range(steps)), strict=True)
+    size = int(np.argmax(wins)) + 1
+    return np.bincount(chosen[:size], minlength=len(ensemble.columns)) / size
+
+
+def best_single_weights(
+    scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> np.ndarray:
+    """Weight 1 for the model with the highest AUC, and 0 for the others."""
+    return greedy_weights(scores, y, sample_weight, steps=1)
+
+
+def nnls_weights(
+    scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> np.ndarray:
+    """Non-negative least squares of the 0/1 label on the scores; the weights sum to 1 or are 0.
+
+    The intercept is free, so that an offset in a score matters as little as it does to AUC.
+    """
+    from scipy.optimize import nnls
+
+    matrix, positive, weight = _checked(scores, y, sample_weight)
+    standard, spread = _standardised(matrix, weight)
+    root = np.ones(len(matrix)) if weight is None else np.sqrt(weight)
+    standard *= root[:, None]
+    # The same least squares in at most n_models rows, through a factor of the Gram matrix.
+    values, vectors = np.linalg.eigh(standard.T @ standard)
+    kept = values > 1e-13 * values[-1]
+    if not kept.any():
+        return np.zeros(matrix.shape[1])
+    roots, basis = np.sqrt(values[kept]), vectors[:, kept].T
+    target = basis @ (standard.T @ (positive * root)) / roots
+    weights = nnls(roots[:, None] * basis, target, maxiter=100 * len(spread))[0] / spread
+    return weights / weights.sum() if weights.any() else weights
+
+
+def logistic_weights(
+    scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+) -> np.ndarray:
+    """The coefficients, of either sign, of scikit-learn's default logistic regression.
+
+    On probabilities this is ``StackingClassifier``'s final estimator. Other scores are
+    standardised first, so that their units do not set the strength of the ridge penalty.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    matrix, positive, weight = _checked(scores, y, sample_weight)
+    spread = np.ones(matrix.shape[1])
+    if matrix.min() < 0 or matrix.max() > 1:
+        matrix, spread = _standardised(matrix, weight)
+    model = LogisticRegression(max_iter=1000).fit(matrix, positive, sample_weight=weight)
+    return model.coef_[0].astype(float) / spread
+
+
+class _Ensemble:
+    """A running sum of score columns, grown by the column that wins the most pairs.
+
+    An exact count needs a sort of doubles and two searches. Rounding the sums keeps their
+    order but for new ties, so a far cheaper count on rounded sums, with every tie won, bounds
+    it from above. Only the few columns whose bound reaches the best count are counted exactly.
+    """
+
+    def __init__(self, scores: np.ndarray, positive: np.ndarray, weight: np.ndarray | None):
+        order = np.argsort(~positive, kind="stable")
+        self.n_positive = int(positive.sum())
+        self.weight = None if weight is None else weight[order]
+        self.columns = np.empty(scores.shape[::-1])
+        for start in range(0, len(order), 4096):  # in blocks: a plain transpose misses the cache
+            self.columns[:, start : start + 4096] = scores[order[start : start + 4096]].T
+        self.low, self.high = self.columns.min(axis=1), self.columns.max(axis=1)
+        self.total = np.zeros(len(order))
+
+    def add_best(self) -> tuple[int, float]:
+        """Add the best column, and return it with the (weighted) number of pairs won."""
+        bounds = self._sorted_bounds() if self.weight is None else self._binned_bounds(self.weight)
+        best, most = 0, -1.0
+        for j in np.argsort(-bounds, kind="stable").tolist():
+            if (bounds[j], -j) < (most, -best):
+                break
+            wins = self._wins(self.total + self.columns[j])
+            if (wins, -j) > (most, -best):
+                best, most = j, wins
+        self.total += self.columns[best]
+        return best, most
+
+    def _wins(self, score: np.ndarray) -> float:
+        split = self.n_positive
+        above, below = score[:split], score[split:]
+        if self.weight is None:
+            above.sort()
+            below.sort()
+            return (
+                float(below.searchsorted(above).sum() + below.searchsorted(above, "right").sum())
+                / 2
+            )
+        up, down = above.argsort(), below.argsort()
+        above, below = above[up], below[down]
+        mass = np.concatenate([[0.0], np.cumsum(self.weight[split:][down])])
+        beaten = mass[below.searchsorted(above)] + mass[below.searchsorted(above, "right")]
+        return float(self.weight[:split][up] @ beaten) / 2
+
+    def _sorted_bounds(self) -> np.ndarray:
+        n_models, n_samples = self.columns.shape
+        split, low = self.n_positive, self.total.min() + self.low.min()
+        ranks = np.arange(n_samples, dtype=float)
+        label = (ranks < split).astype(np.int32)
+        rows = max(1, _BLOCK // n_samples)
+        bounds = np.empty(n_models)
+        for start in range(0, n_models, rows):
+            sums = self.columns[start : start + rows] + self.total
+            sums -= low
+            # Non-negative floats sort as their bits do. The last bit carries the label.
+            with np.errstate(over="ignore"):
+                keys = sums.astype(np.float32).view(np.int32)
+            keys &= 0x7FFFFFFE
+            keys |= label
+            keys.sort()
+            np.bitwise_and(keys, 1, out=sums)
+            bounds[start : start + rows] = sums @ ranks
+        return bounds - split * (split - 1) / 2
+
+    def _binned_bounds(self, weight: np.ndarray) -> np.ndarray:
+        # Weights cannot ride along in a sort key, so they are added up in a fine histogram.
+        split, n_bins = self.n_positive, min(8 * len(weight), 1 << 16)
+        lows, highs = self.total.min() + self.low, self.total.max() + self.high
+        bounds = np.empty(len(self.columns))
+        for j, column in enumerate(self.columns):
+            sums = column + self.total
+            sums -= lows[j]
+            sums *= (n_bins - 1) / max(highs[j] - lows[j], 1e-300)
+            bins = sums.astype(np.intp)
+            above = np.bincount(bins[:split], weight[:split], n_bins)
+            bounds[j] = above @ np.cumsum(np.bincount(bins[split:], weight[split:], n_bins))
+        return bounds * (1 + 1e-9)  # room for rounding in the sums of weights
+
+
+def _standardised(scores: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Columns with mean 0 and variance 1, and their spreads: infinite for a constant column."""
+    share = np.full(len(scores), 1 / len(scores)) if weight is None else weight / weight.sum()
+    centred = np.subtract(scores, scores[0], dtype=float)  # makes a constant column exactly 0
+    centred -= share @ centred
+    spread = np.sqrt(np.einsum("i,ij,ij->j", share, centred, centred))
+    spread[spread == 0] = np.inf
+    centred /= spread
+    return centred, spread
+
+
+def _checked(
+    scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The scores, which rows are positive, and the weights, without the rows of weight 0."""
+    matrix, labels = np.asarray(scores), np.asarray(y)
+    if matrix.dtype.kind != "f":
+        matrix = matrix.astype(float)
+    if matrix.ndim != 2 or matrix.size == 0 or labels.shape != matrix.shape[:1]:
+        raise ValueError(
+            "scores must have a column for each model and a row for each label in y, "
+            f"but their shapes are {matrix.shape} and {labels.shape}."
+        )
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise ValueError(f"scores has {matrix[row, column]} in row {row}, column {column}.")
+    weight = None
+    if sample_weight is not None:
+        weight = np.asarray(sample_weight, dtype=float)
+        if weight.shape != labels.shape or not (np.isfinite(weight) & (weight >= 0)).all():
+            raise ValueError("sample_weight must be one finite, non-negative number for each row.")
+        if not weight.all():
+            matrix, labels, weight = matrix[weight > 0], labels[weight > 0], weight[weight > 0]
+    classes = np.unique(labels)
+    if len(classes) != 2 or classes[1] != classes[1]:
+        raise ValueError(f"y must have two classes, but it has {classes[:5].tolist()}.")
+    return matrix, labels == classes[1], weight
