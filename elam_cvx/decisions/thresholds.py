@@ -1,0 +1,94 @@
+"""The threshold with the least cost-weighted error, for every cost at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from elam_cvx.metrics.inputs import as_fraction
+from elam_cvx.metrics.tally import Tally
+
+# "All positive" and "all negative" lie this many spreads beyond the scores. An infinite
+# threshold would destroy the ranking in ``score - threshold``.
+_FAR = 1024.0
+
+
+class Runs(NamedTuple):
+    """Runs of adjacent scores whose rates of positives increase: the ROC curve's convex hull."""
+
+    first: np.ndarray
+    last: np.ndarray
+    rates: np.ndarray
+    below: float  # a threshold that calls every score positive
+    above: float  # one that calls every score negative
+
+    @classmethod
+    def of(cls, tally: Tally) -> Runs:
+        from scipy.optimize import isotonic_regression
+
+        total = tally.positive + tally.negative
+        edges = isotonic_regression(tally.positive / total, weights=total).blocks
+        starts = edges[:-1]
+        # Summed afresh, so that a rate such as one half is exact.
+        rates = np.add.reduceat(tally.positive, starts) / np.add.reduceat(total, starts)
+        values, reach = tally.values, _FAR * tally.spread()
+        return cls(
+            values[starts],
+            values[edges[1:] - 1],
+            np.maximum.accumulate(rates),
+            float(np.nextafter(values[0] - reach, -np.inf)),
+            float(values[-1] + reach),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CostCuts:
+    """``cuts[k]`` is the best threshold for costs from ``rates[k - 1]`` up to ``rates[k]``.
+
+    Calling a run positive lowers the error exactly when its rate of positives exceeds the cost,
+    and no cut inside a run does better than both of its ends.
+    """
+
+    rates: np.ndarray
+    cuts: np.ndarray
+
+    @classmethod
+    def of(cls, runs: Runs) -> CostCuts:
+        inner = between(runs.last[:-1], runs.first[1:])
+        return cls(runs.rates, np.concatenate([[runs.below], inner, [runs.above]]))
+
+    def at(self, cost: float) -> float:
+        # Stays a NumPy float64: a Python float is rounded when compared with float32 scores.
+        return self.cuts[int(np.searchsorted(self.rates, as_fraction(cost, "cost"), "right"))]
+
+
+def between(low: ArrayLike, high: ArrayLike) -> np.ndarray:
+    """The midpoint t, with ``low <= t < high`` even for neighbouring floats."""
+    middle = np.divide(low, 2) + np.divide(high, 2)
+    return np.where(np.less(middle, high), np.maximum(middle, low), low)
+
+
+def best_threshold(
+    y: ArrayLike, score: ArrayLike, cost: float = 0.5, sample_weight: ArrayLike | None = None
+) -> float:
+    """The t for which the rule ``score > t`` has the least cost-weighted error on these rows.
+
+    The error is ``(1 - cost) * P(missed positive) + cost * P(false positive)``. Every cut between
+    distinct scores is considered, and so are "all positive" and "all negative".
+
+    Parameters
+    ----------
+    y, score : array-like of shape (n_samples,)
+    cost : float in (0, 1), default=0.5
+        ``cost_FP / (cost_FP + cost_FN)``.
+    sample_weight : array-like of shape (n_samples,), optional
+
+    Returns
+    -------
+    float
+        Midway between two scores, or finite but far beyond them all. The highest of equals.
+    """
+    return CostCuts.of(Runs.of(Tally.checked(y, score, sample_weight))).at(cost)
