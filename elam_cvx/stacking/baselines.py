@@ -154,7 +154,8 @@ class _Ensemble:
         for j, column in enumerate(self.columns):
             sums = column + self.total
             sums -= lows[j]
-            sums *= (n_bins - 1) / max(highs[j] - lows[j], 1e-300)
+            np.sqrt(sums, out=sums)  # finer bins where small probabilities crowd
+            sums *= (n_bins - 1) / np.sqrt(max(highs[j] - lows[j], 1e-300))
             bins = sums.astype(np.intp)
             above = np.bincount(bins[:split], weight[:split], n_bins)
             bounds[j] = above @ np.cumsum(np.bincount(bins[split:], weight[split:], n_bins))
