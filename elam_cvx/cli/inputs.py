@@ -1,0 +1,148 @@
+"""The flags that say how to read a user's files, and what their columns are.
+
+A command calls `add_score_arguments(parser)`, and then ``cases, scores = load_scores(args)``.
+"""
+
+from __future__ import annotations
+
+import argparse
+import codecs
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from elam_cvx.cli.output import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from elam_cvx.io.cases import Cases
+    from elam_cvx.io.readers import FileOptions
+
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class Names(argparse.Action):
+    """Collect names given as ``a b``, as ``a,b``, or by repeating the flag.
+
+    A backslash before a comma makes it part of the name.
+    """
+
+    def __call__(self, parser, namespace, values, option_string=None):  # type: ignore[no-untyped-def]
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest), *split_names(values)])
+
+
+def split_names(texts: Sequence[str]) -> list[str]:
+    parts = (part for text in texts for part in text.replace("\\,", "\x00").split(","))
+    return [part.replace("\x00", ",").strip() for part in parts if part.strip()]
+
+
+def add_names(group: argparse._ActionsContainer, flag: str, dest: str, text: str) -> None:
+    group.add_argument(
+        flag, dest=dest, action=Names, nargs="+", default=[], metavar="COL", help=text
+    )
+
+
+def add_score_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the score files, the column flags and the file flags."""
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="OOF",
+        help="out-of-fold predictions: one table with a column per model, or one file per model",
+    )
+    add_column_arguments(parser)
+    add_file_arguments(parser)
+
+
+def add_column_arguments(
+    parser: argparse.ArgumentParser, *, required: bool = True, raw: bool = False
+) -> None:
+    """Add the flags that name columns; ``raw`` is for a table of features and not of scores."""
+    group = parser.add_argument_group("columns")
+    group.add_argument("--target", required=required, metavar="COL", help="the labels")
+    group.add_argument(
+        "--positive",
+        metavar="LABEL",
+        help="the positive label, if not 1, true, yes or + against 0 or -1, false, no or -",
+    )
+    group.add_argument("--labels", metavar="FILE", help="take the labels from this file, by id")
+    group.add_argument("--id", metavar="COL", help="row ids, which join files and name predictions")
+    group.add_argument("--sample-weight", "--weight", metavar="COL", help="each row's weight")
+    group.add_argument("--fold", metavar="COL", help="each row's fold, to cross-validate by")
+    group.add_argument("--group", metavar="COL", help="rows of one group stay in one fold")
+    group.add_argument("--time", metavar="COL", help="cross-validate from earlier to later rows")
+    add_names(group, "--ignore", "ignore", "columns to leave out")
+    if raw:
+        add_names(group, "--features", "use", "use these columns only")
+    else:
+        add_names(group, "--models", "use", "blend these columns or files only")
+        group.add_argument("--strata", metavar="COL", help="pair rows only within its values")
+
+
+def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading files (seldom needed)")
+    group.add_argument("--sep", type=_separator, help="one character, or 'tab' or 'space'")
+    group.add_argument("--decimal", choices=".,", metavar="MARK", help="'.' or ','")
+    group.add_argument(
+        "--encoding", type=_encoding, help="if not UTF-8, UTF-16 or Windows-1252; say, cp1251"
+    )
+    group.add_argument("--sheet", help="the sheet of an xlsx workbook")
+
+
+def file_options(args: argparse.Namespace) -> FileOptions:
+    from elam_cvx.io.readers import FileOptions
+
+    return FileOptions(args.sep, args.decimal, args.encoding, args.sheet)
+
+
+def load_cases(
+    args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
+) -> Cases:
+    """Read and join ``paths``, by default ``args.files``, and find the columns that flags name."""
+    from elam_cvx.io.cases import Roles, read_cases
+
+    roles = Roles(
+        target=args.target,
+        positive=args.positive,
+        id=args.id,
+        sample_weight=args.sample_weight,
+        fold=args.fold,
+        group=args.group,
+        time=args.time,
+        strata=getattr(args, "strata", None),
+        ignore=args.ignore,
+        use=args.use,
+    )
+    with progress("Reading"):
+        return read_cases(
+            args.files if paths is None else paths,
+            roles,
+            labels=args.labels,
+            options=file_options(args),
+            checksum=checksum,
+        )
+
+
+def load_scores(
+    args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
+) -> tuple[Cases, pd.DataFrame]:
+    """The rows (``.y`` as 0 and 1, ``.sample_weight``, ``.fold``...) and a column per model."""
+    from elam_cvx.io.scores import read_scores
+
+    cases = load_cases(args, paths, checksum=checksum)
+    with progress("Reading the scores"):
+        return cases, read_scores(cases)
+
+
+def _separator(text: str) -> str:
+    separator = _SEPARATORS.get(text.lower(), text)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise argparse.ArgumentTypeError("give one character, or 'tab' or 'space'")
+    return separator
+
+
+def _encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name.removesuffix("-sig")
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a known encoding") from None

@@ -1,0 +1,85 @@
+"""What a single cell means: a name, a number or a missing value."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "nil", "missing", "<na>", "\\n"}
+    | {"?", ".", "-", "--", "\u2013", "\u2014"}
+    | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
+)
+
+# Thousands come in threes; the earlier groups may be twos, as in India.
+_NUMBER = {
+    mark: re.compile(
+        rf"([+-]?)([1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{2,3}})*[{other} '\u2019]\d{{3}}|\d*)"
+        rf"(?:[{mark}](\d*))?(?:e([+-]?\d{{1,4}}))? ?(%?)",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
+
+
+def key(text: str) -> str:
+    """The form in which names are compared: without letter case or stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def value_key(text: str) -> str:
+    """As `key`, for labels and categories: ``1``, ``+1`` and ``1.0`` are one value."""
+    text = key(text).replace("\u2212", "-")
+    if whole := re.fullmatch(r"\+?(-?\d+)(?:[.,]0{1,2}|\.0+)?", text):
+        return "0" if whole[1] == "-0" else whole[1]
+    number = parse_number(text, ".")
+    number = parse_number(text, ",") if number is None else number
+    return text if number is None else f"{number:.15g}"
+
+
+def parse_number(text: str, decimal: str) -> float | None:
+    """Read a number as people write it, given the decimal mark; None if it is not one."""
+    text = key(text).replace("\u2212", "-")
+    if text.lstrip("+-") in ("inf", "infinity", "∞"):
+        return float("-inf" if text[0] == "-" else "inf")
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    match = _NUMBER[decimal].fullmatch(_CURRENCY.sub(r"\1", text))
+    if match is None or not (match[2] or match[3]):
+        return None
+    sign, whole, fraction, exponent, percent = match.groups("")
+    # Moving the exponent, unlike dividing by 100, gives the very float of the plain spelling.
+    power = int(exponent or 0) - 2 * len(percent)
+    return float(f"{sign}0{re.sub('[^0-9]', '', whole)}.{fraction}e{power}")
+
+
+def is_number(text: str) -> bool:
+    return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+
+
+def decimal_mark(text: str) -> str | None:
+    """The decimal mark that a cell proves, as ``0,5`` does and ``1,234`` does not."""
+    marks = [mark for mark in ".," if parse_number(text, mark) is not None]
+    return marks[0] if len(marks) == 1 else None
+
+
+def shown(text: str) -> str:
+    """A user's text as it is quoted in a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(texts: Iterable[str], most: int = 8) -> str:
+    items = list(texts)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(shown, items[:most])) + more
+
+
+def suggest(name: str, names: Iterable[str]) -> str:
+    """A sentence that helps with a name that was not found."""
+    by_key = {key(other): other for other in names if other}
+    close = get_close_matches(key(name), by_key, n=1)
+    hint = f"Did you mean {shown(by_key[close[0]])}? " if close else ""
+    return f"{hint}Choose from {listed(by_key.values(), 12)}."
