@@ -68,7 +68,9 @@ def draw(seed):
 
 @pytest.fixture(scope="module")
 def distributions():
-    return [draw(seed) for seed in range(120)]
+    # A constant score on certain labels: both regrets are 1/4, against bounds of 1/2 and 1.
+    blind = Distribution(np.array([0.5, 0.5]), np.array([0.0, 1.0]), np.zeros(2))
+    return [blind, *(draw(seed) for seed in range(120))]
 
 
 def test_ranking_regret_is_the_weight_of_misordered_pairs(distributions):
@@ -88,7 +90,7 @@ def test_theorem_4_a_good_ranking_gives_a_good_decision(distributions):
             assert regret >= -ROUNDING
             assert regret**2 <= allowed + ROUNDING
             used.append(regret / np.sqrt(allowed + ROUNDING))
-    assert max(used) > 0.3  # the cases come near enough for the bound to bite
+    assert max(used) == pytest.approx(1 / 2)
 
 
 def test_the_threshold_of_theorem_4_is_the_best_of_all(distributions):
@@ -138,7 +140,7 @@ def test_theorem_14_a_good_ranking_gives_good_probabilities(distributions):
         assert regret >= -ROUNDING
         assert regret**2 <= allowed + ROUNDING
         used.append(regret / np.sqrt(allowed + ROUNDING))
-    assert max(used) > 0.15
+    assert max(used) == pytest.approx(1 / 4)
 
 
 def test_a_perfect_ranking_leaves_no_regret(distributions):
