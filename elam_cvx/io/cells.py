@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 MISSING = frozenset(
@@ -83,3 +83,11 @@ def suggest(name: str, names: Iterable[str]) -> str:
     close = get_close_matches(key(name), by_key, n=1)
     hint = f"Did you mean {shown(by_key[close[0]])}? " if close else ""
     return f"{hint}Choose from {listed(by_key.values(), 12)}."
+
+
+def match_name(name: str, models: Sequence[str], source: str) -> str:
+    """The model that ``source``, a file or a flag, means by ``name``."""
+    found = [name] if name in models else [model for model in models if key(model) == key(name)]
+    if len(found) != 1:
+        raise ValueError(f"{source}: there is no model {shown(name)}. {suggest(name, models)}")
+    return found[0]
