@@ -1,0 +1,169 @@
+"""Fit one base model on some rows, and get scores from it. This code runs on the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, get_config
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+_SCORE_METHODS = ("predict_proba", "decision_function", "predict")
+
+
+def is_family(model: Any) -> bool:
+    """Whether the model gives several score columns; see `LogisticFamily`."""
+    return hasattr(model, "predict_members") and hasattr(model, "member_names")
+
+
+def check_base_model(name: str, model: Any, *, weighted: bool) -> None:
+    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
+        raise ValueError(f"Base model {name!r} must be an estimator object, not {model!r}.")
+    if not is_family(model) and not any(hasattr(model, method) for method in _SCORE_METHODS):
+        raise ValueError(f"Base model {name!r} has none of {', '.join(_SCORE_METHODS)}.")
+    if weighted and not _requests(model, "sample_weight") and _weight_keys(model) is None:
+        raise ValueError(
+            f"Base model {name!r} cannot take sample_weight. Replace it, or fit without weights."
+        )
+
+
+def seeded(model: Any, seed: int | None) -> Any:
+    """A clone in which every ``random_state`` that was None has a seed."""
+    model = clone(model)
+    if seed is None or isinstance(model, FrozenEstimator):
+        return model
+    params = model.get_params()
+    unset = [k for k, v in params.items() if k.split("__")[-1] == "random_state" and v is None]
+    seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(unset)).tolist()
+    return model.set_params(**dict(zip(sorted(unset), seeds, strict=True)))
+
+
+def take(X: Any, rows: np.ndarray | None) -> Any:
+    """Rows by position, in the type that they came in; None means all."""
+    return X if X is None or rows is None else _safe_indexing(X, rows)
+
+
+def count_rows(X: Any) -> int:
+    try:
+        return int(X.shape[0] if hasattr(X, "shape") else len(X))
+    except (IndexError, TypeError) as error:
+        raise ValueError(f"X must hold one row a sample, not {X!r}.") from error
+
+
+def fit_clone(
+    model: Any, X: Any, y: np.ndarray, weight: np.ndarray | None, groups: np.ndarray | None
+) -> Any:
+    """A fitted clone. Under metadata routing, a model's own requests are honoured."""
+    model = clone(model)
+    params: dict[str, Any] = {}
+    if groups is not None and _requests(model, "groups"):
+        params["groups"] = groups
+    context: Any = nullcontext()
+    if weight is not None and _requests(model, "sample_weight"):
+        params["sample_weight"] = weight
+    elif weight is not None:
+        params |= dict.fromkeys(_weight_keys(model) or (), weight)
+        context = config_context(enable_metadata_routing=False)
+    with context:
+        model.fit(X, y, **params)
+    return model
+
+
+def _requests(model: Any, key: str) -> bool:
+    if not get_config()["enable_metadata_routing"] or isinstance(model, FrozenEstimator):
+        return False
+    routing = get_routing_for_object(model)
+    return isinstance(routing, MetadataRouter) and bool(routing.consumes("fit", [key]))
+
+
+def _weight_keys(model: Any) -> list[str] | None:
+    """The arguments of ``fit`` that carry weights to the learner, or None if there are none."""
+    if isinstance(model, FrozenEstimator):
+        return []
+    if isinstance(model, Pipeline):
+        keys = [_weight_keys(step) if hasattr(step, "fit") else None for _, step in model.steps]
+        if keys[-1] is None:
+            return None
+        steps = zip(model.steps, keys, strict=True)
+        return [f"{name}__{key}" for (name, _), found in steps for key in found or ()]
+    if has_fit_parameter(model, "sample_weight"):
+        return ["sample_weight"]
+    # Wrappers, such as searches, hand their keyword arguments on to what they wrap.
+    if not any(has_fit_parameter(model, name) for name in ("params", "fit_params", "kwargs")):
+        return None
+    if hasattr(getattr(model, "estimator", None), "fit"):
+        return _weight_keys(model.estimator)
+    return None if hasattr(model, "transform") and not is_classifier(model) else ["sample_weight"]
+
+
+def score_columns(
+    model: Any, X: Any, positive: Any, members: Sequence[int] | None = None
+) -> np.ndarray:
+    """A fitted model's scores for the label ``positive``, of shape (n_samples, n_columns).
+
+    There is one column, from the first of ``predict_proba``, ``decision_function`` and
+    ``predict`` that the model has; or, for a family, one for each of ``members``.
+    """
+    if is_family(model):
+        return checked_scores(model.predict_members(X, members), count_rows(X))
+    method = next(name for name in _SCORE_METHODS if hasattr(model, name))
+    classes = list(getattr(model, "classes_", ()))
+    if classes and (len(classes) != 2 or positive not in classes):
+        shown = np.asarray(classes).tolist()
+        raise ValueError(f"its classes are {shown}, not the two labels of y")
+    side = classes.index(positive) if classes else 1
+    output = np.asarray(getattr(model, method)(X))
+    if method == "predict" and classes:
+        output = output == positive
+    elif output.ndim == 2 and output.shape[1] == 2:
+        output = output[:, side]
+    elif side == 0:
+        output = 1 - output if method == "predict_proba" else -output
+    if output.ndim != 1 and output.shape[1:] != (1,):
+        raise ValueError(f"its {method} returned shape {output.shape}")
+    return checked_scores(output.reshape(-1, 1), count_rows(X))
+
+
+def checked_scores(output: Any, n_rows: int) -> np.ndarray:
+    scores = np.asarray(output, dtype=np.float64)
+    if scores.ndim != 2 or len(scores) != n_rows:
+        raise ValueError(f"it returned scores of shape {scores.shape} for {n_rows} rows")
+    bad = ~np.isfinite(scores).all(axis=1)
+    if bad.any():
+        raise ValueError(f"it returned NaN or infinity for {bad.sum()} of {n_rows} rows")
+    return scores
+
+
+def used_columns(
+    models: Sequence[tuple[str, Any]],
+    widths: Sequence[int],
+    used: np.ndarray,
+    X: Any,
+    positive: Any,
+) -> list[np.ndarray]:
+    """The score columns at the positions ``used``. No other model is asked.
+
+    ``models`` holds (name, fitted model) pairs, and ``widths`` how many columns each gives.
+    """
+    columns: list[np.ndarray] = []
+    start = 0
+    for (name, model), width in zip(models, widths, strict=True):
+        members = (used[(used >= start) & (used < start + width)] - start).tolist()
+        start += width
+        if members:
+            try:
+                columns.extend(score_columns(model, X, positive, members).T)
+            except Exception as error:
+                raise ValueError(describe_failure(name, "to predict", error)) from error
+    return columns
+
+
+def describe_failure(name: str, where: str, error: Exception) -> str:
+    return f"Base model {name!r} failed {where}: {type(error).__name__}: {error}"

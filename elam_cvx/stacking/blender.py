@@ -1,0 +1,149 @@
+"""`ELAMBlender`: weights for scores that you already have."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, metadata_routing
+
+from elam_cvx.metrics.inputs import as_labels, as_weights
+from elam_cvx.stacking.estimator import BlendEstimator
+from elam_cvx.stacking.matrix import as_matrix, check_distinct, column_names, default_names
+
+
+class ELAMBlender(BlendEstimator):
+    """Blend the columns of a score matrix for the best AUC, with a certificate of optimality.
+
+    Minimises the mean of ``loss(s_i - s_j)`` over all pairs of a positive i and a negative j,
+    where ``s = scores @ w`` and ``0 <= w <= C``.
+
+    Parameters
+    ----------
+    loss : str, Loss or function, default="logistic"
+        Its parameters can be set and searched as, say, ``loss__margin``.
+    C : float, default=10.0
+        The upper bound on each weight.
+    scale : {"raw", "logit", "rank", "auto"}, default="raw"
+        Blend the scores as they are, as log-odds, or as ranks among the training rows; or choose
+        from the training rows. "logit" leaves columns with values outside [0, 1] as they are.
+    constraints, penalty : ready-made, function of a CVXPY variable, or a list of them, optional
+    max_models : int, optional
+        Use at most this many models.
+    solver, tol, max_iter, time_limit
+        As in `PairwiseProblem.solve`.
+    n_pairs : int, optional
+        Solve on this many sampled pairs. ``certificate_`` still judges over all pairs.
+    calibration : {"auto", "sigmoid", "isotonic", None}, default="auto"
+        None takes the blended score as the probability, and needs raw scores in [0, 1].
+        "auto" does so where it can, and fits a sigmoid otherwise.
+    cost : float in (0, 1), optional
+        ``cost_FP / (cost_FP + cost_FN)``: `predict` uses the threshold with the least such error
+        on the training rows. With None it uses probability one half. Changing it needs no refit.
+    random_state : int or RandomState, optional
+        Seeds the sampling of pairs and a user's solver. None is the same as 0.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_models,)
+    normalized_weights_ : ndarray of shape (n_models,)
+        The weights of the blended score. They sum to 1, or are all 0.
+    names_ : tuple of str
+        A frame's columns, or "x0", "x1", ...
+    solution_ : Solution
+        Of the problem that was solved: with ``n_pairs``, the sample.
+    certificate_ : Certificate
+        Always over all pairs.
+    scale_ : {"raw", "logit", "rank"}
+    training_auc_ : float
+        On the rows that chose the weights, and so optimistic.
+    threshold_ : float
+    blend_ : FrozenBlend
+    classes_ : ndarray of shape (2,)
+        The second is the positive class.
+    n_iter_, n_features_in_, feature_names_in_
+        As usual in scikit-learn.
+    """
+
+    # The first argument is the data, although it is not called X.
+    __metadata_request__fit: ClassVar = {"scores": metadata_routing.UNUSED}
+
+    def __init__(
+        self,
+        *,
+        loss: Any = "logistic",
+        C: float = 10.0,
+        scale: str = "raw",
+        constraints: Any = None,
+        penalty: Any = None,
+        max_models: int | None = None,
+        solver: Any = "auto",
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        n_pairs: int | None = None,
+        calibration: str | None = "auto",
+        cost: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.loss = loss
+        self.C = C
+        self.scale = scale
+        self.constraints = constraints
+        self.penalty = penalty
+        self.max_models = max_models
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.n_pairs = n_pairs
+        self.calibration = calibration
+        self.cost = cost
+        self.random_state = random_state
+
+    def fit(
+        self,
+        scores: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+    ) -> Self:
+        """Find the weights, then the calibration and the thresholds.
+
+        Parameters
+        ----------
+        scores : array or frame of shape (n_samples, n_models)
+            Out-of-fold predictions; greater means more likely to be ``classes_[1]``.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Weight 2 is the same as a repeated row, and weight 0 as a removed one.
+        strata : array-like of shape (n_samples,), optional
+            Pair rows only within a stratum: a fold, a query, a site.
+        """
+        self._forget_fit()
+        matrix, given = as_matrix(scores), column_names(scores)
+        if not matrix.size:
+            raise ValueError(
+                f"scores has 0 {'feature' if len(matrix) else 'sample'}(s) (shape={matrix.shape}) "
+                "while a minimum of 1 is required."
+            )
+        names = given or default_names(matrix.shape[1])
+        check_distinct(names, "column of scores")
+        _, classes, positive = self._read_labels(y, len(matrix))
+        weight = as_weights(sample_weight, positive)
+        if strata is not None:
+            strata = as_labels(strata, "strata", len(matrix))
+        self._check_settings(names)
+        self._fit_blend(
+            matrix, positive, weight, strata, names=names, classes=classes, named=bool(given)
+        )
+        self.n_features_in_ = len(names)
+        if given and all(isinstance(name, str) for name in scores.columns):
+            self.feature_names_in_ = np.array(given, dtype=object)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # weights are non-negative: made for scores, not X
+        return tags

@@ -1,0 +1,346 @@
+"""`ELAMClassifier`: cross-validate the base models, blend their scores, refit them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Bunch, Tags, assert_all_finite, get_tags
+from sklearn.utils.validation import validate_data
+
+from elam_cvx.errors import BlendWarning
+from elam_cvx.metrics.inputs import as_labels, as_weights
+from elam_cvx.stacking.base_models import (
+    check_base_model,
+    count_rows,
+    is_family,
+    seeded,
+    used_columns,
+)
+from elam_cvx.stacking.cross_fit import Rows, cross_fit
+from elam_cvx.stacking.estimator import BlendEstimator
+from elam_cvx.stacking.folds import Fold, make_folds
+from elam_cvx.stacking.matrix import check_distinct
+
+_LONE_FAMILY = "family"
+
+
+class ELAMClassifier(BlendEstimator):
+    """A stack of binary classifiers, weighted for the best AUC (Algorithm 1 of the ELAM paper).
+
+    Parameters
+    ----------
+    estimators : list of (str, estimator), or a family
+        A model's score is its ``predict_proba``, or else its ``decision_function``, or else its
+        ``predict``. A family, such as `nested_models`, gives a column for each member. Models'
+        parameters can be set as ``name__parameter``; one set to "drop" is left out.
+    cv : int, splitter or iterable of (train, test), default=10
+        An integer gives stratified folds that keep ``groups`` whole, and drops to the size of
+        the rarer class, with a warning.
+    pairs : {"pooled", "within-fold"}, default="pooled"
+        Whether rows that were predicted by different fits are compared with each other.
+    n_jobs : int, optional
+        For the base models' fits, which run on joblib's current back end.
+    on_error : {"raise", "drop"}, default="raise"
+        What to do about a base model that raises, or returns NaN, during `fit`.
+    progress : bool, optional
+        Show a progress bar. By default, on a terminal once a fit has taken two seconds.
+    random_state : int or RandomState, optional
+        Shuffles the rows for an integer ``cv``, seeds base models that have no seed of their
+        own, and seeds the sampling of pairs. With None, rows stay in order.
+    loss, C, scale, constraints, penalty, max_models, solver, tol, max_iter, time_limit, n_pairs, \
+calibration, cost
+        As for `ELAMBlender`.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The base models, refitted on all rows.
+    named_estimators_ : Bunch
+        The same, by name.
+    oof_scores_ : ndarray of shape (n_predictions, n_models)
+        Unscaled out-of-fold scores, in the order of the rows of X. A row appears once for each
+        time that ``cv`` tests it.
+    oof_rows_, oof_folds_ : ndarray of shape (n_predictions,)
+        The row of X, and the fold, of each of those.
+    dropped_ : dict
+        Why each model that ``on_error="drop"`` left out failed, by name.
+    weights_, normalized_weights_, names_, solution_, certificate_, scale_, training_auc_, \
+threshold_, blend_, classes_
+        As for `ELAMBlender`.
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        estimators: Any,
+        *,
+        cv: Any = 10,
+        pairs: str = "pooled",
+        n_jobs: int | None = None,
+        on_error: str = "raise",
+        progress: bool | None = None,
+        loss: Any = "logistic",
+        C: float = 10.0,
+        scale: str = "raw",
+        constraints: Any = None,
+        penalty: Any = None,
+        max_models: int | None = None,
+        solver: Any = "auto",
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        n_pairs: int | None = None,
+        calibration: str | None = "auto",
+        cost: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimators = estimators
+        self.cv = cv
+        self.pairs = pairs
+        self.n_jobs = n_jobs
+        self.on_error = on_error
+        self.progress = progress
+        self.loss = loss
+        self.C = C
+        self.scale = scale
+        self.constraints = constraints
+        self.penalty = penalty
+        self.max_models = max_models
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.n_pairs = n_pairs
+        self.calibration = calibration
+        self.cost = cost
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the stack. Settings are checked before any base model is fitted.
+
+        Parameters
+        ----------
+        X : anything that the base models take
+            Only sliced by position; never converted.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Goes to every base model and to the blend.
+        groups : array-like of shape (n_samples,), optional
+            Rows that must stay on one side of every split.
+        """
+        self._forget_fit()
+        X = self._read_rows(X, reset=True)
+        labels, classes, positive = self._read_labels(y, count_rows(X))
+        weight = as_weights(sample_weight, positive)
+        groups = None if groups is None else as_labels(groups, "groups", len(labels))
+        models = self._checked_models(weighted=weight is not None)
+        columns = {name: self._column_names(name, model, X) for name, model in models.items()}
+        self._check_settings([column for part in columns.values() for column in part])
+
+        seed = None if self.random_state is None else self._seed()
+        folds = make_folds(self._reusable_cv(), X, labels, groups, seed, sample_weight=weight)
+        tested = np.concatenate([test for _, test in folds])
+        self._check_tested(folds, positive, weight)
+        models = {
+            name: seeded(model, None if seed is None else seed + number)
+            for number, (name, model) in enumerate(models.items())
+        }
+        scores, fitted, failures = cross_fit(
+            models,
+            Rows(X, labels, weight, groups),
+            folds,
+            classes[1],
+            tolerant=self.on_error == "drop",
+            n_jobs=self.n_jobs,
+            progress=self.progress,
+        )
+        names = tuple(column for name in fitted for column in columns[name])
+        if failures:
+            self._report(failures, names)
+
+        order = np.argsort(tested, kind="stable")
+        self.oof_scores_ = np.hstack(list(scores.values()))[order]
+        self.oof_rows_ = rows = tested[order]
+        self.oof_folds_ = np.repeat(range(len(folds)), [len(test) for _, test in folds])[order]
+        self.estimators_, self.named_estimators_ = list(fitted.values()), Bunch(**fitted)
+        self.dropped_ = failures
+        self._widths = [len(columns[name]) for name in fitted]
+        self._fit_blend(
+            self.oof_scores_,
+            positive[rows],
+            None if weight is None else weight[rows],
+            self.oof_folds_ if self.pairs == "within-fold" else None,
+            names=names,
+            classes=classes,
+        )
+        # With w = 0 no base model will see new rows, so none will object to NaN in them.
+        self._refuses_nan = not self.weights_.any() and _is_float(X) and np.isfinite(X).all()
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep)
+        for name, model in self._listed() if deep else ():
+            params.setdefault(name, model)
+            if hasattr(model, "get_params") and not isinstance(model, type):
+                params |= {f"{name}__{key}": value for key, value in model.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; a base model's name replaces that model."""
+        if "estimators" in params:
+            self.estimators = params.pop("estimators")
+        own = self.get_params(deep=False)
+        if any(name in params and name not in own for name, _ in self._listed()):
+            self.estimators = [(name, params.pop(name, model)) for name, model in self._listed()]
+        return super().set_params(**params)
+
+    def __sklearn_clone__(self) -> Self:
+        self._reusable_cv()
+        return super().__sklearn_clone__()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        models = [model for _, model in self._listed()] or [self.estimators]
+        inputs = [get_tags(m).input_tags for m in models if hasattr(m, "__sklearn_tags__")]
+        tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
+        tags.input_tags.sparse = all(each.sparse for each in inputs)
+        tags.input_tags.positive_only = any(each.positive_only for each in inputs)
+        tags.input_tags.string = True  # what X may hold is for the base models to say
+        return tags
+
+    def _blended_score(self, X: Any) -> np.ndarray:
+        X, blend = self._read_rows(X, reset=False), self._blend
+        if self._refuses_nan and _is_float(X):
+            assert_all_finite(X, allow_nan=get_tags(self).input_tags.allow_nan, input_name="X")
+        models = list(dict.items(self.named_estimators_))
+        columns = used_columns(models, self._widths, blend.used, X, blend.classes[1])
+        return blend.combine(columns, count_rows(X))
+
+    def _notes(self) -> list[str]:
+        return [f"Dropped: {' '.join(reason.split())}" for reason in self.dropped_.values()]
+
+    def _read_rows(self, X: Any, *, reset: bool) -> Any:
+        """X in a form that can be sliced; a table's columns are recorded, or checked."""
+        if hasattr(X, "tocsr") and X.format not in ("csr", "csc"):
+            X = X.tocsr()
+        elif hasattr(X, "__array__") and not hasattr(X, "__getitem__"):
+            X = np.asarray(X)
+        dimensions = len(getattr(X, "shape", ()))
+        if dimensions == 1 and hasattr(self, "n_features_in_"):
+            raise ValueError(
+                f"X has one dimension, but the model was fitted on {self.n_features_in_} "
+                "columns. Reshape your data: reshape(1, -1) for one sample."
+            )
+        if dimensions == 2 or _is_nested_table(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        return X
+
+    def _reusable_cv(self) -> Any:
+        # A generator could be neither cloned, pickled nor used again, so its splits replace it.
+        if isinstance(self.cv, Iterator):
+            self.cv = list(self.cv)
+        return self.cv
+
+    def _listed(self) -> list[tuple[str, Any]]:
+        """The (name, model) pairs, or none if ``estimators`` is anything else."""
+        if isinstance(self.estimators, list | tuple) and all(
+            isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+            for pair in self.estimators
+        ):
+            return [(name, model) for name, model in self.estimators]
+        return []
+
+    def _checked_models(self, *, weighted: bool) -> dict[str, Any]:
+        listed = [(_LONE_FAMILY, self.estimators)] if is_family(self.estimators) else self._listed()
+        models = {name: m for name, m in listed if not (isinstance(m, str) and m == "drop")}
+        if not models:
+            raise ValueError(
+                "estimators must be a list of at least one (name, estimator) pair, or a family; "
+                f"not {self.estimators!r}."
+            )
+        check_distinct([name for name, _ in listed], "of the estimators")
+        own = self.get_params(deep=False)
+        for name, model in models.items():
+            if "__" in name or name in own:
+                raise ValueError(
+                    f"A base model cannot be named {name!r}: the name must have no '__', and "
+                    "differ from every parameter of ELAMClassifier."
+                )
+            check_base_model(name, model, weighted=weighted)
+        return models
+
+    def _column_names(self, name: str, model: Any, X: Any) -> list[str]:
+        if not is_family(model):
+            return [name]
+        prefix = "" if model is self.estimators else f"{name}:"
+        return [prefix + member for member in model.member_names(X)]
+
+    def _check_settings(self, names: Any) -> None:
+        check_distinct(names, "score column")
+        if self.pairs not in ("pooled", "within-fold"):
+            raise ValueError(f"pairs must be 'pooled' or 'within-fold', not {self.pairs!r}.")
+        if self.on_error not in ("raise", "drop"):
+            raise ValueError(f"on_error must be 'raise' or 'drop', not {self.on_error!r}.")
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, Integral) and self.n_jobs):
+            raise ValueError(f"n_jobs must be None or an integer but 0, not {self.n_jobs!r}.")
+        super()._check_settings(names)
+
+    def _check_tested(
+        self, folds: list[Fold], positive: np.ndarray, weight: np.ndarray | None
+    ) -> None:
+        """There must be a pair to rank."""
+        tests = [test if weight is None else test[weight[test] > 0] for _, test in folds]
+        if len(np.unique(positive[np.concatenate(tests)])) < 2:
+            raise ValueError("The test rows of cv have only one class, so there are no pairs.")
+        if self.pairs == "within-fold" and all(len(np.unique(positive[t])) < 2 for t in tests):
+            raise ValueError(
+                "pairs='within-fold' needs a fold of cv that tests both classes. Use larger "
+                "folds, or pairs='pooled'."
+            )
+
+    def _report(self, failures: dict[str, str], remaining: tuple[str, ...]) -> None:
+        reasons = "\n".join(failures.values())
+        if not remaining:
+            raise ValueError(f"Every base model failed.\n{reasons}")
+        if _has_function(self.constraints) or _has_function(self.penalty):
+            raise ValueError(
+                f"{reasons}\nIt cannot be dropped: a function in constraints or penalty sees the "
+                "weights by position, and the positions would shift."
+            )
+        try:
+            self._check_settings(remaining)
+        except ValueError as error:
+            raise ValueError(f"{reasons}\nIt cannot be dropped: {error}") from error
+        for reason in failures.values():
+            warnings.warn(f"{reason}\nIt was dropped from the stack.", BlendWarning, stacklevel=3)
+
+
+def _is_float(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype.kind == "f"
+
+
+def _is_nested_table(X: Any) -> bool:
+    """A list of equally long lists of numbers, as opposed to texts or lists of tokens."""
+    return (
+        isinstance(X, list)
+        and all(isinstance(row, list | tuple) and len(row) == len(X[0]) for row in X)
+        and bool(X)
+        and all(isinstance(entry, int | float) for entry in X[0])
+    )
+
+
+def _has_function(terms: Any) -> bool:
+    listed = terms if isinstance(terms, list | tuple) else [terms]
+    return any(t is not None and type(t).__module__ != "elam_cvx.constraints" for t in listed)
