@@ -91,10 +91,11 @@ class _Ensemble:
         order = np.argsort(~positive, kind="stable")
         self.n_positive = int(positive.sum())
         self.weight = None if weight is None else weight[order]
-        self.columns = np.empty(scores.shape[::-1])
+        self.columns: np.ndarray = np.empty(scores.shape[::-1])
         for start in range(0, len(order), 4096):  # in blocks: a plain transpose misses the cache
             self.columns[:, start : start + 4096] = scores[order[start : start + 4096]].T
-        self.low, self.high = self.columns.min(axis=1), self.columns.max(axis=1)
+        self.low: np.ndarray = self.columns.min(axis=1)
+        self.high: np.ndarray = self.columns.max(axis=1)
         self.total = np.zeros(len(order))
 
     def add_best(self) -> tuple[int, float]:
@@ -151,8 +152,8 @@ class _Ensemble:
         split, n_bins = self.n_positive, min(8 * len(weight), 1 << 16)
         lows, highs = self.total.min() + self.low, self.total.max() + self.high
         bounds = np.empty(len(self.columns))
-        for j, column in enumerate(self.columns):
-            sums = column + self.total
+        for j in range(len(bounds)):
+            sums = self.columns[j] + self.total
             sums -= lows[j]
             np.sqrt(sums, out=sums)  # finer bins where small probabilities crowd
             sums *= (n_bins - 1) / np.sqrt(max(highs[j] - lows[j], 1e-300))

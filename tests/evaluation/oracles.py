@@ -1,6 +1,7 @@
 """Slow, obvious answers that share no code with the package."""
 
 import numpy as np
+import pandas as pd
 
 
 def make_scores(n_samples, n_models, seed):
@@ -34,3 +35,8 @@ def plain_greedy(scores, y, weight=None, steps=25):
         if max(aucs) > best_auc:
             best_auc, best = max(aucs), counts / step
     return best
+
+
+def make_frame(n_samples, n_models, seed):
+    scores, y = make_scores(n_samples, n_models, seed)
+    return pd.DataFrame(scores, columns=[f"m{j}" for j in range(n_models)]), y

@@ -1,0 +1,265 @@
+"""Plots of a blend: weights, ROC, reliability, cost against threshold, and the comparison.
+
+Each draws on ``ax`` if one is given, else on a new figure that pyplot does not know of, and
+returns the figure. ``in_sample=True`` marks a plot of the rows that chose the weights.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from elam_cvx.decisions import best_threshold
+from elam_cvx.metrics.inputs import as_codes, as_fraction, as_numbers, as_weights, split_classes
+from elam_cvx.metrics.tally import Tally
+from elam_cvx.reports.page import plain_text
+from elam_cvx.stacking.frozen import FrozenBlend
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+__all__ = ["plot_comparison", "plot_cost", "plot_reliability", "plot_roc", "plot_weights"]
+
+_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#7a8491"
+_COLOURS = (_BLUE, _ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MOST_ROWS = 25  # of a bar or interval chart
+_POINTS = 1000  # finer than the eye, so that a million rows do not make a huge file
+
+
+def plot_weights(weights: Any, *, ax: Axes | None = None) -> Figure:
+    """Each model's share of the blend, largest first.
+
+    ``weights`` is a fitted estimator, a mapping or Series by model name, or an array.
+    """
+    if hasattr(type(weights), "blend_"):
+        weights = weights.blend_
+    if isinstance(weights, FrozenBlend):
+        weights = dict(zip(weights.names, weights.weights, strict=True))
+    if not hasattr(weights, "items"):
+        weights = {f"x{j}": value for j, value in enumerate(as_numbers(weights, "weights"))}
+    names = [name for name, _ in weights.items()]
+    values = as_numbers([value for _, value in weights.items()], "weights")
+    if len(values) == 0 or values.min() < 0:
+        raise ValueError("weights must be one non-negative number for each model.")
+    order = np.argsort(-values, kind="stable")
+    shares = values[order] / (values.sum() or 1.0)
+    labels = [plain_text(names[j], 40) for j in order[:_MOST_ROWS]]
+    if len(order) > _MOST_ROWS:
+        kept = min(int(np.count_nonzero(shares)), _MOST_ROWS - 1)
+        labels = [*labels[:kept], f"{len(order) - kept} other models"]
+        shares = np.append(shares[:kept], shares[kept:].sum())
+
+    figure, ax = _axes(ax, 1.3 + 0.27 * len(shares))
+    bars = ax.barh(np.arange(len(shares)), shares, color=_BLUE, height=0.7)
+    ax.bar_label(bars, [_percent(share) for share in shares], padding=3, fontsize=9)
+    ax.set_yticks(np.arange(len(shares)), labels)
+    ax.set(xlim=(0, 1.14 * (shares.max() or 1.0)), ylim=(len(shares) - 0.4, -0.6))
+    ax.set(title="Weights", xlabel="Share of the blend")
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    return figure
+
+
+def plot_roc(
+    y: ArrayLike,
+    scores: Any,
+    *,
+    sample_weight: ArrayLike | None = None,
+    folds: ArrayLike | None = None,
+    in_sample: bool = False,
+    ax: Axes | None = None,
+) -> Figure:
+    """ROC curves, with their AUCs, of one score or of a mapping or frame of several.
+
+    With ``folds``, one label a row, each curve is the mean of the folds' curves, so that scores
+    from different fits are never compared with each other.
+    """
+    _, positive = split_classes(y)
+    weight = as_weights(sample_weight, positive)
+    parts: list[Any] = [slice(None)]
+    if folds is not None:
+        labels, codes = as_codes(folds, "folds", len(positive))
+        parts = [codes == k for k in range(len(labels))]
+    several = isinstance(scores, Mapping) or hasattr(scores, "columns")
+
+    figure, ax = _axes(ax, 5.0)
+    ax.plot([0, 1], [0, 1], color=_GREY, linestyle=":", linewidth=1)
+    for k, (name, score) in enumerate(scores.items() if several else [("score", scores)]):
+        values = as_numbers(score, f"scores[{name!r}]" if several else "scores", len(positive))
+        tallies = [
+            Tally.checked(positive[rows], values[rows], None if weight is None else weight[rows])
+            for rows in parts
+        ]
+        ax.plot(
+            *_mean_curve([_roc(tally) for tally in tallies]),
+            label=f"{plain_text(name, 32)}: AUC {np.mean([t.auc() for t in tallies]):.4f}",
+            color=_COLOURS[k % len(_COLOURS)],
+            linewidth=1.2 if k else 2.0,
+            zorder=2 if k else 3,
+        )
+    ax.set(xlabel="False positive rate", ylabel="True positive rate")
+    ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
+    _title(ax, f"ROC, mean of {len(parts)} folds" if len(parts) > 1 else "ROC", in_sample)
+    ax.legend(loc="lower right", fontsize=9)
+    return figure
+
+
+def plot_reliability(
+    y: ArrayLike,
+    probability: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_bins: int = 10,
+    in_sample: bool = False,
+    ax: Axes | None = None,
+) -> Figure:
+    """The observed rate of positives against the predicted probability.
+
+    The bins hold about equal weight and never split a tie. Bars are 95% Wilson intervals, for
+    independent rows.
+    """
+    _, positive = split_classes(y)
+    values = as_numbers(probability, "probability", len(positive))
+    weight = as_weights(sample_weight, positive)
+    outside = (values < 0) | (values > 1)
+    if outside.any():
+        raise ValueError(f"probability is outside [0, 1] in row {outside.argmax()}.")
+    if not isinstance(n_bins, int | np.integer) or n_bins < 1:
+        raise ValueError(f"n_bins must be a positive integer, not {n_bins!r}.")
+    weight = np.ones(len(values)) if weight is None else weight
+    positive, values, weight = positive[weight > 0], values[weight > 0], weight[weight > 0]
+    _, place = np.unique(values, return_inverse=True)
+    mass = np.bincount(place, weight)
+    middle = (np.cumsum(mass) - mass / 2) / mass.sum()
+    bins = np.unique(np.minimum(middle * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
+    total, stated, observed, squares = (
+        np.bincount(bins[place], weight * term) for term in (1.0, values, positive, weight)
+    )
+    rate, prior = observed / total, 1.96**2 * squares / total**2  # z^2 over the effective count
+    centre = (rate + prior / 2) / (1 + prior)
+    reach = np.sqrt(prior * np.maximum(rate * (1 - rate), 0) + prior**2 / 4) / (1 + prior)
+
+    figure, ax = _axes(ax, 5.0)
+    ax.plot([0, 1], [0, 1], color=_GREY, linestyle=":", linewidth=1, label="Calibrated")
+    ax.plot(stated / total, rate, "o-", color=_BLUE, label="Observed, with 95% interval")
+    ax.vlines(stated / total, centre - reach, centre + reach, color=_BLUE, linewidth=1)
+    top = min(1.0, 1.1 * max((stated / total).max(), (centre + reach).max()))  # rare positives
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    ax.set(xlabel="Predicted probability", ylabel="Rate of positives")
+    _title(ax, "Reliability", in_sample)
+    ax.legend(loc="upper left", fontsize=9)
+    return figure
+
+
+def plot_cost(
+    y: ArrayLike,
+    score: ArrayLike,
+    *,
+    cost: float = 0.5,
+    threshold: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    in_sample: bool = False,
+    ax: Axes | None = None,
+) -> Figure:
+    """The cost-weighted error of the rule ``score > t`` against t.
+
+    The best t on these rows is marked, and so is ``threshold``, the one in use, if given.
+    """
+    cost = as_fraction(cost, "cost")
+    tally = Tally.checked(y, score, sample_weight)
+    values = tally.values
+    missed = np.append(0.0, np.cumsum(tally.positive))
+    cleared = np.append(0.0, np.cumsum(tally.negative))
+    error = ((1 - cost) * missed + cost * (cleared[-1] - cleared)) / (missed[-1] + cleared[-1])
+    best = best_threshold(y, score, cost, sample_weight)
+    # The view leaves out far outliers, which would squeeze the curve into a line.
+    low, high = values[[len(values) // 10, -1 - len(values) // 10]]
+    reach = 20 * tally.spread()
+    low, high = max(values[0], min(low, best) - reach), min(values[-1], max(high, best) + reach)
+    low, high = np.array([low, high]) + np.array([-0.04, 0.04]) * ((high - low) or tally.spread())
+    cuts = np.concatenate([values[:: 1 + len(values) // _POINTS], np.linspace(low, high, _POINTS)])
+    cuts = np.unique(np.clip(np.append(cuts, best), low, high))
+
+    figure, ax = _axes(ax, 4.2)
+    ax.step(cuts, error[values.searchsorted(cuts, "right")], where="post", color=_BLUE)
+    marks = [("Best here", best, "o", _BLUE)]
+    if threshold is not None:
+        marks.append(("In use", as_numbers([threshold], "threshold")[0], "x", _ORANGE))
+    for name, cut, marker, colour in marks:
+        below = int(values.searchsorted(cut, "right"))
+        rule = {0: "all positive", len(values): "all negative"}.get(below, f"t = {cut:.4g}")
+        label = f"{name}: {rule}, error {error[below]:.4g}"
+        point = np.clip(cut, low, high), error[below]
+        ax.plot(*point, marker, color=colour, markersize=8, mew=2, clip_on=False, label=label)
+    ax.set(xlabel="Threshold t, for the rule score > t", ylabel="Cost-weighted error")
+    ax.set(xlim=(low, high), ylim=(0, 1.25 * error.max()))
+    _title(ax, f"Error at cost {cost:g}", in_sample)
+    ax.legend(loc="upper center", fontsize=9)
+    return figure
+
+
+def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """The blend's AUC minus each rival's, with its interval, from the table of `evaluate`."""
+    needed = ["method", "kind", "difference", "difference_low", "difference_high", "measured_on"]
+    if not set(needed) <= set(getattr(table, "columns", ())):
+        raise ValueError(f"table must come from evaluate, with the columns {needed}.")
+    rivals = table[table["kind"] != "blend"]
+    shown = rivals.head(_MOST_ROWS)
+    middle, low, high = (shown[column].to_numpy(float) for column in needed[2:5])
+    rows = np.arange(len(shown))
+
+    figure, ax = _axes(ax, 1.9 + 0.27 * len(shown))
+    ax.axvline(0, color="black", linewidth=0.8)
+    for label, chosen, colour in (
+        ("Blend wins", low > 0, _BLUE),
+        ("Within noise", (low <= 0) & (high >= 0), _GREY),
+        ("Blend loses", high < 0, _ORANGE),
+    ):
+        if chosen.any():
+            ax.hlines(rows[chosen], low[chosen], high[chosen], color=colour)
+            ax.plot(middle[chosen], rows[chosen], "o", color=colour, markersize=5, label=label)
+    ax.set_yticks(rows, [plain_text(name, 32) for name in shown["method"]])
+    ax.set(xlabel="AUC of the blend minus AUC of the rival", ylim=(len(shown) + 1.2, -0.6))
+    title = "Comparison" if len(shown) == len(rivals) else f"First {len(shown)} of {len(rivals)}"
+    ax.set_title(f"{title}\n{plain_text(table['measured_on'].iloc[0])}")
+    ax.legend(loc="lower center", ncols=3, fontsize=9, columnspacing=1, handletextpad=0.1)
+    return figure
+
+
+def _axes(ax: Axes | None, height: float) -> tuple[Figure, Axes]:
+    from matplotlib.figure import Figure
+
+    if ax is None:
+        ax = Figure(figsize=(6.8, height), layout="constrained").add_subplot()
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax.figure.figure, ax  # the root, also from a subfigure
+
+
+def _title(ax: Axes, title: str, in_sample: bool) -> None:
+    ax.set_title(f"{title}\nin sample: the rows that chose the weights" if in_sample else title)
+
+
+def _percent(share: float) -> str:
+    return "0" if share == 0 else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+
+
+def _roc(tally: Tally) -> tuple[np.ndarray, np.ndarray]:
+    false, true = (np.append(0.0, np.cumsum(w[::-1])) for w in (tally.negative, tally.positive))
+    false, true = false / false[-1], true / true[-1]
+    # Keep both ends of each segment that crosses a mark, so that long segments stay exact.
+    crossing = np.flatnonzero(np.diff(np.floor((false + true) * _POINTS)))
+    kept = np.unique(np.concatenate([[0, len(true) - 1], crossing, crossing + 1]))
+    return false[kept], true[kept]
+
+
+def _mean_curve(curves: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean true positive rate at each false positive rate."""
+    if len(curves) == 1:
+        return curves[0]
+    grid = np.linspace(0, 1, _POINTS + 1)
+    mean = np.mean([np.interp(grid, *curve) for curve in curves], axis=0)
+    return np.append(0.0, grid), np.append(0.0, mean)

@@ -1,0 +1,113 @@
+"""Fit and read the model under evaluation, through any pipeline or search around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+
+from elam_cvx.stacking import ELAMBlender, ELAMClassifier
+from elam_cvx.stacking.base_models import describe_failure, score_columns, take
+from elam_cvx.stacking.frozen import FrozenBlend
+from elam_cvx.stacking.matrix import as_matrix, column_names, default_names, finite_range
+from elam_cvx.studies.evaluation.rows import Rows
+from elam_cvx.studies.evaluation.splits import restricted
+
+
+def prepared(model: Any, rows: Rows, random_state: Any) -> tuple[Any, bool]:
+    """A seeded, unfitted copy of ``model`` that suits ``rows``, and whether it is a stack."""
+    if isinstance(model, FrozenBlend | FrozenEstimator):
+        raise ValueError("model is frozen, so it cannot be refitted in folds. Pass frozen=True.")
+    if not isinstance(list(_layers(model))[-1], ELAMBlender | ELAMClassifier):
+        raise ValueError(_wrong_kind(model))
+    model = clone(model)
+    core = list(_layers(model))[-1]
+    if isinstance(core, ELAMBlender):
+        if core is model:  # here, so that a fault is reported by its row in X and not in a fold
+            matrix = as_matrix(rows.X)
+            finite_range(matrix, column_names(rows.X) or default_names(matrix.shape[1]))
+        return model, False
+    if rows.strata is not None:
+        raise ValueError("strata is for an ELAMBlender; a stack has pairs='within-fold'.")
+    core.progress = False
+    if random_state is not None:
+        # The stack's own seed is left alone: setting it would also shuffle its folds.
+        draw = check_random_state(random_state).randint
+        for key, value in core.get_params().items():
+            if key.endswith("__random_state") and value is None:
+                core.set_params(**{key: draw(2**31 - 1)})
+    return model, True
+
+
+def fit_on(model: Any, rows: Rows, train: np.ndarray) -> Any:
+    """A copy of ``model``, fitted on the rows at ``train``."""
+    model = clone(model)
+    layers = list(_layers(model))
+    for layer in layers:
+        if isinstance(getattr(layer, "cv", None), list | tuple):
+            layer.cv = restricted(layer.cv, train, len(rows.y))
+    extra = {"sample_weight": rows.weight, "strata": rows.strata}
+    if isinstance(layers[-1], ELAMClassifier) or any(hasattr(layer, "cv") for layer in layers):
+        extra["groups"] = rows.groups
+    params = {key: value[train] for key, value in extra.items() if value is not None}
+    X, y, last = take(rows.X, train), rows.y[train], model
+    while isinstance(last, Pipeline):  # step by step, so that no argument needs a step's name
+        for step in _transformers(last):
+            X = step.fit_transform(X, y)
+        last = last[-1]
+    last.fit(X, y, **params)
+    return model
+
+
+def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
+    """The fitted blender, stack or `FrozenBlend` inside ``model``, and any ``X`` as it gets it."""
+    if isinstance(model, FrozenEstimator):
+        return fitted_core(model.estimator, X)
+    if isinstance(model, Pipeline):
+        for step in _transformers(model):
+            X = None if X is None else step.transform(X)
+        return fitted_core(model[-1], X)
+    if hasattr(model, "best_estimator_"):
+        return fitted_core(model.best_estimator_, X)
+    if isinstance(model, FrozenBlend) or hasattr(model, "blend_"):
+        return model, X
+    if isinstance(list(_layers(model))[-1], ELAMBlender | ELAMClassifier):
+        raise ValueError("model is not fitted. Call fit first, and give a search refit=True.")
+    raise ValueError(_wrong_kind(model))
+
+
+def model_scores(core: Any, X: Any) -> np.ndarray:
+    """Every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
+    if not isinstance(core, ELAMClassifier):
+        return as_matrix(X)
+    columns = []
+    for name, model in dict.items(core.named_estimators_):
+        try:
+            columns.append(score_columns(model, X, core.classes_[1]))
+        except Exception as error:
+            raise ValueError(describe_failure(name, "to predict", error)) from error
+    return np.hstack(columns)
+
+
+def _layers(model: Any) -> Iterator[Any]:
+    yield model
+    if isinstance(model, Pipeline):
+        yield from _layers(model[-1])
+    elif hasattr(model, "refit") and hasattr(model, "estimator"):
+        yield from _layers(model.estimator)
+
+
+def _transformers(pipeline: Pipeline) -> list[Any]:
+    return [step for _, step in pipeline.steps[:-1] if step not in (None, "passthrough")]
+
+
+def _wrong_kind(model: Any) -> str:
+    return (
+        "model must be an ELAMBlender or ELAMClassifier, alone, in a search, or as the last step "
+        f"of a pipeline; not {type(model).__name__}."
+    )

@@ -1,0 +1,114 @@
+"""From held-out scores to the table of AUCs and differences, and its verdict in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from elam_cvx.metrics.intervals import _influence, _quantile, _standard_error
+
+BLEND = "blend"
+WINS, LOSES = "blend wins", "blend loses"
+AHEAD, BEHIND, TIE = "blend ahead, within noise", "blend behind, within noise", "tie"
+_ROUNDING = 1e-12
+
+
+def tabulate(
+    predictions: pd.DataFrame,
+    kinds: Mapping[str, str],
+    *,
+    positive: np.ndarray,
+    weight: np.ndarray | None,
+    groups: np.ndarray | None,
+    level: float,
+) -> pd.DataFrame:
+    """One row for each method in ``kinds``, whose scores are the columns of ``predictions``.
+
+    An AUC is the mean over folds. Its error adds up each prediction's influence on it, first
+    within a group or, as folds may repeat, within a row. The other arrays describe all rows.
+    """
+    rows, fold = predictions["row"].to_numpy(), predictions["fold"].to_numpy()
+    members = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(fold)) + 1)
+    repeats = np.bincount(rows).max() > 1
+    units = groups[rows] if groups is not None else rows if repeats else None
+    sides, weights = positive[rows], np.ones(len(rows)) if weight is None else weight[rows]
+    quantile = _quantile(level)
+
+    def measure(method: str) -> tuple[float, np.ndarray]:
+        score = predictions[method].to_numpy(float)
+        parts = [_influence(sides[part], score[part], weights[part]) for part in members]
+        aucs, influences = zip(*parts, strict=True)
+        return float(np.mean(aucs)), np.concatenate(influences) / len(members)
+
+    def reach(influence: np.ndarray) -> float:
+        return quantile * _standard_error(influence, sides, weights, units, len(members))
+
+    blend_auc, blend_influence = measure(BLEND)
+    records = []
+    for method, kind in kinds.items():
+        auc, influence = (blend_auc, blend_influence) if method == BLEND else measure(method)
+        own = reach(influence)
+        record = {"method": method, "kind": kind, "auc": auc}
+        record |= {"auc_low": max(auc - own, 0.0), "auc_high": min(auc + own, 1.0)}
+        if method == BLEND:
+            difference = paired = np.nan
+        else:
+            difference = blend_auc - auc if abs(blend_auc - auc) > _ROUNDING else 0.0
+            paired = reach(blend_influence - influence)
+        records.append(
+            record
+            | {
+                "difference": difference,
+                "difference_low": np.maximum(difference - paired, -1.0),
+                "difference_high": np.minimum(difference + paired, 1.0),
+                "verdict": "" if method == BLEND else _verdict(difference, paired),
+            }
+        )
+    table = pd.DataFrame(records)
+    place = table["kind"].map({"blend": 0, "champion": 1, "baseline": 2, "model": 3})
+    return table.iloc[np.lexsort((-table["auc"], place))].reset_index(drop=True)
+
+
+def summarise(table: pd.DataFrame, level: float) -> str:
+    """The result in a few sentences, with the bad news first."""
+    blend, rivals = table.iloc[0], table.iloc[1:].sort_values("difference", kind="stable")
+    interval = f"{100 * level:g}% interval"
+
+    def against(rival: pd.Series) -> str:
+        return (
+            f"{rival['method']} (difference {rival['difference']:+.2g}, {interval} "
+            f"{rival['difference_low']:+.2g} to {rival['difference_high']:+.2g})"
+        )
+
+    sentences = [
+        f"The blend's AUC is {blend['auc']:.4f} ({interval} {blend['auc_low']:.4f} to "
+        f"{blend['auc_high']:.4f}), measured on {blend['measured_on']}."
+    ]
+    if rivals.empty:
+        return sentences[0]
+    losses = rivals[rivals["verdict"] == LOSES]
+    lead = (losses if len(losses) else rivals).iloc[0]
+    if len(losses):
+        others = f" and {len(losses) - 1} more" if len(losses) > 1 else ""
+        sentences.insert(0, f"The blend loses to {against(lead)}{others}.")
+    elif (rivals["verdict"] == WINS).all():
+        sentences.append(f"It beats every rival; the nearest is {against(lead)}.")
+    else:
+        wins = int((rivals["verdict"] == WINS).sum())
+        standing = {BEHIND: "is behind", TIE: "ties with"}.get(lead["verdict"], "is ahead of")
+        noise = ", within noise" if lead["verdict"] in (AHEAD, BEHIND) else ""
+        sentences.append(f"It {standing} the strongest rival, {against(lead)}{noise}.")
+        sentences.append(f"It clearly beats {wins} of {len(rivals)} rivals.")
+    for _, champion in rivals[rivals["kind"] == "champion"].iterrows():
+        sentences.append(f"Against the champion, {against(champion)}: {champion['verdict']}.")
+    return " ".join(sentences)
+
+
+def _verdict(difference: float, reach: float) -> str:
+    if difference == 0:
+        return TIE
+    if abs(difference) > reach:
+        return WINS if difference > 0 else LOSES
+    return AHEAD if difference > 0 else BEHIND
