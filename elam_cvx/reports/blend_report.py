@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,12 +97,13 @@ class _Judged(NamedTuple):
 
 
 def _overview(blend: FrozenBlend, positive: np.ndarray, table: pd.DataFrame) -> Section:
+    label = blend.classes.tolist()[1]
+    named = "" if label == 1 else f" ({label!r})"
     return Section(
         "Summary",
         f"{table.attrs['summary']}\n\n"
         f"The blend uses {len(blend.used)} of {len(blend.names)} models. The data have "
-        f"{len(positive):,} rows, of which {positive.sum():,} are in the positive class, "
-        f"{blend.classes.tolist()[1]!r}.",
+        f"{len(positive):,} rows, of which {positive.sum():,} are positive{named}.",
     )
 
 
@@ -131,7 +133,7 @@ def _certificate(model: Any) -> Section:
     else:
         text = (
             "No feasible weights have an objective, the mean loss over all training pairs plus any "
-            f"penalty, more than {certificate.gap:.2e} below that of these weights. This is a "
+            f"penalty, more than {_gap(certificate.gap)} below that of these weights. This is a "
             "proof about the training rows, not a forecast for new ones."
         )
     # The summary's notes say what to be careful of: a limit, separable classes, a binding C.
@@ -139,16 +141,25 @@ def _certificate(model: Any) -> Section:
     fields = {
         "Status": f"{solution.status}{' on a sample of the pairs' * sampled}",
         "Objective over all pairs": f"{certificate.objective:.10g}",
-        "Lower bound": f"{certificate.lower_bound:.10g}",
-        "Gap over all pairs": f"{certificate.gap:.2e}",
+        "Lower bound": f"{_rounded(certificate.lower_bound, 10, ROUND_FLOOR):.10g}",
+        "Gap over all pairs": _gap(certificate.gap),
         "Loss": f"{resolve_loss(model.loss)!r}, C = {model.C:g}",
         "Solver": f"{solution.solver}, {solution.n_iter} iterations",
         "Optimistic AUC": f"{model.training_auc_:.4f} on {IN_SAMPLE}",
     }
     if solution.chosen_gap is not None and not sampled:
-        fields["Gap among the chosen models only"] = f"{solution.chosen_gap:.2e}"
+        fields["Gap among the chosen models only"] = _gap(solution.chosen_gap)
     table = pd.DataFrame({"Item": list(fields), "Value": list(fields.values())})
     return Section("Certificate", "\n\n".join([text, *notes]), table)
+
+
+def _gap(gap: float) -> str:
+    return f"{_rounded(gap, 3, ROUND_CEILING):.2e}"
+
+
+def _rounded(bound: float, digits: int, direction: str) -> float:
+    """Bounds are rounded outward, so that what the page says is still proven."""
+    return float(Context(digits, direction).create_decimal(repr(float(bound))))
 
 
 def _comparison(table: pd.DataFrame) -> Section:

@@ -48,7 +48,7 @@ def plot_weights(weights: Any, *, ax: Axes | None = None) -> Figure:
         raise ValueError("weights must be one non-negative number for each model.")
     order = np.argsort(-values, kind="stable")
     shares = values[order] / (values.sum() or 1.0)
-    labels = [plain_text(names[j], 40) for j in order[:_MOST_ROWS]]
+    labels = [plain_text(names[j], 32) for j in order[:_MOST_ROWS]]
     if len(order) > _MOST_ROWS:
         kept = min(int(np.count_nonzero(shares)), _MOST_ROWS - 1)
         labels = [*labels[:kept], f"{len(order) - kept} other models"]
@@ -176,19 +176,19 @@ def plot_cost(
     cleared = np.append(0.0, np.cumsum(tally.negative))
     error = ((1 - cost) * missed + cost * (cleared[-1] - cleared)) / (missed[-1] + cleared[-1])
     best = best_threshold(y, score, cost, sample_weight)
+    marks = [("Best here", best, "o", _BLUE)]
+    if threshold is not None:
+        marks.append(("In use", as_numbers([threshold], "threshold")[0], "x", _ORANGE))
     # The view leaves out far outliers, which would squeeze the curve into a line.
-    low, high = values[[len(values) // 10, -1 - len(values) // 10]]
+    seen = [*values[[len(values) // 10, -1 - len(values) // 10]], *(mark[1] for mark in marks)]
     reach = 20 * tally.spread()
-    low, high = max(values[0], min(low, best) - reach), min(values[-1], max(high, best) + reach)
+    low, high = max(values[0], min(seen) - reach), min(values[-1], max(seen) + reach)
     low, high = np.array([low, high]) + np.array([-0.04, 0.04]) * ((high - low) or tally.spread())
     cuts = np.concatenate([values[:: 1 + len(values) // _POINTS], np.linspace(low, high, _POINTS)])
     cuts = np.unique(np.clip(np.append(cuts, best), low, high))
 
     figure, ax = _axes(ax, 4.2)
     ax.step(cuts, error[values.searchsorted(cuts, "right")], where="post", color=_BLUE)
-    marks = [("Best here", best, "o", _BLUE)]
-    if threshold is not None:
-        marks.append(("In use", as_numbers([threshold], "threshold")[0], "x", _ORANGE))
     for name, cut, marker, colour in marks:
         below = int(values.searchsorted(cut, "right"))
         rule = {0: "all positive", len(values): "all negative"}.get(below, f"t = {cut:.4g}")
@@ -208,6 +208,8 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     if not set(needed) <= set(getattr(table, "columns", ())):
         raise ValueError(f"table must come from evaluate, with the columns {needed}.")
     rivals = table[table["kind"] != "blend"]
+    if rivals.empty:
+        raise ValueError("table has no rival to compare the blend with.")
     shown = rivals.head(_MOST_ROWS)
     middle, low, high = (shown[column].to_numpy(float) for column in needed[2:5])
     rows = np.arange(len(shown))
@@ -222,10 +224,28 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
         if chosen.any():
             ax.hlines(rows[chosen], low[chosen], high[chosen], color=colour)
             ax.plot(middle[chosen], rows[chosen], "o", color=colour, markersize=5, label=label)
+    # Far weaker models would squeeze the contest that matters into a line, so they go off scale.
+    close = (shown["kind"] != "model").to_numpy() | ~shown["kind"].duplicated().to_numpy()
+    left = low.min(initial=0.0)
+    edge = 3 * max(high[close].max(initial=0.0), -left)
+    if 0 < edge < middle.max(initial=0.0):
+        ax.set_xlim(left - 0.04 * edge, edge)
+        for row in rows[middle > edge]:
+            ax.text(
+                edge,
+                float(row),
+                f"{middle[row]:+.3f} →",
+                color=_BLUE if low[row] > 0 else _GREY,
+                fontsize=9,
+                ha="right",
+                va="center",
+                bbox={"color": "white", "pad": 1},
+            )
     ax.set_yticks(rows, [plain_text(name, 32) for name in shown["method"]])
     ax.set(xlabel="AUC of the blend minus AUC of the rival", ylim=(len(shown) + 1.2, -0.6))
     title = "Comparison" if len(shown) == len(rivals) else f"First {len(shown)} of {len(rivals)}"
     ax.set_title(f"{title}\n{plain_text(table['measured_on'].iloc[0])}")
+    ax.locator_params(axis="x", nbins=6)
     ax.legend(loc="lower center", ncols=3, fontsize=9, columnspacing=1, handletextpad=0.1)
     return figure
 
@@ -234,7 +254,7 @@ def _axes(ax: Axes | None, height: float) -> tuple[Figure, Axes]:
     from matplotlib.figure import Figure
 
     if ax is None:
-        ax = Figure(figsize=(6.8, height), layout="constrained").add_subplot()
+        ax = Figure(figsize=(7.6, height), layout="constrained").add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
     return ax.figure.figure, ax  # the root, also from a subfigure
 

@@ -26,7 +26,9 @@ def test_the_page_has_the_weights_the_certificate_and_the_comparison(tmp_path):
     for name, weight, share in zip(NAMES, model.weights_, model.normalized_weights_, strict=True):
         assert [name, f"{weight:.4g}", f"{share:.1%}"] in page.rows
         assert name in page.figures[0]
-    assert ["Gap over all pairs", f"{model.certificate_.gap:.2e}"] in page.rows
+    shown, certificate = dict(cells for cells in page.rows if len(cells) == 2), model.certificate_
+    assert certificate.gap <= float(shown["Gap over all pairs"]) <= 1.01 * certificate.gap
+    assert 0 <= certificate.lower_bound - float(shown["Lower bound"]) < 1e-9
     assert f"{model.training_auc_:.4f} on the rows that chose the weights" in page.text
     for row in table.itertuples():
         assert [row.method, row.kind, f"{row.auc:.4f}"] in [cells[:3] for cells in page.rows]
@@ -75,6 +77,13 @@ def test_the_comparison_plot_draws_each_paired_interval():
     np.testing.assert_allclose(
         np.array(drawn)[:, 1:], table[["difference_low", "difference_high"]][1:]
     )
+
+
+def test_a_far_weaker_model_goes_off_the_scale_with_its_figure():
+    table = evaluate(ELAMBlender(), X.assign(backwards=1 - X.mean(axis=1)), y, cv=2)
+    ax, difference = plot_comparison(table).axes[0], table["difference"].max()
+    assert ax.get_xlim()[1] < difference
+    assert f"{difference:+.3f} →" in [text.get_text() for text in ax.texts]
 
 
 def test_bad_input_writes_nothing(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
@@ -34,11 +35,6 @@ class Spy(GaussianNB):
         return super().predict_proba(X[:, 1:])
 
 
-class Backwards(GaussianNB):
-    def predict_proba(self, X):
-        return super().predict_proba(X)[:, ::-1]
-
-
 class Fragile(GaussianNB):
     def fit(self, X, y):
         if len(X) < 40:
@@ -47,7 +43,7 @@ class Fragile(GaussianNB):
 
 
 def test_the_stack_and_its_rivals_learn_from_inner_folds_only():
-    learners = [*LEARNERS, ("unused", Backwards())]
+    learners = [*LEARNERS, ("unused", DummyClassifier(strategy="constant", constant=0))]
     stack, folds = ELAMClassifier(learners, cv=KFold(3)), list(KFold(2).split(X))
     table, predictions = evaluate(stack, X, y, cv=folds, return_predictions=True)
     assert set(table["measured_on"]) == {"2 held-out folds (nested)"}
