@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import codecs
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli.output import progress
 
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-class Names(argparse.Action):
+class _Names(argparse.Action):
     """Collect names given as ``a b``, as ``a,b``, or by repeating the flag.
 
     A backslash before a comma makes it part of the name.
     """
 
-    def __call__(self, parser, namespace, values, option_string=None):  # type: ignore[no-untyped-def]
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         setattr(namespace, self.dest, [*getattr(namespace, self.dest), *split_names(values)])
 
 
@@ -36,9 +36,9 @@ def split_names(texts: Sequence[str]) -> list[str]:
     return [part.replace("\x00", ",").strip() for part in parts if part.strip()]
 
 
-def add_names(group: argparse._ActionsContainer, flag: str, dest: str, text: str) -> None:
+def add_names(group: Any, flags: str, dest: str, text: str, metavar: str = "COL") -> None:
     group.add_argument(
-        flag, dest=dest, action=Names, nargs="+", default=[], metavar="COL", help=text
+        *flags.split(), dest=dest, action=_Names, nargs="+", default=[], metavar=metavar, help=text
     )
 
 
@@ -75,7 +75,7 @@ def add_column_arguments(
     if raw:
         add_names(group, "--features", "use", "use these columns only")
     else:
-        add_names(group, "--models", "use", "blend these columns or files only")
+        add_names(group, "--models --features", "use", "use these columns or files only")
         group.add_argument("--strata", metavar="COL", help="pair rows only within its values")
 
 
@@ -126,7 +126,7 @@ def load_cases(
 def load_scores(
     args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
 ) -> tuple[Cases, pd.DataFrame]:
-    """The rows (``.y`` as 0 and 1, ``.sample_weight``, ``.fold``...) and a column per model."""
+    """The rows (``.y`` as booleans, ``.sample_weight``, ``.fold``...) and a column per model."""
     from elam_cvx.io.scores import read_scores
 
     cases = load_cases(args, paths, checksum=checksum)

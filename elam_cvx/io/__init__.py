@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from elam_cvx.io.models import load_model, save_model
+    from elam_cvx.io.models import SavedModel, load_model, save_model
 
-__all__ = ["load_model", "save_model"]
+__all__ = ["SavedModel", "load_model", "save_model"]
 
 
 def __getattr__(name: str) -> Any:

@@ -42,9 +42,9 @@ class Roles:
 class Cases:
     """Labelled rows. All of ``tables`` have them in one order.
 
-    ``y`` is 1 for ``classes[1]``, the positive class. Folds, groups, strata and times are numbered
-    from 0. ``free`` has each table's columns that have no role yet, and ``left_out`` the reason
-    for each that turned out to be neither model nor feature.
+    ``y`` is true for ``classes[1]``, the positive class. Folds, groups, strata and times are
+    numbered from 0. ``free`` has each table's columns that have no role yet, and ``left_out`` the
+    reason for each that turned out to be neither model nor feature.
     """
 
     roles: Roles

@@ -25,7 +25,7 @@ _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def read_labels(table: Table, name: str, positive: str | None) -> tuple[np.ndarray, list[Any]]:
-    """Labels as 0 and 1, and the negative and the positive class as the file first spells them."""
+    """Which rows are positive; and the negative and the positive class, as first spelled."""
     cells, codes = table.distinct(name)
     keys = [value_key(cell) for cell in cells[:1000]]
     spelling = dict(zip(reversed(keys), reversed(cells[:1000]), strict=True))
@@ -61,7 +61,7 @@ def read_labels(table: Table, name: str, positive: str | None) -> tuple[np.ndarr
     pair = sorted(found, key=lambda value: value == chosen)
     whole = all(re.fullmatch(r"0|-?[1-9]\d{0,14}", value) for value in pair)
     classes = [int(value) if whole else spelling[value] for value in pair]
-    return np.array([value == chosen for value in keys], dtype=np.int8)[codes], classes
+    return np.array([value == chosen for value in keys])[codes], classes
 
 
 def _positive_class(found: list[str], positive: str | None) -> str | None:

@@ -76,7 +76,11 @@ def read_scores(cases: Cases) -> pd.DataFrame:
 
 
 def find_scores(
-    tables: Sequence[Table], names: Sequence[str], known: Collection[str], others: Collection[str]
+    tables: Sequence[Table],
+    names: Sequence[str],
+    known: Collection[str],
+    others: Collection[str],
+    purpose: str = "the blend",
 ) -> pd.DataFrame:
     """The columns of the models ``names`` in new files.
 
@@ -84,7 +88,7 @@ def find_scores(
     """
     skipped = {key(name) for name in others}
     free = [(table, [n for n in table.names if key(n) not in skipped]) for table in tables]
-    return _frame(_locate(free, names, "the blend", known=known))
+    return _frame(_locate(free, names, purpose, known=known))
 
 
 def _whole(values: np.ndarray) -> bool:
@@ -219,4 +223,5 @@ def _frame(columns: Mapping[str, Column]) -> pd.DataFrame:
     import pandas as pd
 
     values = [table.numbers(name, remedy=_REMEDY) for table, name in columns.values()]
-    return pd.DataFrame(np.array(values).T, columns=list(columns), copy=False)
+    matrix = np.array(values).T if values else None
+    return pd.DataFrame(matrix, columns=list(columns), copy=False)

@@ -14,6 +14,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,6 +45,17 @@ def read_table(
     return table
 
 
+def table_of(frame: Any) -> Table:
+    """A data frame, to be read by the same rules as a file."""
+    if not hasattr(frame, "columns"):
+        raise ValueError("X must be a data frame, since this model finds its columns by name.")
+    columns = [
+        pa.chunked_array([pa.array(cells if cells.dtype.kind in "fiu" else cells.astype("string"))])
+        for _, cells in frame.items()
+    ]
+    return Table("X", Grid(list(map(str, frame.columns)), columns, range(len(frame))), tidy=False)
+
+
 def warn(message: str) -> None:
     warnings.warn(message, BlendWarning, stacklevel=2)
 
@@ -59,7 +71,9 @@ class Table:
         Those columns.
     """
 
-    def __init__(self, path: str, grid: Grid, decimal: str | None = None) -> None:
+    def __init__(
+        self, path: str, grid: Grid, decimal: str | None = None, *, tidy: bool = True
+    ) -> None:
         self.path = path
         self.sha256: str | None = None
         self.unnamed: set[str] = set()
@@ -76,15 +90,17 @@ class Table:
                 self.unnamed.add(name)
             if name in self._columns:
                 raise ValueError(f"{path} has two columns named {shown(name)}. Rename one.")
-            self._columns[name] = column
+            is_text = pa.types.is_large_string(column.type)
+            self._columns[name] = column.cast(pa.string()) if is_text else column
         self.names = list(self._columns)
         self._by_key: dict[str, list[str]] = {}
         for name in self.names:
             self._by_key.setdefault(key(name), []).append(name)
-        self._drop_blank_rows()
+        if tidy:
+            self._drop_blank_rows()
         if not len(self):
             raise ValueError(f"{path} has no rows below its header. Save the table again.")
-        if len(self) > 1:
+        if tidy and len(self) > 1:
             self._drop_totals()
 
     def __len__(self) -> int:

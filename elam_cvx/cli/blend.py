@@ -1,0 +1,42 @@
+"""``elam-cvx blend``: certified weights for out-of-fold predictions."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli import inputs, results, settings
+from elam_cvx.cli.evaluate import compare
+from elam_cvx.cli.output import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from elam_cvx.io.cases import Cases
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s OOF [OOF ...] --target COL [options]"
+    parser.epilog = (
+        "Example: elam-cvx blend oof.csv --target y --id id --apply test.csv --out pred.csv"
+    )
+    results.add_output_arguments(parser, "BLEND.json")
+    inputs.add_score_arguments(parser)
+    settings.add_blender_arguments(parser)
+    parser.add_argument("--cv", type=int, default=5, metavar="K", help="folds for --report (5)")
+
+
+def run(args: argparse.Namespace) -> int:
+    results.check_files(args)
+    cases, scores = inputs.load_scores(args, checksum=args.save is not None)
+    blender = fit_blender(args, cases, scores)
+    results.write_outputs(args, results.saved_form(blender, cases))
+    comparison = None if args.report is None else compare(args, blender, scores, cases)
+    results.print_fit(args, blender, cases, comparison)
+    return 0
+
+
+def fit_blender(args: argparse.Namespace, cases: Cases, scores: pd.DataFrame) -> Any:
+    with progress("Solving"):
+        blender = settings.make_blender(args, list(scores))
+        return blender.fit(scores, cases.y, sample_weight=cases.sample_weight, strata=cases.strata)

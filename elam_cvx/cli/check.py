@@ -1,0 +1,110 @@
+"""``elam-cvx check``: how far someone else's weights are from the optimum."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli import inputs, settings
+from elam_cvx.cli.output import print_json, print_table, progress, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from elam_cvx.io.cases import Cases
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s OOF [OOF ...] --target COL --weights W.json [options]"
+    parser.epilog = (
+        "Exit status: 0 if the weights are within --tol of the optimum, 1 if not, 2 for a mistake."
+    )
+    add = parser.add_argument
+    add(
+        "--weights",
+        required=True,
+        metavar="W.json",
+        help='{"model": weight, ...}, a list in the columns\' order, or a saved blend',
+    )
+    add("--tol", type=settings.number, default=1e-6, help="the greatest gap that passes (1e-6)")
+    add(
+        "--as-given",
+        action="store_true",
+        help="pass only the weights themselves, and not their best multiple, which ranks alike",
+    )
+    inputs.add_score_arguments(parser)
+    settings.add_problem_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import numpy as np
+
+    from elam_cvx.io.weights import read_weights
+
+    if args.tol < 0:
+        raise ValueError(f"--tol must be at least 0, not {args.tol:g}.")
+    cases, scores = inputs.load_scores(args)
+    weights = np.array(read_weights(args.weights, list(scores)))
+    with progress("Certifying"):
+        problem = _problem(args, cases, scores)
+        given = _judge(problem, weights, rescale=False)
+        rescaled = _judge(problem, weights, rescale=True)
+    gap = given["gap"] if args.as_given else min(given["gap"], rescaled["gap"])
+    passed = bool(gap <= args.tol)
+    if args.json:
+        verdict = {"within_tol": passed, "gap": gap, "tol": args.tol}
+        print_json({**verdict, "as_given": given, "rescaled": rescaled})
+    else:
+        _print({"as given": given, "rescaled": rescaled}, passed, args.tol)
+    return 0 if passed else 1
+
+
+def _problem(args: argparse.Namespace, cases: Cases, scores: pd.DataFrame) -> Any:
+    from elam_cvx.problem import PairwiseProblem
+
+    matrix, weight = scores.to_numpy(), cases.sample_weight
+    if args.scale == "auto":
+        raise ValueError("Weights belong to one scale. Give --scale raw, logit or rank.")
+    if args.scale != "raw":
+        from elam_cvx.stacking.scale_choice import fit_transforms
+        from elam_cvx.stacking.scales import apply_transforms
+
+        matrix = apply_transforms(matrix, fit_transforms(args.scale, matrix, cases.y, weight))
+    options = settings.problem_settings(args, list(scores))
+    return PairwiseProblem(
+        matrix, cases.y, sample_weight=weight, strata=cases.strata, names=list(scores), **options
+    )
+
+
+def _judge(problem: Any, weights: Any, *, rescale: bool) -> dict[str, Any]:
+    certificate = problem.certify(weights, rescale=rescale)
+    return {
+        "weights": dict(zip(problem.names, certificate.weights.tolist(), strict=True)),
+        "objective": certificate.objective,
+        "lower_bound": certificate.lower_bound,
+        "gap": certificate.gap,
+        "feasible": certificate.feasible,
+        "auc": problem.auc(certificate.weights),
+    }
+
+
+def _print(judged: dict[str, dict[str, Any]], passed: bool, tol: float) -> None:
+    rows = [
+        [
+            name,
+            sum(found["weights"].values()),
+            f"{found['objective']:.10f}",
+            f"{found['gap']:.2e}" if found["feasible"] else "infeasible",
+            found["auc"],
+        ]
+        for name, found in judged.items()
+    ]
+    print_table(["weights", "sum", "objective", "gap", "AUC on these rows"], rows)
+    say()
+    say(f"No feasible weights have an objective below {judged['as given']['lower_bound']:.10f}.")
+    if not passed:
+        say(f"These weights are not proven to be within {tol:g} of the optimum.")
+    elif judged["as given"]["gap"] <= tol:
+        say(f"These weights are within {tol:g} of the optimum.")
+    else:
+        say(f"After rescaling, which keeps their ranking, they are within {tol:g} of the optimum.")

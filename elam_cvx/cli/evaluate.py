@@ -1,0 +1,129 @@
+"""``elam-cvx evaluate``: the blend beside simpler choices, on rows that did not fit it."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli import inputs, learners, results, settings
+from elam_cvx.cli.output import print_json, progress
+from elam_cvx.cli.predict import add_trust_argument
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from elam_cvx.io.cases import Cases
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s OOF [OOF ...] --target COL [--stack | --model MODEL] [options]"
+    parser.epilog = "Example: elam-cvx evaluate oof.csv --target y --fold fold --report out.html"
+    group = parser.add_argument_group("what to judge (default: a blend of the file's scores)")
+    kind = group.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--stack", action="store_true", help="the stack of 'fit' on a raw table, by nested folds"
+    )
+    kind.add_argument("--model", help="a saved blend or stack as it is, on these later rows")
+    add = group.add_argument
+    add("--champion", metavar="COL", help="the score to beat; also an input, unless in --ignore")
+    add("--cv", type=int, default=5, metavar="K", help="the number of folds (5)")
+    add("--level", type=settings.number, default=0.95, help="of the intervals (0.95)")
+    add_trust_argument(group)
+    add = parser.add_argument_group("output").add_argument
+    add("--out", metavar="TABLE.csv", help="write the table")
+    results.add_report_argument(add)
+    inputs.add_score_arguments(parser)
+    learners.add_stack_arguments(parser)
+    settings.add_blender_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from elam_cvx.io.atomic import check_outputs
+    from elam_cvx.io.writing import write_csv
+
+    check_outputs([args.out, args.report], [*args.files, args.labels, args.shares, args.model])
+    if not args.stack and (args.categorical or args.learners or args.pairs != "pooled"):
+        raise ValueError("--categorical, --learners and --pairs describe a stack. Add --stack.")
+    if args.model is not None:
+        model, X, cases = _load_frozen(args)
+    elif args.stack:
+        cases = inputs.load_cases(args)
+        model, X, _ = learners.make_stack(args, cases)
+    else:
+        cases, X = inputs.load_scores(args)
+        model = settings.make_blender(args, list(X))
+    options = {"level": args.level, "champion": _champion(args.champion, X, cases)}
+    if args.report is not None and args.model is None:
+        more = {"groups": cases.group} if args.stack else {"strata": cases.strata}
+        with progress("Fitting on all rows, for the report"):
+            model.fit(X, cases.y, sample_weight=cases.sample_weight, **more)
+    table = compare(args, model, X, cases, frozen=args.model is not None, **options)
+    if args.out is not None:
+        write_csv(table, args.out)
+    if args.json:
+        print_json({**table.attrs, "methods": table, "left_out": cases.left_out})
+    else:
+        results.print_comparison(table)
+        results.print_written([args.out, args.report])
+    return 0
+
+
+def compare(
+    args: argparse.Namespace, model: Any, X: Any, cases: Cases, frozen: bool = False, **options: Any
+) -> pd.DataFrame:
+    """Evaluate, and write the page if ``--report`` asks for it."""
+    from elam_cvx.studies import evaluate
+
+    if frozen:
+        options |= {"frozen": True, "groups": cases.group}
+    else:
+        options |= {**settings.fold_options(args, cases), "strata": cases.strata}
+    weight = cases.sample_weight
+    found = evaluate(model, X, cases.y, sample_weight=weight, return_predictions=True, **options)
+    if args.report is not None:
+        from elam_cvx.reports import write_report
+
+        source = os.path.basename(args.files[0]) + (" and others" if args.files[1:] else "")
+        title = f"Predicting {cases.roles.target} = {cases.classes[1]} from {source}"
+        with progress("Writing the report"):
+            write_report(
+                args.report, model, X, cases.y, sample_weight=weight, evaluation=found, title=title
+            )
+    return found[0]
+
+
+def _load_frozen(args: argparse.Namespace) -> tuple[Any, pd.DataFrame, Cases]:
+    """A saved blend, and its models' scores on the new rows."""
+    import numpy as np
+
+    from elam_cvx.io.models import load_model
+    from elam_cvx.io.predictions import model_scores
+    from elam_cvx.io.scores import find_scores
+
+    saved = load_model(args.model, trusted=args.trust)
+    if args.positive is None:
+        args.positive = str(saved.classes_[1])
+    cases = inputs.load_cases(args)
+    tables, blend = [table for table, _ in cases.free], saved.blend_
+    others = [*cases.roles.named().values(), *args.ignore, "id"]
+    scores = model_scores(saved, tables, others)
+    for name in blend.names if saved.base_models is None else ():
+        if name not in scores:
+            with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
+                scores[name] = find_scores(tables, [name], blend.names, others)[name]
+    return replace(blend, classes=np.array([False, True]), named=True), scores, cases
+
+
+def _champion(name: str | None, X: Any, cases: Cases) -> Any:
+    import pandas as pd
+
+    from elam_cvx.io.scores import find_scores
+
+    if name is None:
+        return None
+    if isinstance(X, pd.DataFrame) and name in X:
+        return X[name]
+    return find_scores(cases.tables, [name], (), cases.roles.named().values(), "--champion")[name]

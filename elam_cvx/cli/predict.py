@@ -1,0 +1,66 @@
+"""``elam-cvx predict``: new rows through a saved blend or stack."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli import inputs, settings
+from elam_cvx.cli.output import print_json, progress, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from elam_cvx.io.saved import SavedModel
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MODEL DATA [DATA ...] --out PRED.csv [options]"
+    parser.epilog = "Example: elam-cvx predict blend.json test.csv --out pred.csv"
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="from 'blend --save' or 'fit --save'")
+    add("files", nargs="+", metavar="DATA", help="new rows; for a blend, also one file per model")
+    add("--out", required=True, metavar="PRED.csv", help="gets id, score, probability and label")
+    add("--id", metavar="COL", help="row ids (default: the column that had them in training)")
+    add("--cost", type=settings.number, help="label at this cost, and not at the saved one")
+    add_trust_argument(parser)
+    inputs.add_file_arguments(parser)
+
+
+def add_trust_argument(group: Any) -> None:
+    text = "types from outside scikit-learn that a saved stack may use"
+    inputs.add_names(group, "--trust", "trust", text, "TYPE")
+
+
+def run(args: argparse.Namespace) -> int:
+    from elam_cvx.io.atomic import check_outputs
+    from elam_cvx.io.models import load_model
+
+    check_outputs([args.out], [args.model, *args.files])
+    with progress("Loading the model"):
+        saved = load_model(args.model, trusted=args.trust)
+    if args.cost is not None:
+        saved = replace(saved, blend_=saved.blend_.with_cost(args.cost))
+    labels = write_predictions(args, saved, args.files)["label"]
+    positive = saved.classes_.tolist()[1]
+    n_positive = int((labels == positive).sum())
+    if args.json:
+        counts = {"n_rows": len(labels), "n_positive": n_positive}
+        print_json({"out": args.out, **counts, "positive": positive, "threshold": saved.threshold_})
+    else:
+        say(f"Wrote {args.out}: {len(labels):,} rows, {n_positive:,} labelled {positive!r}.")
+    return 0
+
+
+def write_predictions(
+    args: argparse.Namespace, saved: SavedModel, paths: Sequence[str]
+) -> pd.DataFrame:
+    from elam_cvx.io.predictions import predict_files
+    from elam_cvx.io.writing import write_csv
+
+    with progress("Predicting"):
+        predictions = predict_files(saved, paths, args.id, inputs.file_options(args))
+        write_csv(predictions, args.out)
+    return predictions

@@ -1,0 +1,193 @@
+"""The flags that state the problem, and those of the blender."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli.inputs import split_names
+
+if TYPE_CHECKING:
+    from elam_cvx.io.cases import Cases
+
+
+def add_problem_arguments(parser: argparse.ArgumentParser, *, scale: str = "raw") -> None:
+    """The objective and the feasible set."""
+    group = parser.add_argument_group("the problem")
+    add = group.add_argument
+    add(
+        "--loss",
+        default="logistic",
+        type=lambda name: name.lower().replace("-", "_"),
+        help="logistic (the default), exponential, squared, hinge, squared_hinge or sigmoid",
+    )
+    add("--margin", type=number, help="of the squared and hinge losses (default: 1)")
+    add("--C", "-C", type=number, default=10.0, help="the bound on each weight (default: 10)")
+    add(
+        "--scale",
+        default=scale,
+        type=str.lower,
+        choices=("raw", "logit", "rank", "auto"),
+        help=f"the form in which scores are blended (default: {scale})",
+    )
+    add("--max-models", type=int, metavar="K", help="use at most K models")
+
+    add = parser.add_argument_group("constraints and penalties").add_argument
+    for flag, bound in (("--max-share", "greatest"), ("--min-share", "least")):
+        add(
+            flag,
+            type=_share,
+            action="append",
+            default=[],
+            metavar="[A,B=]SHARE",
+            help=f"the {bound} share of each model, or of A and B together; may be repeated",
+        )
+    add("--total", type=number, help="fix the sum of the weights")
+    add("--shares", metavar="W.json", help="reference weights, for the next two flags")
+    add("--within", type=number, metavar="D", help="keep each share within D of --shares")
+    add("--share-penalty", type=number, metavar="S", help="penalise the distance from --shares")
+    add("--ridge", type=number, metavar="S", help="strength of a penalty on squared weights")
+    add("--lasso", type=number, metavar="S", help="strength of a penalty on the weights' sum")
+
+
+def add_blender_arguments(parser: argparse.ArgumentParser, *, scale: str = "raw") -> None:
+    """The problem, how to solve it, and how to turn its score into decisions."""
+    add_problem_arguments(parser, scale=scale)
+    add = parser.add_argument_group("solving").add_argument
+    add(
+        "--solver",
+        default="auto",
+        help="auto (the default), newton, first-order, cutting-plane, or one of CVXPY's",
+    )
+    add("--tol", type=number, default=1e-8, help="the gap to prove (default: 1e-8)")
+    add("--max-iter", type=int, metavar="N", help="stop after N steps")
+    add("--time-limit", type=number, metavar="SECONDS", help="stop the solver after this long")
+    add("--n-pairs", type=int, metavar="N", help="solve on N sampled pairs, and not on all")
+    add_seed(add)
+
+    add = parser.add_argument_group("decisions").add_argument
+    add(
+        "--calibration",
+        default="auto",
+        type=str.lower,
+        choices=("auto", "none", "sigmoid", "isotonic"),
+        help="how the score becomes a probability; none takes it as it is (default: auto)",
+    )
+    add(
+        "--cost",
+        type=number,
+        help="a false positive's share of the two errors' costs; sets the labels' threshold",
+    )
+
+
+def add_seed(add: Any) -> None:
+    add("--seed", "--random-state", type=_seed, default=0, help="for all sampling (default: 0)")
+
+
+def problem_settings(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    """Keywords for `PairwiseProblem`, given the models' names."""
+    from elam_cvx import constraints as ready
+    from elam_cvx.io.cells import match_name
+
+    limits: list[Any] = []
+    for flag, kind, given in (
+        ("--max-share", ready.MaxShare, args.max_share),
+        ("--min-share", ready.MinShare, args.min_share),
+    ):
+        for models, share in given:
+            limits.append(kind(share, [match_name(name, names, flag) for name in models] or None))
+    if args.total is not None:
+        limits.append(ready.Total(args.total))
+    penalties: list[Any] = [
+        penalty(strength)
+        for penalty, strength in ((ready.Ridge, args.ridge), (ready.Lasso, args.lasso))
+        if strength is not None
+    ]
+    if (args.shares is None) != (args.within is None and args.share_penalty is None):
+        raise ValueError("--shares goes with --within or --share-penalty. Give both parts.")
+    if args.shares is not None:
+        shares = _read_shares(args.shares, names)
+        if args.within is not None:
+            limits.append(ready.NearShares(shares, args.within))
+        if args.share_penalty is not None:
+            penalties.append(ready.ShareDistance(shares, args.share_penalty))
+    return {
+        "loss": _loss(args.loss, args.margin),
+        "C": args.C,
+        "constraints": limits or None,
+        "penalty": penalties or None,
+        "max_models": args.max_models,
+    }
+
+
+def blender_settings(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    """Keywords for `ELAMBlender` and `ELAMClassifier`."""
+    same = ("scale", "solver", "tol", "max_iter", "time_limit", "n_pairs", "cost")
+    return {
+        **problem_settings(args, names),
+        **{name: getattr(args, name) for name in same},
+        "calibration": None if args.calibration == "none" else args.calibration,
+        "random_state": args.seed,
+    }
+
+
+def make_blender(args: argparse.Namespace, names: Sequence[str]) -> Any:
+    from elam_cvx.stacking import ELAMBlender
+
+    return ELAMBlender(**blender_settings(args, names))
+
+
+def fold_options(args: argparse.Namespace, cases: Cases) -> dict[str, Any]:
+    """How to cross-validate: by the given folds, else in time order, else at random."""
+    if cases.fold is not None and cases.time is not None:
+        warnings.warn("--fold gives the folds, so --time only leaves out its column.", stacklevel=1)
+    return {
+        "cv": args.cv if cases.fold is None else cases.fold,
+        "time": cases.time if cases.fold is None else None,
+        "groups": cases.group,
+        "random_state": args.seed,
+    }
+
+
+def number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a finite number")
+    return value
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"give a whole number from 0 to {2**32 - 1}")
+    return int(text)
+
+
+def _share(text: str) -> tuple[list[str], float]:
+    models, _, share = text.rpartition("=")
+    return split_names([models]), number(share)
+
+
+def _loss(name: str, margin: float | None) -> Any:
+    if margin is None:
+        return name
+    from elam_cvx.losses import resolve_loss
+
+    loss = resolve_loss(name)
+    if "margin" not in loss.get_params():
+        raise ValueError(f"The {name} loss has no margin. Drop --margin, or change --loss.")
+    return type(loss)(margin=margin)  # type: ignore[call-arg]
+
+
+def _read_shares(path: str, names: Sequence[str]) -> dict[str, float]:
+    from elam_cvx.io.weights import read_weights
+
+    weights = read_weights(path, names)
+    if min(weights) < 0 or sum(weights) == 0:
+        raise ValueError(f"{path}: shares need weights that are at least 0, and not all 0.")
+    return {name: weight / sum(weights) for name, weight in zip(names, weights, strict=True)}

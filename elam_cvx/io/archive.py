@@ -1,0 +1,140 @@
+"""A stack's base models as a skops archive, which names types and holds no code."""
+
+from __future__ import annotations
+
+import io
+import warnings
+import zipfile
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from elam_cvx.io.cells import listed
+
+MANIFEST = "manifest.json"
+
+# Parts of scikit-learn's classifiers that not every release of skops trusts by itself.
+_TRUSTED = frozenset(
+    {
+        "numpy.dtype",
+        "scipy.interpolate._bsplines.BSpline",
+        "sklearn._loss._loss.CyExponentialLoss",
+        "sklearn._loss._loss.CyHalfBinomialLoss",
+        "sklearn._loss.link.HalfLogitLink",
+        "sklearn._loss.link.Interval",
+        "sklearn._loss.link.LogitLink",
+        "sklearn._loss.loss.ExponentialLoss",
+        "sklearn._loss.loss.HalfBinomialLoss",
+        "sklearn.calibration._CalibratedClassifier",
+        "sklearn.calibration._SigmoidCalibration",
+        "sklearn.compose._column_transformer._RemainderColsList",
+        "sklearn.compose._column_transformer.make_column_selector",
+        "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.metrics._dist_metrics.EuclideanDistance64",
+        "sklearn.metrics._dist_metrics.ManhattanDistance64",
+        "sklearn.neighbors._ball_tree.BallTree",
+        "sklearn.neighbors._kd_tree.KDTree",
+        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+        "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+        "sklearn.tree._tree.Tree",
+    }
+)
+
+
+def pack(models: Mapping[str, Any], manifest: bytes) -> bytes:
+    """One zip file: skops's members, and our manifest beside them."""
+    import skops.io
+
+    try:
+        content = skops.io.dumps(dict(models))
+    except Exception as error:  # skops passes on whatever an object's own methods raise
+        raise ValueError(f"skops cannot store the base models ({error}). Use pickle.") from error
+    packed = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as source,
+        zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
+        archive.writestr(MANIFEST, manifest)
+        for name in source.namelist():
+            member = source.read(name)
+            if name == "schema.json":
+                member = _portable(member)
+            archive.writestr(name, member)
+    return packed.getvalue()
+
+
+def _portable(schema: bytes) -> bytes:
+    if b'"__module__": "elam_cvx.' in schema:
+        raise ValueError(
+            "A base model contains one of this package's own estimators, which cannot be stored. "
+            "Give a family to the stack directly, and not inside a pipeline."
+        )
+    # scikit-learn 1.6 gives its boosting losses a module name that later releases do not have.
+    return schema.replace(b'"__module__": "_loss"', b'"__module__": "sklearn._loss._loss"')
+
+
+def untrusted_types(data: bytes, trusted: Collection[str]) -> list[str]:
+    import skops.io
+
+    found = skops.io.get_untrusted_types(data=data)
+    return [name for name in found if name not in _TRUSTED and name not in trusted]
+
+
+def refusal(path: str, strangers: list[str]) -> ValueError:
+    return ValueError(
+        f"{path} uses {listed(strangers)}, which could run any code. If you trust the file, "
+        "name each with trusted= in Python, or with --trust."
+    )
+
+
+def unpack(data: bytes, trusted: Collection[str]) -> dict[str, Any]:
+    import skops.io
+    from sklearn.exceptions import InconsistentVersionWarning
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InconsistentVersionWarning)  # the caller tests instead
+        models = skops.io.loads(data, trusted=[*_TRUSTED, *trusted])
+    _check_trees(models, 0, set())
+    return dict(models)
+
+
+def _check_trees(item: Any, n_features: int, seen: set[tuple[int, int]]) -> None:
+    """Refuse trees with indices out of range, which compiled code would follow unchecked."""
+    if (id(item), n_features) in seen:
+        return
+    seen.add((id(item), n_features))
+    kind = type(item).__name__
+    if kind == "Tree" and hasattr(item, "children_left"):
+        if item.node_count > item.capacity:
+            raise ValueError("a tree has too few nodes")
+        leaf = item.children_left == -1
+        _check_nodes(item.children_left, item.children_right, item.feature, leaf, n_features)
+    elif kind == "TreePredictor":
+        nodes = item.nodes
+        leaf = nodes["is_leaf"] != 0
+        _check_nodes(nodes["left"], nodes["right"], nodes["feature_idx"], leaf, n_features)
+    elif isinstance(item, dict | list | tuple) or getattr(item, "dtype", None) == np.dtype(object):
+        parts = item.values() if isinstance(item, dict) else getattr(item, "flat", item)
+        for part in parts:
+            _check_trees(part, n_features, seen)
+    elif hasattr(item, "get_params") or kind == "_CalibratedClassifier":
+        own = vars(item).get("n_features_in_", n_features)
+        # An ensemble hands its own input to its trees, whatever width they claim.
+        is_member = "tree_" in vars(item) and n_features > 0
+        is_ensemble = "criterion" in vars(item) or "_predictors" in vars(item)
+        inner = min(own, n_features) if is_member else own if is_ensemble else 0
+        _check_trees(vars(item), inner, seen)
+
+
+def _check_nodes(
+    left: np.ndarray, right: np.ndarray, feature: np.ndarray, leaf: np.ndarray, n_features: int
+) -> None:
+    inner = np.flatnonzero(~leaf)
+    children = np.stack([left[inner], right[inner]])
+    forward = ((children > inner) & (children < len(leaf))).all()
+    if not (
+        len(leaf) and forward and ((feature[inner] >= 0) & (feature[inner] < n_features)).all()
+    ):
+        raise ValueError("a tree points outside its own nodes or features")

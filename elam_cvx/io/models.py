@@ -1,0 +1,162 @@
+"""Saved models: a blend is one JSON document, and a stack adds its base models in a zip file."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from elam_cvx import __version__
+from elam_cvx.io import archive
+from elam_cvx.io.atomic import StrPath, atomic_path, check_outputs
+from elam_cvx.io.readers import ARCHIVE_ERRORS, open_archive, read_bytes
+from elam_cvx.io.saved import SavedModel, freeze
+from elam_cvx.io.weights import parse_json
+from elam_cvx.stacking.frozen import FrozenBlend
+
+__all__ = ["SavedModel", "load_model", "save_model"]
+
+_BLEND, _STACK = "elam-cvx blend", "elam-cvx stack"
+# The newest version of each format. Every earlier one must go on loading.
+VERSIONS = {_BLEND: 1, _STACK: 1}
+_REMEDY = "Restore it from a copy, or save the model again."
+
+
+def save_model(model: Any, path: StrPath, *, inputs: Iterable[StrPath] = ()) -> None:
+    """Write a fitted blend as JSON, or a fitted stack as a zip file, atomically.
+
+    Parameters
+    ----------
+    model : fitted ELAMBlender or ELAMClassifier, or SavedModel
+    path : str or path
+    inputs : paths, optional
+        The files that it was fitted on. Their checksums are recorded, and ``path`` may not be
+        one of them.
+    """
+    sources = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    check_outputs([path], sources)
+    saved = freeze(model)
+    if sources:
+        saved = replace(saved, inputs=[_describe_file(Path(source)) for source in sources])
+    blend = saved.blend_
+    kind = _BLEND if saved.base_models is None else _STACK
+    document = {
+        "format": kind,
+        "version": VERSIONS[kind],
+        "written_by": __version__,
+        "weights": dict(zip(blend.names, blend.weights.tolist(), strict=True)),
+        "certificate": saved.certificate,
+        "settings": saved.settings,
+        "inputs": saved.inputs,
+        "columns": saved.columns,
+        "blend": blend.to_dict(),
+    }
+    if saved.base_models is None:
+        content = _sealed(document)
+    else:
+        document["base_models"], objects = saved.base_models.to_stored(blend)
+        content = archive.pack(objects, _sealed(document))
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def load_model(path: StrPath, *, trusted: Collection[str] = ()) -> SavedModel:
+    """Read either kind of saved model. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+    trusted : list of str, optional
+        Types from outside scikit-learn that a stack may use, such as
+        ``"lightgbm.sklearn.LGBMClassifier"``. The error for a stack that needs some names them.
+    """
+    name = os.fspath(path)
+    data = text = read_bytes(name)
+    is_archive = data.startswith(b"PK")
+    if is_archive:
+        try:
+            text = open_archive(name, data).read(archive.MANIFEST)
+        except KeyError:
+            raise ValueError(_not_a_model(name)) from None
+        except (*ARCHIVE_ERRORS, OSError) as error:
+            raise ValueError(f"{name} is damaged ({error}). {_REMEDY}") from None
+    elif data.startswith(b"\x80"):
+        raise ValueError(f"{name} is a pickle, which could run any code. Use save_model or --save.")
+    document = _checked(name, parse_json(name, text, _REMEDY))
+    try:
+        if is_archive != (document["format"] == _STACK):
+            raise ValueError("its content is not of the format that it states")
+        saved = SavedModel(
+            FrozenBlend.from_dict(document["blend"]),
+            dict(document["settings"]),
+            dict(document["certificate"]),
+            list(document["inputs"]),
+            {role: str(column) for role, column in dict(document["columns"]).items()},
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{name} is damaged ({error}). {_REMEDY}") from None
+    if not is_archive:
+        return saved
+    types = [trusted] if isinstance(trusted, str) else trusted
+    return replace(saved, base_models=_load_base_models(name, data, document, saved.blend_, types))
+
+
+def _load_base_models(
+    name: str, data: bytes, document: Any, blend: FrozenBlend, trusted: Collection[str]
+) -> Any:
+    import sklearn
+
+    from elam_cvx.io.stack import BaseModels, version_advice
+
+    advice = f"The file is damaged. {_REMEDY}"
+    try:
+        about = document["base_models"]
+        if about["scikit-learn"] != sklearn.__version__:
+            advice = version_advice(about["scikit-learn"])
+        strangers = archive.untrusted_types(data, trusted)
+        if not strangers:
+            models = BaseModels.from_stored(about, archive.unpack(data, trusted))
+            return models.verified(name, about["probe"], blend)
+    except (*ARCHIVE_ERRORS, OSError) as error:
+        raise ValueError(f"{name} is damaged ({error}). {_REMEDY}") from error
+    except Exception as error:  # rebuilding another release's objects can fail in any way
+        raise ValueError(f"{name}: cannot load the base models ({error}). {advice}") from error
+    raise archive.refusal(name, strangers)
+
+
+def _checked(name: str, document: Any) -> dict[str, Any]:
+    if not isinstance(document, dict) or document.get("format") not in list(VERSIONS):
+        raise ValueError(_not_a_model(name))
+    version, newest = document.get("version"), VERSIONS[document["format"]]
+    if isinstance(version, int | float) and version > newest:
+        raise ValueError(
+            f"{name} has the newer format version {version}, and elam-cvx {__version__} reads up "
+            f"to version {newest}. Upgrade elam_cvx."
+        )
+    if document.pop("checksum", None) != _checksum(document):
+        raise ValueError(f"{name} is damaged or was edited: its checksum does not match. {_REMEDY}")
+    return document
+
+
+def _not_a_model(name: str) -> str:
+    return f"{name} is not a saved model. Make one with 'blend --save', 'fit --save' or save_model."
+
+
+def _sealed(document: dict[str, Any]) -> bytes:
+    sealed = {**document, "checksum": _checksum(document)}
+    return json.dumps(sealed, indent=1, allow_nan=False).encode() + b"\n"
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the values alone: spacing, key order and 1 for 1.0 may change, as JSON tools do."""
+    values = json.loads(json.dumps(document), parse_int=float)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def _describe_file(path: Path) -> dict[str, Any]:
+    with path.open("rb") as stream:
+        return {"name": path.name, "sha256": hashlib.file_digest(stream, "sha256").hexdigest()}

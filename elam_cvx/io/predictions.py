@@ -1,0 +1,82 @@
+"""From files of new rows to a saved model's predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from elam_cvx.io.cases import join, read_ids
+from elam_cvx.io.features import plain_frame
+from elam_cvx.io.readers import FileOptions
+from elam_cvx.io.saved import SavedModel
+from elam_cvx.io.scores import find_scores
+from elam_cvx.io.tables import Table, read_table, warn
+
+
+def predict_files(
+    saved: SavedModel, paths: Sequence[str], id_name: str | None, options: FileOptions
+) -> pd.DataFrame:
+    """Each row's id, blended score, probability and label, in the order of the first file."""
+    usual_id = saved.columns.get("id")
+    wanted = [id_name or usual_id or "id", *input_names(saved)]
+    tables = [read_table(path, wanted=wanted, options=options) for path in paths]
+    if id_name is None and usual_id is not None:
+        if tables[0].get(usual_id):
+            id_name = usual_id
+        else:
+            warn(f"{tables[0].path} has no column {usual_id!r}. Name the ids with --id.")
+    join(tables, id_name)
+    blend = saved.blend_
+    score = blend.blended_score(model_scores(saved, tables, [id_name or "id"]))
+    results = {
+        "score": score,
+        "probability": blend.probabilities(score)[:, 1],
+        "label": blend.decide(score),
+    }
+    title, ids = read_ids(tables[0], id_name)
+    return pd.DataFrame({"id" if title in results else title: ids, **results})
+
+
+def input_names(saved: SavedModel) -> list[str]:
+    """The columns that the model was fitted on, if they had names."""
+    base = saved.base_models
+    if base is None:
+        return list(saved.blend_.names)
+    return [entry["name"] for entry in base.encoding] if base.encoding else base.features or []
+
+
+def model_scores(
+    saved: SavedModel, tables: Sequence[Table], others: Collection[str]
+) -> pd.DataFrame:
+    """The scores of the models in use. ``others`` names columns that are no input."""
+    blend, base, table = saved.blend_, saved.base_models, tables[0]
+    others = [*others, *saved.columns.values()]
+    if base is not None and len(tables) > 1:
+        raise ValueError("A stack takes one table of features. Join the files first.")
+    if base is None and (blend.named or all(map(table.get, blend.used_names))):
+        scores = find_scores(tables, blend.used_names, blend.names, others)
+        return scores if blend.used_names else pd.DataFrame(index=range(len(table)))
+    if base is None:
+        names = _by_position(table, others, len(blend.names))
+        used = zip(blend.used_names, blend.used, strict=True)
+        return pd.DataFrame({model: table.numbers(names[j]) for model, j in used})
+    if base.encoding is not None:
+        return base.scores(table, blend)
+    if base.features is not None:
+        return base.scores(plain_frame(table, base.features), blend)
+    if base.n_features is None:  # fitted on a list of texts
+        return base.scores(table.text(_by_position(table, others, 1)[0]).to_pylist(), blend)
+    names = _by_position(table, others, base.n_features)
+    return base.scores(plain_frame(table, names).to_numpy(), blend)
+
+
+def _by_position(table: Table, others: Collection[str], count: int) -> list[str]:
+    skipped = {table.get(name) for name in others} | table.unnamed
+    names = [name for name in table.names if name not in skipped]
+    if len(names) != count:
+        raise ValueError(
+            f"The model was fitted on {count} columns without names, and {table.path} has "
+            f"{len(names)} besides the ids. Give just those columns, in their order."
+        )
+    return names

@@ -1,0 +1,163 @@
+"""The base models of a saved stack, and the test that they still predict as they did."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+
+from elam_cvx.io.features import MAX_WIDTH, Encoding, encode, width
+from elam_cvx.io.tables import Table, table_of, warn
+from elam_cvx.stacking.base_models import count_rows, used_columns
+
+if TYPE_CHECKING:
+    from elam_cvx.stacking.frozen import FrozenBlend
+
+_PROBE_ROWS = 12
+# What a family needs to predict, under the names that files give them.
+_FAMILY_FIELDS = {
+    "classes": "classes_",
+    "members": "member_names_",
+    "encoding": "encoding_",
+    "coefficients": "standard_coef_",
+    "n_features": "n_features_in_",
+    "features": "feature_names_in_",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class BaseModels:
+    """From rows to the score columns that a blend uses."""
+
+    models: dict[str, Any]  # only those with some weight
+    widths: dict[str, int]  # every model's number of score columns, in the blend's order
+    positive: Any  # the positive label as the models know it
+    n_features: int | None
+    features: list[str] | None
+    encoding: Encoding | None = None  # from a raw table to what the models take
+    version: str = sklearn.__version__
+
+    @classmethod
+    def of(cls, stack: Any) -> BaseModels:
+        fitted = dict(dict.items(stack.named_estimators_))
+        widths = {name: len(getattr(m, "member_names_", [name])) for name, m in fitted.items()}
+        owners = np.repeat(list(widths), list(widths.values()))
+        names = getattr(stack, "feature_names_in_", None)
+        return cls(
+            {str(name): fitted[name] for name in owners[stack.blend_.used]},
+            widths,
+            stack.classes_.tolist()[1],
+            getattr(stack, "n_features_in_", None),
+            None if names is None else list(names),
+        )
+
+    def scores(self, X: Any, blend: FrozenBlend) -> pd.DataFrame:
+        if self.encoding is not None:
+            X = encode(X if isinstance(X, Table) else table_of(X), self.encoding)
+        elif self.features is not None and isinstance(X, pd.DataFrame):
+            if absent := [name for name in self.features if name not in X]:
+                raise ValueError(f"X lacks the columns {absent}, which the stack was fitted on.")
+            X = X[self.features]
+        try:
+            columns = self._columns(X, blend)
+        except ValueError as error:
+            if self.version == sklearn.__version__:
+                raise
+            raise ValueError(f"{error}. {version_advice(self.version)}") from error
+        return pd.DataFrame(dict(zip(blend.used_names, columns, strict=True)), range(count_rows(X)))
+
+    def to_stored(self, blend: FrozenBlend) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Plain data for the manifest, and the objects for skops."""
+        about = {
+            "scikit-learn": self.version,
+            "widths": [[name, count] for name, count in self.widths.items()],
+            "positive": self.positive,
+            "n_features": self.n_features,
+            "features": self.features,
+            "encoding": self.encoding,
+            "probe": self._make_probe(blend),
+        }
+        return about, {name: _store(model) for name, model in self.models.items()}
+
+    @classmethod
+    def from_stored(cls, about: dict[str, Any], objects: dict[str, Any]) -> BaseModels:
+        return cls(
+            {name: _restore(item) for name, item in objects.items()},
+            dict(about["widths"]),
+            about["positive"],
+            about["n_features"],
+            about["features"],
+            about["encoding"],
+            about["scikit-learn"],
+        )
+
+    def verified(self, path: str, probe: dict[str, Any] | None, blend: FrozenBlend) -> BaseModels:
+        """Under another scikit-learn, require the stored answers for some made-up rows."""
+        if self.version == sklearn.__version__:
+            return self
+        if probe is None:
+            warn(f"{path} may predict differently here. {version_advice(self.version)}")
+            return self
+        now = self._try_rows(np.array(probe["rows"]), blend)
+        if now is None or not np.allclose(now, probe["scores"], rtol=1e-6, atol=1e-9):
+            raise ValueError("they no longer give the scores that were stored")
+        return replace(self, version=sklearn.__version__)
+
+    def _columns(self, X: Any, blend: FrozenBlend) -> list[np.ndarray]:
+        models = [(name, self.models.get(name)) for name in self.widths]
+        return used_columns(models, list(self.widths.values()), blend.used, X, self.positive)
+
+    def _make_probe(self, blend: FrozenBlend) -> dict[str, Any] | None:
+        """None for models that do not take rows of numbers."""
+        if self.n_features is None or self.n_features > MAX_WIDTH:
+            return None
+        centre = [
+            entry.get("median", 0.5) if k == 0 else 0.5
+            for entry in self.encoding or ()
+            for k in range(width([entry]))
+        ]
+        spread = np.random.default_rng(0).uniform(0, 2, (_PROBE_ROWS, self.n_features)).round(2)
+        rows = spread * np.array(centre or [1.0])
+        scores = self._try_rows(rows, blend)
+        return None if scores is None else {"rows": rows.tolist(), "scores": scores}
+
+    def _try_rows(self, rows: np.ndarray, blend: FrozenBlend) -> list[list[float]] | None:
+        X = rows if self.features is None else pd.DataFrame(rows, columns=self.features)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return [column.tolist() for column in self._columns(X, blend)]
+        except ValueError:
+            return None
+
+
+def version_advice(version: str) -> str:
+    return (
+        f"The stack was saved with scikit-learn {version}, and this is {sklearn.__version__}: "
+        "install that version, or fit the stack again."
+    )
+
+
+def _store(model: Any) -> Any:
+    from elam_cvx.stacking.families import LogisticFamily
+
+    if type(model) is not LogisticFamily:
+        return model
+    return {
+        key: getattr(model, name) for key, name in _FAMILY_FIELDS.items() if name in vars(model)
+    }
+
+
+def _restore(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    from elam_cvx.stacking.families import LogisticFamily
+
+    family = LogisticFamily()
+    for key, value in item.items():
+        setattr(family, _FAMILY_FIELDS[key], value)
+    return family
