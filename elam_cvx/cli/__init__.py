@@ -38,11 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _WarningLines()
+            warnings.showwarning = lines = _WarningLines()
             parser = _build_parser(words)
             args = parser.parse_args(words or ["--help"])
             status: int = args.run(args)
             sys.stdout.flush()
+            lines.flush()
             return status
     except SystemExit as stop:
         return int(stop.code or 0)
@@ -73,15 +74,25 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _WarningLines:
-    """Show each distinct warning once, as one line."""
+    """Each distinct warning as one line.
+
+    A terminal shows it at once. Elsewhere it waits for success, so that a script which meets a
+    mistake gets the one line of the error.
+    """
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()
+        self._shown: dict[str, bool] = {}
 
     def __call__(self, message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in self._seen:
-            self._seen.add(str(message))
-            note(f"warning: {message}")
+        self._shown.setdefault(str(message), False)
+        if sys.stderr.isatty():
+            self.flush()
+
+    def flush(self) -> None:
+        for message, shown in self._shown.items():
+            if not shown:
+                note(f"warning: {message}")
+                self._shown[message] = True
 
 
 def _build_parser(words: list[str]) -> argparse.ArgumentParser:

@@ -26,6 +26,8 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     """Print one line on standard error."""
+    if sys.stderr.isatty():
+        sys.stderr.write("\r" + " " * 79 + "\r")  # over any line of progress
     _write("elam-cvx: " + escape(" ".join(text.split())), sys.stderr)
 
 

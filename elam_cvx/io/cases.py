@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elam_cvx.io.cells import key, listed, shown
+from elam_cvx.io.cells import key, listed, shown, words
 from elam_cvx.io.labels import read_groups, read_labels, read_times
 from elam_cvx.io.readers import FileOptions
 from elam_cvx.io.tables import Table, read_table, warn
@@ -186,11 +186,14 @@ def _id_fault(table: Table, name: str) -> str | None:
 
 
 def read_ids(table: Table, id_name: str | None) -> tuple[str, Any]:
-    """The name and the values of the ids to write: else a saved index, else the rows from 1."""
+    """The name and the values of the ids to write. The last resort is to count the rows."""
     if id_name is not None:
         return id_name.strip(), table.text(table.find(id_name, "--id")).to_numpy()
     if table.get("id"):
         return read_ids(table, "id")
+    for name in table.names:
+        if words(name)[-1:] == ["id"] and not _id_fault(table, name):
+            return read_ids(table, name)
     for name in table.names:
         if name in table.unnamed or key(name) == "index":
             return "id", table.text(name).to_numpy()

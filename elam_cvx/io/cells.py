@@ -28,6 +28,11 @@ def key(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def words(name: str) -> list[str]:
+    """``CustomerID`` and ``customer_id`` are both "customer", "id"."""
+    return re.findall(r"[^\W_]+", key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
 def value_key(text: str) -> str:
     """As `key`, for labels and categories: ``1``, ``+1`` and ``1.0`` are one value."""
     text = key(text).replace("\u2212", "-")

@@ -1,10 +1,9 @@
 """Where the table is among a file's first rows: its separator and its header."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -15,9 +14,14 @@ HEAD_ROWS = 100
 _FRACTION = re.compile(r"\s*[+-]?\d*[.,]\d+([eE][+-]?\d+)?\s*%?\s*")
 
 
+def _lines(text: str) -> Iterator[str]:
+    # One at a time: StringIO would hold four bytes for each character.
+    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|.+", text))
+
+
 def split_rows(text: str, separator: str) -> Any:
     """A `csv.reader` of the text; a space as the separator stands for any run of spaces."""
-    lines: Any = io.StringIO(text, newline="")
+    lines = _lines(text)
     if separator == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -29,7 +33,7 @@ def find_separator(head: str) -> str:
     `csv.Sniffer` is misled by decimal commas and by title rows. Here the header breaks the tie,
     and the rare separators are tried only when the usual ones split too few rows.
     """
-    lines = [line for line in islice(io.StringIO(head, newline=""), HEAD_ROWS) if line.strip()]
+    lines = [line for line in islice(_lines(head), HEAD_ROWS) if line.strip()]
     sample = "".join(line for line in lines if not is_remark([line]))
 
     def agreement(separator: str) -> float:

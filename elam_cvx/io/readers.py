@@ -21,6 +21,7 @@ from elam_cvx.io.limits import check_size, check_width, max_bytes
 
 _HEAD_BYTES = 2**20
 _BATCH_CELLS = 200_000
+_PLAIN_FRACTION = re.compile(r"-?(0\.\d+|\d+\.\d{4,})(e[+-]?\d+)?")
 _FORMATS = "Give one table as CSV, TSV, Parquet or xlsx."
 # What the standard library raises on a damaged, encrypted or exotic archive.
 ARCHIVE_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
@@ -40,6 +41,7 @@ class Grid(NamedTuple):
     names: list[str]
     columns: list[pa.ChunkedArray]
     rows: Sequence[int]  # each row's number, as an editor or a spreadsheet shows it
+    has_points: bool = False  # some columns were read as floats, so had decimal points
 
 
 def read_bytes(path: str) -> bytes:
@@ -64,8 +66,9 @@ def decode(path: str, data: bytes, encoding: str | None = None) -> str:
     from charset_normalizer import from_bytes
 
     encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    # Columns of digits and punctuation look like noise, so no amount of it disqualifies a file.
-    match = from_bytes(data, cp_isolation=encodings, threshold=100.0).best()
+    # A table is not prose, so the library's ranking by how natural the text looks is not used.
+    matches = from_bytes(data, cp_isolation=encodings, threshold=100.0)
+    match = min(matches, key=lambda found: found.encoding == "cp1252", default=None)
     if match is None:
         raise ValueError(
             f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
@@ -118,25 +121,44 @@ def _read_clean_text(
         return None
     try:
         top = list(islice(split_rows(head, separator), HEAD_ROWS))
-        if find_header(top, wanted) != 0 or len(top[0]) < 2:
-            return None
-        check_width(path, len(top[0]))
-        names = [str(position) for position in range(len(top[0]))]
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except (pa.ArrowInvalid, csv.Error):
+    except csv.Error:
+        return None
+    if find_header(top, wanted) != 0 or len(top[0]) < 2 or re.search("[\ufffd\n]", "".join(top[0])):
+        return None
+    header, named = top[0], {key(name) for name in wanted}
+    check_width(path, len(header))
+    # Columns of plain fractions become floats at once, which halves the time and the memory.
+    floats = {
+        position
+        for row in top[1:4]
+        for position, (name, cell) in enumerate(zip(header, row, strict=False))
+        if options.decimal != "," and key(name) not in named and _PLAIN_FRACTION.fullmatch(cell)
+    }
+    table = _parse(data, separator, len(header), floats)
+    if table is None and floats:
+        floats, table = set(), _parse(data, separator, len(header), set())
+    if table is None:
         return None
     if b'"' in data:
         # Arrow lets an unclosed quote swallow rows, and keeps a quote that follows a space.
         n_lines = data.count(b"\n") + (not data.endswith(b"\n"))
-        if n_lines != table.num_rows or f'{separator} "'.encode() in data:
+        if n_lines != table.num_rows + 1 or f'{separator} "'.encode() in data:
             return None
-    header = [column[0].as_py() for column in table.columns]
-    return Grid(header, table.slice(1).columns, range(2, table.num_rows + 1))
+    return Grid(header, table.columns, range(2, table.num_rows + 2), bool(floats))
+
+
+def _parse(data: bytes, separator: str, width: int, floats: set[int]) -> pa.Table | None:
+    types = {str(k): pa.float64() if k in floats else pa.string() for k in range(width)}
+    block_size = max(2**20, 2**12 * width)
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=1, block_size=block_size),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]),
+        )
+    except pa.ArrowInvalid:
+        return None
 
 
 def _read_text(path: str, data: bytes, wanted: Collection[str], options: FileOptions) -> Grid:
@@ -221,6 +243,11 @@ def _read_parquet(path: str, data: bytes) -> Grid:
         table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path} is damaged Parquet ({error}). Save it again.") from None
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"]:  # pandas stores evenly spaced ids as a range
+            ids = range(index["start"], index["stop"], index["step"])
+            if len(ids) == table.num_rows and index["name"] not in table.column_names:
+                table = table.add_column(0, str(index["name"]), pa.array(ids))
     return Grid(table.column_names, table.columns, range(1, table.num_rows + 1))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elam_cvx.io.cases import Cases
-from elam_cvx.io.cells import key, listed, shown, suggest
+from elam_cvx.io.cells import key, listed, shown, suggest, words
 from elam_cvx.io.tables import Table, warn
 
 if TYPE_CHECKING:
@@ -26,11 +26,6 @@ _ID_WORDS = {"id", "index", "idx", "row", "rowid", "rownames", "key", "uuid"}
 _FOLD_WORDS = {"fold", "folds", "kfold", "split"}
 _OTHER_ROLES = {"weight", "weights", "sample weight", "group", "time", "timestamp", "date"}
 _REMEDY = ", or leave the column out with --ignore"
-
-
-def words(name: str) -> list[str]:
-    """``CustomerID`` and ``customer_id`` are both "customer", "id"."""
-    return re.findall(r"[^\W_]+", key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
 def bookkeeping(table: Table, name: str) -> str | None:
@@ -96,7 +91,6 @@ def _whole(values: np.ndarray) -> bool:
 
 
 def _score_columns(cases: Cases, table: Table, names: list[str]) -> list[str]:
-    table.convert([name for name in names if table.number_share(name) == 1])
     kept = []
     for name in names:
         reason = bookkeeping(table, name)

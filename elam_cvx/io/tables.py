@@ -1,6 +1,6 @@
 """A user's table: columns found by name, and read as text or numbers on request.
 
-Cells stay text until a column's role is known, so an id such as ``007`` is never a number.
+Whole numbers stay text until a column's role is known, so an id such as ``007`` keeps its form.
 """
 
 from __future__ import annotations
@@ -10,10 +10,10 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,7 @@ class Table:
         self.unnamed: set[str] = set()
         self._decimal = decimal
         self._rows = grid.rows
+        self._has_points = grid.has_points
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._numbers: dict[str, np.ndarray] = {}
         for position, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
@@ -167,14 +168,6 @@ class Table:
             cells = [values[code] for code in codes[filled[codes]][:_SAMPLE_ROWS]]
         return sum(map(is_number, cells)) / len(cells) if cells else None
 
-    def convert(self, names: Sequence[str]) -> None:
-        """Turn plainly written columns into numbers on all cores, ahead of `numbers`."""
-        self._marks  # noqa: B018 - computed once, before the threads ask
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            for name, values in zip(names, pool.map(self._plain_numbers, names), strict=True):
-                if values is not None:
-                    self._numbers[name] = values
-
     def numbers(self, name: str, *, missing: bool = False, remedy: str = "") -> np.ndarray:
         """A column as finite floats, with NaN for missing cells if those are allowed."""
         values = self._numbers.get(name)
@@ -210,7 +203,7 @@ class Table:
         """The decimal marks that the first rows prove, for columns that prove none themselves."""
         if self._decimal:
             return {self._decimal}
-        marks = set()
+        marks = {"."} if self._has_points else set()
         for column in self._columns.values():
             if column.type == pa.string():
                 head = column.slice(0, _SAMPLE_ROWS).drop_null()
@@ -271,16 +264,17 @@ class Table:
     def _drop_blank_rows(self) -> None:
         blank = np.ones(len(self), dtype=bool)
         for column in self._columns.values():
-            if not blank.any() or column.type != pa.string():
+            if not blank.any():
                 return
             blank &= _is_blank(column).to_numpy()
-        self.keep(np.flatnonzero(~blank))
+        if blank.any():
+            self.keep(np.flatnonzero(~blank))
 
     def _drop_totals(self) -> None:
-        for name, column in self._columns.items():
+        for name, column in islice(self._columns.items(), 2):
             last = column[-1].as_py()
             if not isinstance(last, str):
-                return
+                continue
             if key(last).rstrip(":") in _TOTALS and pc.sum(pc.equal(column, last)).as_py() == 1:
                 warn(f"{self.where(name, len(self) - 1)}: left out the row {shown(last)}.")
                 self.keep(np.arange(len(self) - 1))

@@ -89,7 +89,13 @@ def test_text_as_people_save_it(name):
 def test_a_clean_file_takes_the_fast_path(monkeypatch):
     monkeypatch.delattr(readers, "_read_text")
     assert_clean(write(CLEAN))
+    assert_clean(write(SAME["thousands commas"].replace("0.07", "7%")))
+    assert_clean(write(CLEAN + "\n\n"))
     assert_clean(write(SAME["quotes"].replace("\n", "\r\n")))
+
+
+def test_symbols_do_not_pass_for_another_encoding():
+    assert read_table(write("Title\nid,6℃µ№\n1,0.5\n2,0.1\n")).names == ["id", "6℃µ№"]
 
 
 def test_options_settle_what_cannot_be_told():
@@ -133,6 +139,11 @@ def test_parquet_zip_and_workbook():
         pd.DataFrame({"Notes": ["see next"]}).to_excel(book, sheet_name="About")
         clean_frame().to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
     assert_clean("t.xlsx")
+
+
+def test_ids_that_parquet_keeps_as_a_range():
+    pd.DataFrame({"a": [0.5, 0.2]}, pd.RangeIndex(5, 7, name="id")).to_parquet("t.parquet")
+    assert read_table("t.parquet").text("id").to_pylist() == ["5", "6"]
 
 
 def test_two_likely_sheets_need_a_choice():
