@@ -68,7 +68,7 @@ def fit_members(
             coefficients[:, heirs] = coefficients[:, [previous]]
         previous = members[-1]
         columns = np.flatnonzero(masks[members].any(axis=0))
-        place = np.ix_(range(n_folds), members, columns)
+        place = np.ix_(np.arange(n_folds), members, columns)
         fold = np.repeat(np.arange(n_folds), len(members))
         fitted, n_left = _newton(
             _LogLoss(design[:, columns] * sign, weights, len(fold)),
@@ -101,7 +101,7 @@ def _ridge(design: np.ndarray, weight: np.ndarray, scaled: np.ndarray) -> np.nda
     return ridge
 
 
-def _batches(masks: np.ndarray, n_folds: int) -> Iterator[list[int]]:
+def _batches(masks: np.ndarray, n_folds: int) -> Iterator[np.ndarray]:
     """Group members so that few columns are carried by fits that do not use them."""
     sizes = masks.sum(axis=1)
     members: list[int] = []
@@ -111,11 +111,11 @@ def _batches(masks: np.ndarray, n_folds: int) -> Iterator[list[int]]:
         if members and (
             width > max(21, sizes[members[0]] + 6) or len(members) * n_folds * width**2 > _LARGEST
         ):
-            yield members
+            yield np.array(members)
             members, union = [], np.zeros_like(union)
         members.append(member)
         union |= masks[member]
-    yield members
+    yield np.array(members)
 
 
 class _LogLoss:

@@ -132,9 +132,10 @@ class LogisticFamily(BaseEstimator):
         self.classes_, self.member_names_ = classes, list(members)
         self.encoding_, self.standard_coef_, self.n_parameters_ = encoding, coef, masks.sum(axis=1)
         self.n_features_in_ = len(table.names)
-        vars(self).pop("feature_names_in_", None)
         if table.named:
             self.feature_names_in_ = np.array(table.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if not splits:
             return []
         # Each fold has one optimum, so starting from the fit on all rows leaks no label.

@@ -1,0 +1,183 @@
+"""The reproduction's folder: tables, figures, a record of the run, and one HTML page."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from elam_cvx.io.atomic import StrPath, atomic_path
+from elam_cvx.io.writing import write_csv
+from elam_cvx.reports import paper_plots
+from elam_cvx.reports.page import Section, save_figure, write_page
+from elam_cvx.reports.paper_plots import TITLES
+from elam_cvx.studies.paper.summary import compare_with_paper, summarize
+
+_RISK_FIGURES = {1: ["mammographic", "spambase"], 4: ["monk", "credit"]}
+_TABLES = {1: "simulation-2-nested", 2: "simulation-2-subsets"}
+_DIGITS = {"reduction": 2, "ratio": 4, "full_share": 3}
+_CREDITS = {
+    "mammographic": "Elter, M. (2007), Mammographic Mass, doi:10.24432/C53K6Z.",
+    "spambase": (
+        "Hopkins, M., Reeber, E., Forman, G. and Suermondt, J. (1999), Spambase, "
+        "doi:10.24432/C53G6X."
+    ),
+    "monk": "Wnek, J. (1993), MONK's Problems, doi:10.24432/C5R30R.",
+    "credit": "Quinlan, J. R. (1987), Credit Approval, doi:10.24432/C5FS30.",
+}
+_READING = """
+AUC risk is 1 minus the test AUC, with a tie counted as one half. A number after ± is one standard
+error over the repeats, paired where two methods are compared. It measures the luck of the splits,
+not that of the data set. A figure differs, and is marked *, when it is more than three standard
+errors of the difference from the paper's; the paper's 200 repeats are taken to vary as ours do.
+
+The paper gives ME no optimiser, and ours is built to be strong, not to match. ME-R minimises the
+pooled out-of-fold risk in the way of R's SuperLearner. ME adds a second search and keeps the
+better, and ME-FOLDS does the same for the mean of the folds' risks. All three are set against the
+paper's one ME column. GREEDY is ensemble selection with replacement, which the paper omits.
+"""
+
+
+def write_paper_report(results: pd.DataFrame, folder: StrPath) -> pd.DataFrame:
+    """Write the files for a table from ``reproduce_paper``; return the comparison."""
+    folder, run = Path(folder), results.attrs["run"]
+    summary = summarize(results)
+    comparison = compare_with_paper(summary)
+    for name, table in results.groupby("experiment", sort=False):
+        write_csv(table.dropna(axis=1, how="all"), folder / f"{name}.csv")
+    write_csv(summary, folder / "summary.csv")
+    write_csv(comparison, folder / "comparison.csv")
+    with atomic_path(folder / "run.json") as temporary:
+        temporary.write_text(json.dumps(run, indent=2) + "\n", encoding="utf-8")
+
+    sections = [
+        Section("Where we differ from the paper", "\n\n".join(findings(results, comparison))),
+        Section("How to read this page", _READING),
+    ]
+    for stem, section in _results(results, summary, comparison).items():
+        sections.append(section)
+        if section.figure is not None:
+            save_figure(section.figure, folder / stem)
+    for number, name in _TABLES.items():
+        if len(own := _of(summary, name)):
+            ratios = own.pivot(index="c", columns="method", values="ratio")
+            write_csv(ratios[own["method"].unique()].reset_index(), folder / f"table-{number}.csv")
+    sections.append(_record(run))
+    write_page(folder / "report.html", "The ELAM paper, reproduced", sections)
+    return comparison
+
+
+def findings(results: pd.DataFrame, comparison: pd.DataFrame) -> list[str]:
+    """One plain line for each experiment, and one on the solves."""
+    lines = []
+    for name, table in comparison.groupby("experiment", sort=False):
+        judged = table[table["verdict"].isin(["agrees", "differs"])]
+        differing = judged[judged["verdict"] == "differs"]
+        if judged.empty:
+            lines.append(f"{TITLES[name]}: too few repeats to compare with the paper.")
+            continue
+        details = [
+            _difference(method, own, int((judged["method"] == method).sum()))
+            for method, own in differing.groupby("method", sort=False)
+        ]
+        count = f"{len(judged) - len(differing)} of {len(judged)} agree"
+        tail = f" Different: {'; '.join(details)}." if details else ""
+        lines.append(f"{TITLES[name]}: of the figures compared with the paper, {count}.{tail}")
+    solves = results[results["method"] == "ELAM"]
+    lines.append(
+        f"ELAM's weights are certified optimal in {(solves['status'] == 'optimal').sum():,} of "
+        f"{len(solves):,} solves; the largest gap is {solves['gap'].max():.1e}."
+    )
+    return lines
+
+
+def reduction_table(comparison: pd.DataFrame) -> pd.DataFrame:
+    """Ours with its standard error, then the paper's: a row for each baseline."""
+    table = _cells(comparison[comparison["measure"] == "reduction"], "method", "experiment")
+    return table.rename(columns=TITLES).rename_axis("Against").reset_index()
+
+
+def _difference(method: str, rows: pd.DataFrame, n_cases: int) -> str:
+    worst = rows.loc[(rows["ours"] - rows["paper"]).abs().idxmax()]
+    digits, unit = _DIGITS[worst["measure"]], "%" if worst["measure"] == "reduction" else ""
+    where = f" at {len(rows)} of {n_cases} values of c, most at {worst['c']}" if n_cases > 1 else ""
+    figures = f"ours {worst['ours']:.{digits}f}{unit}, paper {worst['paper']:.{digits}f}{unit}"
+    return f"{method}{where} ({figures})"
+
+
+def _of(table: pd.DataFrame, *names: str) -> pd.DataFrame:
+    return table[table["experiment"].isin(names)]
+
+
+def _cells(comparison: pd.DataFrame, index: str, columns: str) -> pd.DataFrame:
+    table = comparison.assign(cell=[_cell(row) for row in comparison.itertuples()])
+    cells = table.pivot(index=index, columns=columns, values="cell")
+    return cells.loc[table[index].unique(), table[columns].unique()]
+
+
+def _cell(row: Any) -> str:
+    digits = _DIGITS[row.measure]
+    error = "" if pd.isna(row.se) else f" ± {row.se:.{digits}f}"
+    paper = "" if pd.isna(row.paper) else f" ({row.paper:.{digits}f})"
+    return f"{row.ours:.{digits}f}{error}{paper}{'*' if row.verdict == 'differs' else ''}"
+
+
+def _results(
+    results: pd.DataFrame, summary: pd.DataFrame, comparison: pd.DataFrame
+) -> dict[str, Section]:
+    """The sections for the experiments that were run, by the stem of their files."""
+    sections = {}
+    if len(reductions := comparison[comparison["measure"] == "reduction"]):
+        sections["comparison"] = Section(
+            "Reduction of mean AUC risk by ELAM",
+            "In percent, with the paper's figure in brackets. Below zero, ELAM loses.",
+            reduction_table(comparison),
+            paper_plots.plot_reductions(reductions),
+        )
+    for number, names in _RISK_FIGURES.items():
+        if len(own := _of(results, *names)):
+            figure = paper_plots.plot_risks(own)
+            sections[f"figure-{number}"] = Section(f"Figure {number}: AUC risk", figure=figure)
+    if len(own := _of(summary, "simulation-1")):
+        share = _of(comparison, "simulation-1")
+        sections["figure-2"] = Section(
+            "Figure 2: relative risk in simulation 1",
+            "The correct model has all 20 covariates. The incorrect one has the first three, and "
+            "misses the one with coefficient c. Bands are two standard errors wide on each side.",
+            figure=paper_plots.plot_relative_risks(own),
+        )
+        sections["figure-3"] = Section(
+            "Figure 3: weight on the correct model",
+            " ".join(
+                f"At n = {row.n} and c = {row.c}, with the paper's in brackets: {_cell(row)}."
+                for row in share.itertuples()
+            ),
+            figure=paper_plots.plot_shares(own, share),
+        )
+    for number, name in _TABLES.items():
+        if len(own := _of(comparison, name)):
+            sections[f"table-{number}"] = Section(
+                f"Table {number}: {TITLES[name]}",
+                "Mean AUC risk over ELAM's, with the paper's in brackets. Below 1, ELAM loses.",
+                _cells(own, "c", "method").reset_index(),
+            )
+    return sections
+
+
+def _record(run: Mapping[str, Any]) -> Section:
+    facts = {
+        "Repeats": run["repeats"],
+        "Seed": run["seed"],
+        "Bound C": f"{run['C']:g}",
+        "Wall time": f"{run['wall_seconds']:,.0f} s",
+        "Repeats taken from earlier runs": run["resumed_repeats"],
+        "CPU time of all repeats": f"{sum(run['cpu_seconds'].values()):,.0f} s",
+        "Workers": run["workers"],
+        "Machine": f"{run['cpu']}, {run['cores']} cores, {run['system']}",
+        "Versions": run["versions"],
+    }
+    credits = " ".join(_CREDITS[name] for name in run["experiments"] if name in _CREDITS)
+    text = credits and f"Data from the UCI Machine Learning Repository, CC BY 4.0. {credits}"
+    table = pd.DataFrame({"Item": list(facts), "Value": [str(value) for value in facts.values()]})
+    return Section("The run", text, table)

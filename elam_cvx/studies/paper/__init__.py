@@ -1,0 +1,122 @@
+"""The experiments of "Ensemble Learning for AUC Maximization via Surrogate Loss"."""
+
+import time
+import uuid
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+from joblib import effective_n_jobs
+
+from elam_cvx.io.atomic import StrPath
+from elam_cvx.studies.checks import as_list, check_count, check_distinct, check_positive
+from elam_cvx.studies.paper.experiments import EXPERIMENTS, Sample
+from elam_cvx.studies.paper.protocol import run_repeat
+from elam_cvx.studies.runner import run_units
+from elam_cvx.studies.solver_study.machine import describe_machine
+
+__all__ = ["reproduce_paper"]
+
+_COLUMNS = ["experiment", "n", "c", "repeat", "method", "auc_risk", "full_share", "status", "gap"]
+
+
+def reproduce_paper(
+    experiments: str | Iterable[str] = "all",
+    *,
+    repeats: int = 200,
+    C: float = 10.0,
+    random_state: int = 0,
+    data_dir: StrPath | None = None,
+    cache_dir: StrPath | None = None,
+    n_jobs: int | None = -1,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Run the ELAM paper's experiments, with its eight baselines and greedy selection.
+
+    Parameters
+    ----------
+    experiments : str or list of str
+        ``"all"``, or any of ``"mammographic"``, ``"spambase"``, ``"monk"``, ``"credit"``,
+        ``"simulation-1"``, ``"simulation-2-nested"`` and ``"simulation-2-subsets"``.
+    repeats : int
+        Random splits, or simulated data sets for each case. More repeats extend fewer.
+    C : float
+        The bound on ELAM's weights, which the paper does not give.
+    random_state : int
+    data_dir : path, optional
+        The folder with the UCI files; see `elam_cvx.io.datasets`.
+    cache_dir : path, optional
+        Finished repeats are kept here, so that an interrupted run resumes.
+    n_jobs : int or None
+        As in joblib. It changes no result.
+    progress : bool, optional
+        By default, shown on a terminal only.
+
+    Returns
+    -------
+    DataFrame
+        One row for each ``experiment``, simulated case (``n``, ``c``), ``repeat`` and ``method``,
+        with the test ``auc_risk`` and ``full_share``, the share of weight on the full model.
+        ELAM's rows have the solve's ``status`` and ``gap``. ``attrs["run"]`` records the
+        settings, the time taken and the machine.
+    """
+    started = time.perf_counter()
+    names = _check_names(experiments)
+    repeats, C = check_count("repeats", repeats), check_positive("C", C)
+    seed = check_count("random_state", random_state, least=0)
+    # All files first, so that a missing one does not end the run half way.
+    data = {name: load(data_dir=data_dir) for name in names if (load := EXPERIMENTS[name].load)}
+
+    run_id = uuid.uuid4().hex
+    settings = {"study": "paper", "seed": seed, "C": C}
+    libraries = [np.__version__, scipy.__version__]  # they draw the rows, and search for ME
+    rows, cpu_seconds, resumed = [], {}, 0
+    for name in names:
+        results = run_units(
+            partial(_timed_repeat, name, data.get(name), seed, C, run_id),
+            range(repeats),
+            settings={**settings, "experiment": name, "libraries": libraries},
+            cache_dir=cache_dir,
+            n_jobs=n_jobs,
+            progress=progress,
+            label=name,
+        )
+        rows += [{"experiment": name, **row} for result in results for row in result["rows"]]
+        cpu_seconds[name] = sum(result["cpu_seconds"] for result in results)
+        resumed += sum(result["run_id"] != run_id for result in results)
+
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype({"n": "Int64", "c": float})
+    table.attrs["run"] = {
+        "experiments": names,
+        "repeats": repeats,
+        "seed": seed,
+        "C": C,
+        "wall_seconds": time.perf_counter() - started,
+        "resumed_repeats": resumed,
+        "cpu_seconds": cpu_seconds,
+        "workers": effective_n_jobs(n_jobs),
+        **describe_machine(),
+    }
+    return table
+
+
+def _check_names(experiments: str | Iterable[str]) -> list[str]:
+    names = as_list("experiments", experiments)
+    for name in names:
+        if name not in ["all", *EXPERIMENTS]:
+            raise ValueError(
+                f"There is no experiment {name!r}. Choose from all, {', '.join(EXPERIMENTS)}."
+            )
+    check_distinct("experiments", names)
+    return list(EXPERIMENTS) if "all" in names else names
+
+
+def _timed_repeat(
+    name: str, data: Sample | None, seed: int, C: float, run_id: str, repeat: int
+) -> dict[str, Any]:
+    started = time.thread_time()
+    rows = run_repeat(name, repeat, data, seed, C)
+    return {"rows": rows, "cpu_seconds": time.thread_time() - started, "run_id": run_id}
