@@ -1,0 +1,112 @@
+"""The flags and files that the solver and loss studies share."""
+
+from __future__ import annotations
+
+import argparse
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from elam_cvx.cli.inputs import load_scores
+from elam_cvx.cli.settings import add_seed, number
+
+_ARRAYS = ("sample_weight", "strata", "fold", "group")
+_COLUMN_FLAGS = ("positive", "labels", "id", "time", *_ARRAYS)
+
+
+def add_list(group: Any, flag: str, kind: Callable[[str], Any], metavar: str, text: str) -> None:
+    """A flag that takes values as ``a b``, as ``a,b``, or by being repeated."""
+
+    def values(word: str) -> list[Any]:
+        return [kind(part.strip()) for part in _split(word)]
+
+    group.add_argument(flag, type=values, nargs="+", action=_Extend, metavar=metavar, help=text)
+
+
+def add_run_arguments(parser: argparse.ArgumentParser, stem: str, jobs: int, why: str) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add(
+        "--out",
+        default=f"study-{stem}",
+        metavar="DIR",
+        help=f"for tables, plots, {stem}.html and finished work (default: study-{stem})",
+    )
+    add("--n-jobs", "--jobs", type=int, default=jobs, metavar="N", help=why)
+    add("--no-cache", action="store_true", help="neither reuse nor keep finished work")
+    add_seed(add)
+
+
+def run_settings(args: argparse.Namespace, stem: str, inputs: Iterable[str | None]) -> Any:
+    """Check that the results can be written and replace no input, before any work."""
+    from elam_cvx.io.atomic import check_outputs
+
+    out = Path(args.out)
+    tables = ("", "-iterates") if stem == "solvers" else ("", "-summary", "-ranks", "-weights")
+    check_outputs([out / f"{stem}.html", *(out / f"{stem}{t}.csv" for t in tables)], inputs)
+    cache_dir = None if args.no_cache else out / "cache"
+    return {"n_jobs": args.n_jobs, "cache_dir": cache_dir, "random_state": args.seed}
+
+
+def count(text: str) -> int:
+    """A whole number, which may be written as 1e5."""
+    value = number(text)
+    if value % 1 or value < 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(value)
+
+
+def budget(text: str) -> int | None:
+    return None if text.lower() == "all" else count(text)
+
+
+def file_names(paths: Sequence[str]) -> list[str]:
+    """Each file's name without its suffix, or its whole path where names are alike."""
+    stems = [Path(path.removesuffix(".gz")).stem for path in paths]
+    counts = Counter(stems)
+    return [stem if counts[stem] == 1 else path for stem, path in zip(stems, paths, strict=True)]
+
+
+def read_score_file(args: argparse.Namespace, path: str) -> dict[str, Any]:
+    """``scores``, ``y``, and each of `row_columns`, from a table or a NumPy archive."""
+    if path.lower().endswith(".npz"):
+        if any(getattr(args, flag, None) for flag in _COLUMN_FLAGS):
+            raise ValueError(f"{path} has no columns for flags to name. Store arrays in it.")
+        return _read_archive(path)
+    require_target(args, path)
+    cases, scores = load_scores(args, [path])
+    return {"scores": scores, **row_columns(cases)}
+
+
+def require_target(args: argparse.Namespace, path: str) -> None:
+    if args.target is None:
+        raise ValueError(f"Name the column of labels in {path} with --target.")
+
+
+def row_columns(cases: Any) -> dict[str, Any]:
+    return {name: getattr(cases, name) for name in ("y", "time", *_ARRAYS)}
+
+
+def _read_archive(path: str) -> dict[str, Any]:
+    import numpy as np
+
+    try:
+        with open(path, "rb") as stream, np.load(stream, allow_pickle=False) as archive:
+            others = {name: archive.get(name) for name in _ARRAYS}
+            return {"scores": archive["scores"], "y": archive["y"], "time": None, **others}
+    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(
+            f"{path} must be a NumPy archive of numbers: numpy.savez(path, scores=..., y=...)."
+        ) from error
+
+
+def _split(word: str) -> list[str]:
+    """Split at commas, but not in a call or a path."""
+    return [word] if "(" in word or ".py:" in word else word.split(",")
+
+
+class _Extend(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
+        earlier = getattr(namespace, self.dest) or []
+        setattr(namespace, self.dest, earlier + [value for word in values for value in word])

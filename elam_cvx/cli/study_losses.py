@@ -1,0 +1,204 @@
+"""``elam-cvx study losses``."""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, load_cases
+from elam_cvx.cli.output import print_frame, print_json, progress, say
+from elam_cvx.cli.settings import number
+from elam_cvx.cli.study_inputs import (
+    add_list,
+    add_run_arguments,
+    budget,
+    count,
+    file_names,
+    read_score_file,
+    require_target,
+    row_columns,
+    run_settings,
+)
+from elam_cvx.cli.study_plugins import build_loss, parse_spec
+
+if TYPE_CHECKING:
+    from elam_cvx.studies.loss_study import Dataset
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="DATA",
+        help="a table or .npz file of out-of-fold scores, or with --estimators a table of "
+        "features; each is one data set",
+    )
+    parser.add_argument(
+        "--estimators",
+        metavar="SPEC",
+        help="base models to stack: default, nested, subsets, module:name or file.py:name",
+    )
+    group = parser.add_argument_group("what is crossed (the first value is the reference)")
+    add_list(
+        group,
+        "--losses",
+        str,
+        "SPEC",
+        "names, module:name or file.py:name, each perhaps with (parameter=value) "
+        "(default: the five convex losses)",
+    )
+    add_list(group, "--C", number, "C", "bounds on each weight (default: 10)")
+    add_list(group, "--folds", count, "K", "for the scores of --estimators (default: 10)")
+    add_list(group, "--scale", str.lower, "SCALE", "raw, logit, rank or auto (default: raw)")
+    add_list(group, "--n-pairs", budget, "N", "pair budgets, or all (default: all)")
+    add_list(group, "--positive-rate", _rate, "P", "of the training rows, or given (the default)")
+
+    add = parser.add_argument_group("splits and tuning").add_argument
+    add("--cv", type=count, metavar="K", help="splits, unless --fold gives them (default: 5)")
+    add("--repeats", type=count, default=1, metavar="N", help="shuffles of them (default: 1)")
+    add(
+        "--tune",
+        type=_candidates,
+        action="append",
+        default=[],
+        metavar="[LOSS:]NAME=A,B",
+        help="choose C, scale or a loss's parameter within each training split; may be repeated",
+    )
+    add("--inner-cv", type=count, default=3, metavar="K", help="folds for --tune (default: 3)")
+
+    add = parser.add_argument_group("solving").add_argument
+    add("--solver", default="auto", help="for every fit (default: auto)")
+    add("--tol", type=number, default=1e-8, help="the gap to prove (default: 1e-8)")
+    add("--time-limit", type=number, metavar="S", help="for each solve")
+    add(
+        "--optimum-pairs",
+        type=count,
+        default=1000,
+        metavar="N",
+        help="search for the true AUC optimum on splits of up to N pairs (default: 1000)",
+    )
+    add("--optimum-time-limit", type=number, default=10.0, metavar="S", help="(default: 10)")
+    add_run_arguments(parser, "losses", -1, "worker processes (default: all cores)")
+    add_column_arguments(parser, required=False)
+    add_file_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from elam_cvx.studies.loss_study import compare_losses, rank_losses, summarize_losses
+
+    settings = run_settings(args, "losses", [*args.files, args.labels])
+    if args.fold and (args.cv is not None or args.time):
+        raise ValueError("--fold gives the splits, so --cv and --time cannot. Drop one.")
+    losses = None if args.losses is None else _losses(args.losses)
+    names = file_names(args.files)
+    table = compare_losses(
+        [_dataset(args, path, name) for path, name in zip(args.files, names, strict=True)],
+        losses,
+        C=args.C or 10.0,
+        scale=args.scale or "raw",
+        cv=5 if args.cv is None else args.cv,
+        tune=_tuning(args.tune),
+        folds=args.folds,
+        n_pairs=args.n_pairs,
+        positive_rate=args.positive_rate,
+        repeats=args.repeats,
+        inner_cv=args.inner_cv,
+        solver=args.solver,
+        tol=args.tol,
+        time_limit=args.time_limit,
+        optimum_pairs=args.optimum_pairs,
+        optimum_time_limit=args.optimum_time_limit,
+        **settings,
+    )
+    with progress("Drawing"):
+        from elam_cvx.reports.loss_report import readable_summary, write_loss_report
+
+        files = write_loss_report(table, args.out)
+    if args.json:
+        summary, ranks = summarize_losses(table), rank_losses(table)
+        print_json({"summary": summary, "ranks": ranks, "files": files})
+        return 0
+    print_frame(readable_summary(table))
+    say()
+    print_frame(rank_losses(table)[["loss", "mean_rank"]])
+    say()
+    for row in table.dropna(subset="reason").drop_duplicates(["loss", "status"]).itertuples():
+        say(f"{row.loss} on {row.dataset} ({row.status}): {row.reason}")
+    say(f"Differences are from {table['loss'].iloc[0]}, with paired 95% intervals.")
+    say(f"Wrote {Path(args.out, 'losses.html')}, with its tables and plots beside it.")
+    return 0
+
+
+def _losses(texts: list[str]) -> dict[str, Any]:
+    from elam_cvx.studies.loss_study.study import loss_label
+
+    losses: dict[str, Any] = {}
+    for text in texts:
+        spec, loss = parse_spec(text), build_loss(text)
+        label = loss_label(loss) if spec.source is None else spec.name + spec.call
+        label = text if label in losses and spec.source else label
+        if label in losses or texts.count(text) > 1:
+            raise ValueError(f"--losses has {label} twice. Give each once.")
+        losses[label] = loss
+    return losses
+
+
+def _dataset(args: argparse.Namespace, path: str, name: str) -> Dataset:
+    from elam_cvx.studies.loss_study import Dataset
+
+    if args.estimators is None:
+        data = read_score_file(args, path)
+        X, estimators = data["scores"], None
+    else:
+        require_target(args, path)
+        cases = load_cases(args, [path])
+        data, (X, estimators) = row_columns(cases), _features(args, cases)
+    rows = {key: data[key] for key in ("time", "sample_weight", "strata")}
+    own = {"cv": data["fold"], "groups": data["group"], "estimators": estimators}
+    return Dataset(X, data["y"], name=name, **own, **rows)
+
+
+def _features(args: argparse.Namespace, cases: Any) -> tuple[Any, Any]:
+    """The features in the form that the base models take, and those models."""
+    from elam_cvx.cli.learners import default_learners
+    from elam_cvx.io.features import encode, learn_encoding, plain_frame
+    from elam_cvx.stacking import nested_models, subset_models
+
+    default = partial(default_learners, len(cases.y), args.seed)
+    spec = parse_spec(args.estimators)
+    estimators = spec.build({"default": default, "nested": nested_models, "subsets": subset_models})
+    ((table, columns),) = cases.free
+    encoding = learn_encoding(cases)
+    if spec.source is None and spec.name.lower() == "default":
+        return encode(table, encoding), estimators
+    # Nested models depend on the order of the features: that of --models, or else the file's.
+    kept = {entry["name"] for entry in encoding}
+    ordered = [table.find(name, "--models") for name in args.use] or columns
+    return plain_frame(table, [name for name in ordered if name in kept]), estimators
+
+
+def _rate(text: str) -> float | None:
+    return None if text.lower() == "given" else number(text)
+
+
+def _candidates(text: str) -> tuple[str, str, list[Any]]:
+    """``hinge:margin=0.5,1`` as the loss, the blender's parameter and its values."""
+    left, _, right = text.rpartition("=")
+    loss, _, name = left.rpartition(":")
+    if not name or not right:
+        raise argparse.ArgumentTypeError("write it as C=1,10,100 or hinge:margin=0.5,1")
+    words = right.split(",")
+    # The sigmoid loss has a scale of its own, which is a number.
+    if name == "scale" and all(word.isalpha() for word in words):
+        return loss, name, words
+    key = name if name == "C" else "loss__" + name.removeprefix("loss__")
+    return loss, key, [number(word) for word in words]
+
+
+def _tuning(candidates: list[tuple[str, str, list[Any]]]) -> dict[str, Any]:
+    tune: dict[str, Any] = {}
+    for loss, name, values in candidates:
+        (tune.setdefault(loss, {}) if loss else tune).setdefault(name, []).extend(values)
+    return tune

@@ -1,0 +1,226 @@
+"""``elam-cvx study solvers``."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments
+from elam_cvx.cli.output import print_frame, print_json, progress, say
+from elam_cvx.cli.settings import number
+from elam_cvx.cli.study_inputs import (
+    add_list,
+    add_run_arguments,
+    budget,
+    count,
+    file_names,
+    read_score_file,
+    run_settings,
+)
+from elam_cvx.cli.study_plugins import build_loss, parse_spec
+
+if TYPE_CHECKING:
+    from elam_cvx.studies.solver_study import Instance
+
+_RECIPE: dict[str, list[Any]] = {
+    "rows": [100, 200],
+    "n_models": [10],
+    "positive_rate": [0.5],
+    "collinearity": [0.5],
+}
+_TERMS = {
+    "constraints": ("MaxShare", "MinShare", "Total", "NearShares"),
+    "penalty": ("Ridge", "Lasso", "ShareDistance"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="INSTANCE",
+        help="a table of scores, an .npz file, or a folder from --export; each is one instance",
+    )
+    group = parser.add_argument_group("generated instances (crossed; the default without files)")
+    add_list(group, "--rows", count, "N", "(default: 100 200)")
+    add_list(group, "--n-models", count, "M", "(default: 10)")
+    add_list(group, "--positive-rate", number, "P", "the share of positives (default: 0.5)")
+    add_list(group, "--collinearity", number, "R", "of the models' errors, 0 to 1 (default: 0.5)")
+    group.add_argument(
+        "--one-at-a-time",
+        action="store_true",
+        help="do not cross them: vary each while the others keep their first value",
+    )
+
+    group = parser.add_argument_group("the problem")
+    group.add_argument("--loss", help="a name, or module:name or file.py:name (default: logistic)")
+    group.add_argument("--C", "-C", type=number, help="the bound on each weight (default: 10)")
+    add_list(group, "--constraints", str, "SPEC", "such as 'MaxShare(0.4)' or file.py:name")
+    add_list(group, "--penalty", str, "SPEC", "such as 'Ridge(0.01)' or file.py:name")
+
+    group = parser.add_argument_group("solvers")
+    add_list(
+        group,
+        "--solvers",
+        str,
+        "SPEC",
+        "names, module:name or file.py:name, each perhaps with (option=value); or none "
+        "(default: ours for the loss, clarabel and ecos)",
+    )
+    add_list(group, "--n-pairs", budget, "N", "subsample sizes, or all (default: all)")
+    add = group.add_argument
+    add("--repeats", type=count, default=1, metavar="N", help="seeds for each run (default: 1)")
+    add("--tol", type=number, default=1e-8, help="the gap that counts as solved (default: 1e-8)")
+    add("--time-limit", type=number, default=60.0, metavar="S", help="for a run (default: 60)")
+    add("--memory-limit", type=number, default=4096.0, metavar="MB", help="(default: 4096)")
+    add("--max-pairs", type=count, default=200_000, metavar="N", help="conic (default: 200000)")
+    add("--threads", type=count, default=1, metavar="N", help="in each run (default: 1)")
+
+    add = parser.add_argument_group("solvers outside Python").add_argument
+    add("--export", metavar="DIR", help="write each instance and its optimum to DIR/NAME, and stop")
+    add("--traces", nargs="+", action="extend", metavar="CSV", help="solver, seed, seconds, w1...")
+    add("--rescale-traces", action="store_true", help="judge the best multiple of their weights")
+    add_run_arguments(
+        parser, "solvers", 1, "runs at a time; more than the default, 1, disturbs the timings"
+    )
+    add_column_arguments(parser, required=False)
+    add_file_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from elam_cvx.studies.solver_study import compare_solvers, summarize_solvers
+
+    inputs = [*args.files, *(args.traces or ()), args.labels]
+    if args.export is not None:
+        return _export(args, inputs)
+    settings = run_settings(args, "solvers", inputs)
+    solvers, options = _solvers(args.solvers)
+    table = compare_solvers(
+        _instances(args),
+        solvers,
+        solver_options=options,
+        n_pairs=args.n_pairs,
+        repeats=args.repeats,
+        tol=args.tol,
+        time_limit=args.time_limit,
+        memory_limit_mb=args.memory_limit,
+        max_pairs=args.max_pairs,
+        threads=args.threads,
+        traces=args.traces,
+        rescale_traces=args.rescale_traces,
+        iterates=True,
+        **settings,
+    )
+    with progress("Drawing"):
+        from elam_cvx.reports.solver_report import write_solver_report
+
+        files = write_solver_report(table, args.out)
+    summary = summarize_solvers(table)
+    if args.json:
+        print_json({"summary": summary, "files": files})
+        return 0
+    shown = summary[["instance", "method", "status", "gap", "seconds"]]
+    print_frame(
+        shown.assign(
+            gap=[None if gap != gap else f"{gap:.1e}" for gap in summary["gap"]],
+            solved=summary["solved"].astype(str) + "/" + summary["runs"].astype(str),
+        )
+    )
+    say()
+    for row in summary.dropna(subset="reason").query("status != 'imported'").itertuples():
+        say(f"{row.method} on {row.instance}: {row.reason}")
+    say(f"Wrote {Path(args.out, 'solvers.html')}, with its tables and plots beside it.")
+    return 0
+
+
+def _export(args: argparse.Namespace, inputs: list[str | None]) -> int:
+    from elam_cvx.io.atomic import check_outputs
+    from elam_cvx.studies.solver_study.exchange import FILES, export_instance
+
+    if args.solvers or args.traces:
+        raise ValueError("--export runs no solver. Give --solvers and --traces in a second call.")
+    instances = _instances(args)
+    folders = [Path(args.export, re.sub(r"[^\w.-]|^\.", "_", i.name)) for i in instances]
+    check_outputs([folder / name for folder in folders for name in FILES], inputs)
+    for instance, folder in zip(instances, folders, strict=True):
+        export_instance(instance, folder, tol=args.tol)
+        if not args.json:
+            say(f"Wrote {folder}")
+    if args.json:
+        print_json({"folders": folders})
+    return 0
+
+
+def _instances(args: argparse.Namespace) -> list[Instance]:
+    from elam_cvx.studies.solver_study import Instance, make_instance
+
+    if args.fold or args.group or args.time:
+        raise ValueError("The solver study makes no splits. Name such columns with --ignore.")
+    options, instances = _problem_options(args), []
+    for path, name in zip(args.files, file_names(args.files), strict=True):
+        if Path(path, "instance.json").exists() or Path(path).name == "instance.json":
+            instances.append(_exported(Path(path), options))
+            continue
+        data = read_score_file(args, path)
+        rows = {key: data[key] for key in ("scores", "y", "sample_weight", "strata")}
+        instances.append(Instance(**rows, name=name, **options))
+    if not args.files or any(getattr(args, flag) for flag in _RECIPE):
+        axes = [getattr(args, flag) or default for flag, default in _RECIPE.items()]
+        for recipe in product(*axes):
+            changes = sum(value != axis[0] for value, axis in zip(recipe, axes, strict=True))
+            if changes <= 1 or not args.one_at_a_time:
+                traits = {"positive_rate": recipe[2], "collinearity": recipe[3], **options}
+                instances.append(make_instance(*recipe[:2], random_state=args.seed, **traits))
+    return instances
+
+
+def _exported(path: Path, options: dict[str, Any]) -> Instance:
+    from dataclasses import replace
+
+    from elam_cvx.studies.solver_study import load_instance
+
+    folder = path if path.is_dir() else path.parent
+    return replace(load_instance(folder, loss=options.get("loss")), **options)
+
+
+def _problem_options(args: argparse.Namespace) -> dict[str, Any]:
+    from elam_cvx import constraints
+
+    options = {"loss": args.loss and build_loss(args.loss), "C": args.C}
+    for flag, names in _TERMS.items():
+        ready = {name: getattr(constraints, name) for name in names}
+        options[flag] = [
+            parse_spec(text).build(ready) for text in getattr(args, flag) or ()
+        ] or None
+    return {key: value for key, value in options.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class _FunctionSolver:
+    solve: Callable[[Any], Any]
+
+
+def _solvers(texts: list[str] | None) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """Each solver and its options, by label."""
+    if texts is None:
+        return None, {}
+    solvers, options = {}, {}
+    for spec in (parse_spec(text) for text in texts if text.lower() != "none"):
+        solver: Any = spec.name.lower() if spec.source is None else spec.build({})
+        if not isinstance(solver, str) and not hasattr(solver, "solve") and callable(solver):
+            solver = _FunctionSolver(solver)
+        label = solver if spec.source is None else getattr(solver, "name", None) or spec.name
+        label = spec.text if f"{label}{spec.call}" in solvers else f"{label}{spec.call}"
+        if label in solvers or texts.count(spec.text) > 1:
+            raise ValueError(f"--solvers has {spec.text} twice. Use --repeats to run it again.")
+        if spec.source is None and spec.args:
+            raise ValueError(f"Options of {spec.name} need names, as in clarabel(max_iter=50).")
+        solvers[label] = solver
+        if spec.source is None and spec.kwargs:
+            options[label] = spec.kwargs
+    return solvers, options

@@ -1,0 +1,174 @@
+"""Plots of the table that `compare_losses` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from elam_cvx.reports.page import plain_text
+from elam_cvx.reports.study_layout import (
+    COLOURS,
+    MARKERS,
+    MAX_PANELS,
+    legend_below,
+    panels,
+    sparse_labels,
+)
+from elam_cvx.studies.loss_study.summary import (
+    rank_losses,
+    summarize_losses,
+    varied,
+    weight_table,
+)
+
+TITLES = {
+    "C": "C",
+    "folds": "Folds",
+    "scale": "Scale",
+    "n_pairs": "Sampled pairs",
+    "positive_rate": "Share of positives in training",
+}
+_UNSET = {"folds": "", "n_pairs": "all", "positive_rate": "as given"}
+_MAX_MODELS = 12
+_HEAT: dict[str, Any] = {"cmap": "Blues", "vmin": 0.0, "vmax": 1.0}
+
+
+def level_text(factor: str, value: Any) -> str:
+    if pd.isna(value):
+        return _UNSET[factor]
+    if isinstance(value, str):
+        return value
+    return f"{int(value):,}" if factor == "n_pairs" else f"{value:g}"
+
+
+def first_setting(table: pd.DataFrame, but: str = "") -> pd.DataFrame:
+    """The rows where each factor except ``but`` has its data set's first value."""
+    others = [factor for factor in TITLES if factor != but]
+    setting = table.groupby(["dataset", *others], sort=False, dropna=False).ngroup()
+    return table[setting == setting.groupby(table["dataset"]).transform("first")]
+
+
+def plot_losses(table: pd.DataFrame, value: str) -> Figure:
+    """Each loss's ``"auc"``, or its ``"difference"`` from the first, at the first setting."""
+    styles = _styles(table)
+    datasets = _datasets(summarize_losses(first_setting(table)))
+    figure, axes = panels(len(datasets), height=1.0 + 0.3 * len(styles), sharey=True)
+    for ax, (name, rows) in zip(axes, datasets, strict=True):
+        for place, (_, row) in enumerate(rows.iterrows()):
+            style = styles[row["loss"]]
+            ends = [row[f"{value}_low"], row[f"{value}_high"]]
+            ax.plot(ends, [place, place], color=style["color"])
+            ax.plot(row[value], place, **style)
+        if value == "difference":
+            ax.axvline(0, color="0.4", linewidth=0.8)
+        first = plain_text(next(iter(styles)), 24)
+        ax.set_xlabel("Held-out AUC" + (f" minus that of {first}" if value != "auc" else ""))
+        ax.set_title(plain_text(name, 40), fontsize=10)
+        ax.locator_params(axis="x", nbins=4)
+        ax.ticklabel_format(axis="x", style="plain", useOffset=False)
+        _name_rows(ax, list(styles))
+    return figure
+
+
+def plot_factor(table: pd.DataFrame, factor: str) -> Figure:
+    """Each loss's change in held-out AUC from the factor's first value."""
+    styles = _styles(table)
+    summary = summarize_losses(first_setting(table, but=factor), by=factor)
+    datasets = _datasets(summary.dropna(subset="folds") if factor == "folds" else summary)
+    figure, axes = panels(len(datasets), height=3.2)
+    for ax, (name, rows) in zip(axes, datasets, strict=True):
+        levels = rows[factor].drop_duplicates()
+        first = level_text(factor, levels.iloc[0])
+        ordered = levels if factor == "scale" else levels.sort_values()
+        texts = [level_text(factor, level) for level in ordered]
+        for position, (loss, style) in enumerate(styles.items()):
+            own = rows[rows["loss"] == loss]
+            places = np.array([texts.index(level_text(factor, level)) for level in own[factor]])
+            places = places + 0.6 * ((position + 0.5) / len(styles) - 0.5)
+            ends = own["difference_low"], own["difference_high"]
+            ax.vlines(places, *ends, color=style["color"], linewidth=1.1)
+            ax.plot(places, own["difference"], linestyle="", **style)
+        ax.axhline(0, color="0.4", linewidth=0.8)
+        ax.set_xticks(range(len(texts)), texts, rotation=30 if len(texts) > 5 else 0)
+        ax.set(xlabel=TITLES[factor], ylabel=f"AUC minus that at “{first}”")
+        ax.set_xlim(-0.5, len(texts) - 0.5)
+        ax.set_title(plain_text(name, 40), fontsize=10)
+        ax.grid(False, axis="x")
+    handles = [Line2D([], [], label=plain_text(loss, 40), **s) for loss, s in styles.items()]
+    legend_below(figure, handles)
+    return figure
+
+
+def plot_ranks(table: pd.DataFrame) -> Figure:
+    """Mean ranks, with the range over the data sets."""
+    ranks, styles = rank_losses(table), _styles(table)
+    figure, (ax,) = panels(1, height=0.4 + 0.3 * len(ranks))
+    for place, row in enumerate(ranks.itertuples()):
+        ax.plot([row.best_rank, row.worst_rank], [place, place], color=styles[row.loss]["color"])
+        ax.plot(row.mean_rank, place, **styles[row.loss])
+    over = "data sets and settings" if varied(table) else "data sets"
+    ax.set(xlabel=f"Mean rank over {over} (1 is best)", xticks=range(1, len(ranks) + 1))
+    _name_rows(ax, list(ranks["loss"]))
+    return figure
+
+
+def plot_shares(table: pd.DataFrame) -> Figure | None:
+    """Each loss's mean share of weight on the most used models; None if no fit succeeded."""
+    datasets = _datasets(weight_table(first_setting(table)))
+    if not datasets:
+        return None
+    count = min(_MAX_MODELS, max(rows["model"].nunique() for _, rows in datasets))
+    figure, axes = panels(len(datasets), columns=2, height=1.2 + 0.26 * count)
+    for ax, (name, rows) in zip(axes, datasets, strict=True):
+        shares = rows.pivot_table("share", "model", "loss", sort=False)
+        shares = shares.loc[shares.mean(axis=1).nlargest(_MAX_MODELS).index]
+        ax.pcolormesh(*(np.arange(n + 1) - 0.5 for n in shares.shape[::-1]), shares, **_HEAT)
+        for (row, column), share in np.ndenumerate(shares.to_numpy()):
+            text, colour = f"{share:.0%}" if share else "", "white" if share > 0.6 else "black"
+            ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
+        losses = [plain_text(loss, 24) for loss in shares.columns]
+        ax.set_xticks(range(len(losses)), losses, rotation=25, ha="right")
+        ax.set_title(plain_text(name, 40), fontsize=10)
+        ax.grid(False)
+        _name_rows(ax, list(shares.index))
+    return figure
+
+
+def plot_seconds(table: pd.DataFrame) -> Figure | None:
+    """The time of each fit at the first setting; None if no fit succeeded."""
+    styles, datasets = _styles(table), _datasets(first_setting(table).dropna(subset="seconds"))
+    if not datasets:
+        return None
+    figure, axes = panels(len(datasets), height=1.0 + 0.3 * len(styles), sharex=True, sharey=True)
+    for ax, (name, rows) in zip(axes, datasets, strict=True):
+        for place, (loss, style) in enumerate(styles.items()):
+            seconds = rows.loc[rows["loss"] == loss, "seconds"]
+            ax.plot(seconds, [place] * len(seconds), linestyle="", alpha=0.5, **style)
+        ax.set(xscale="log", xlabel="Seconds for one fit")
+        ax.tick_params(labelbottom=True)
+        ax.set_title(plain_text(name, 40), fontsize=10)
+        _name_rows(ax, list(styles))
+    sparse_labels(axes[0])
+    return figure
+
+
+def _datasets(frame: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    return list(frame.groupby("dataset", sort=False))[:MAX_PANELS]
+
+
+def _name_rows(ax: Axes, names: Sequence[str]) -> None:
+    ax.set_yticks(range(len(names)), [plain_text(name, 30) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+
+
+def _styles(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    return {
+        loss: {"color": COLOURS[k % len(COLOURS)], "marker": MARKERS[k % len(MARKERS)], "ms": 5.5}
+        for k, loss in enumerate(table["loss"].unique())
+    }

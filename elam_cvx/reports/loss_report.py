@@ -1,0 +1,155 @@
+"""The loss study's tables, plots and page."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from elam_cvx.io.writing import write_csv
+from elam_cvx.reports import loss_plots
+from elam_cvx.reports.loss_plots import TITLES, first_setting, level_text
+from elam_cvx.reports.page import Section
+from elam_cvx.reports.study_layout import MAX_PANELS, write_sections
+from elam_cvx.studies.loss_study.summary import rank_losses, summarize_losses, varied, weight_table
+
+__all__ = ["write_loss_report"]
+
+
+def write_loss_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> list[Path]:
+    """Write ``losses.csv``, its summary, ranks and weights, ``losses.html`` and the plots.
+
+    ``table`` comes from `compare_losses`. Returns the paths written.
+    """
+    folder = Path(folder)
+    tuned = [json.dumps(t) if isinstance(t, dict) and t else "" for t in table["tuned"]]
+    summaries = [summarize_losses(table, by=by).assign(by=by) for by in ("loss", *varied(table))]
+    tables = {
+        folder / "losses.csv": table.drop(columns="weights").assign(tuned=tuned),
+        folder / "losses-summary.csv": pd.concat(summaries),
+        folder / "losses-ranks.csv": rank_losses(table),
+        folder / "losses-weights.csv": weight_table(table),
+    }
+    for path, frame in tables.items():
+        write_csv(frame, path)
+    return [*tables, *write_sections(folder, "losses", "Loss comparison", _sections(table))]
+
+
+def readable_summary(table: pd.DataFrame, by: str = "loss") -> pd.DataFrame:
+    """The summary with only the factors that vary, and its intervals as text."""
+    summary = summarize_losses(table, by=by)
+    shown = _keys(summary, table)
+    shown["held-out AUC"] = _with_interval(summary, "auc", ".4f")
+    shown["difference"] = _with_interval(summary, "difference", "+.4f")
+    shown["C binds"] = _texts(summary["C_binds"], ".0%")
+    shown["models"] = _texts(summary["n_used"], ".1f")
+    shown["seconds"] = _texts(summary["seconds"], ".3f")
+    if summary["failed"].any():
+        shown["failed"] = summary["failed"]
+    return shown
+
+
+def _sections(table: pd.DataFrame) -> dict[str, Section]:
+    factors, first, losses = varied(table), table.iloc[0], table["loss"].unique()
+    setting = ", ".join(f"{factor} = {level_text(factor, first[factor])}" for factor in factors)
+    where = f" Drawn at the first setting: {setting}." if factors else ""
+    where += f" The first {MAX_PANELS} data sets are drawn." * (
+        table["dataset"].nunique() > MAX_PANELS
+    )
+    sections = {}
+    if len(losses) > 1:
+        sections["differences"] = Section(
+            "Does the loss matter?",
+            _verdict(table) + where,
+            figure=loss_plots.plot_losses(table, "difference"),
+        )
+        sections["ranks"] = Section(
+            "Mean ranks",
+            "Each data set counts once; a line spans a loss's best and worst data set. Ranks "
+            "ignore the size of a difference, so read them beside the intervals.",
+            rank_losses(table),
+            loss_plots.plot_ranks(table),
+        )
+    sections["auc"] = Section(
+        "Held-out AUC",
+        "Means over the splits, with 95% intervals that allow for the splits' shared rows (Nadeau "
+        "and Bengio, 2003), or DeLong's for a single split. Judge by the paired differences: these "
+        "intervals overlap even where one loss is reliably better." + where,
+        figure=loss_plots.plot_losses(table, "auc"),
+    )
+    for factor in factors:
+        sections["by-" + factor.replace("_", "-").lower()] = Section(
+            TITLES[factor],
+            "Each loss against itself at the first value, split by split, with 95% intervals if "
+            "there are several splits. Other settings are at their first values.",
+            readable_summary(first_setting(table, but=factor), factor),
+            loss_plots.plot_factor(table, factor),
+        )
+    if (shares := loss_plots.plot_shares(table)) is not None:
+        text = "Mean share of the total weight, for the most used models." + where
+        sections["weights"] = Section("Weights", text, figure=shares)
+    if (seconds := loss_plots.plot_seconds(table)) is not None:
+        text = "One mark a fit, without tuning. Parallel fits slow each other down." + where
+        sections["time"] = Section("Time", text, figure=seconds)
+    if table["best_train_auc"].notna().any():
+        sections["optimum"] = _true_optimum(table)
+    sections["all"] = Section(
+        "All results",
+        f"The difference is from {losses[0]} at the same setting. “C binds” is the share of fits "
+        "with a weight at the bound: there, C shapes the result as well as the loss.",
+        readable_summary(table),
+    )
+    if len(troubled := table.dropna(subset="reason")):
+        groups = troubled.groupby(["dataset", "loss", "status"], sort=False)["reason"]
+        sections["reasons"] = Section(
+            "Fits that are not certified optimal",
+            table=groups.agg(fits="size", first_reason="first").reset_index(),
+        )
+    return sections
+
+
+def _verdict(table: pd.DataFrame) -> str:
+    reference, summary = table["loss"].iloc[0], summarize_losses(table)
+    others = summary[summary["loss"] != reference].dropna(subset="difference_low")
+    if others.empty:
+        return f"No loss could be compared with {reference}; the reasons are at the end."
+    better, worse = (others["difference_low"] > 0).sum(), (others["difference_high"] < 0).sum()
+    return (
+        f"Of {len(others)} paired comparisons with {reference}, {better} are better and {worse} "
+        "worse by a 95% interval that leaves out 0; by chance, about one in twenty would be. "
+        f"The differences in held-out AUC run from {others['difference'].min():+.4f} to "
+        f"{others['difference'].max():+.4f}."
+    )
+
+
+def _true_optimum(table: pd.DataFrame) -> Section:
+    summary = summarize_losses(table.dropna(subset="best_train_auc"))
+    shown = _keys(summary, table)
+    shown["training AUC"] = _texts(summary["train_auc"], ".4f")
+    shown["short by at least"] = _texts(summary["shortfall"], ".4f")
+    shown["short by at most"] = _texts(summary["shortfall_bound"], ".4f")
+    return Section(
+        "Distance to the true AUC optimum",
+        "What each surrogate gives up against the weights with the highest AUC, both measured on "
+        "the rows that chose the weights. The two ends meet where the optimum was proven.",
+        shown,
+    )
+
+
+def _keys(summary: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    levels = {f: [level_text(f, value) for value in summary[f]] for f in varied(table)}
+    return pd.DataFrame({"dataset": summary["dataset"], **levels, "loss": summary["loss"]})
+
+
+def _texts(values: pd.Series, form: str) -> list[str]:
+    return ["" if pd.isna(value) else format(value, form) for value in values]
+
+
+def _with_interval(summary: pd.DataFrame, name: str, form: str) -> list[str]:
+    columns = (_texts(summary[name + end], form) for end in ("", "_low", "_high"))
+    return [
+        f"{mean} ({low} to {high})" if low != high else mean
+        for mean, low, high in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,267 @@
+"""Cross losses with settings over data sets, every fit on the same splits."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from elam_cvx.losses import LOSSES, resolve_loss
+from elam_cvx.metrics.inputs import as_fraction
+from elam_cvx.problem import check_settings
+from elam_cvx.stacking import ELAMBlender
+from elam_cvx.stacking.scales import SCALES
+from elam_cvx.studies.checks import (
+    as_list,
+    check_count,
+    check_distinct,
+    check_positive,
+    pair_budgets,
+)
+from elam_cvx.studies.fingerprint import fingerprint
+from elam_cvx.studies.loss_study.datasets import Dataset, prepare
+from elam_cvx.studies.loss_study.fitting import Plan, run_split
+from elam_cvx.studies.runner import run_units
+
+_DEFAULT_LOSSES = ("logistic", "exponential", "squared", "squared_hinge", "hinge")
+_DEFAULT_FOLDS = 10
+_SCALES = (*SCALES, "auto")
+_COLUMNS = {
+    **dict.fromkeys(["dataset", "loss"], "object"),
+    "C": "float64",
+    "folds": "Int64",
+    "scale": "object",
+    "n_pairs": "Int64",
+    "positive_rate": "float64",
+    "split": "int64",
+    **dict.fromkeys(["auc", "auc_low", "auc_high"], "float64"),
+    **dict.fromkeys(["difference", "difference_low", "difference_high"], "float64"),
+    **dict.fromkeys(["train_auc", "best_train_auc", "train_auc_bound"], "float64"),
+    "status": "object",
+    **dict.fromkeys(["objective", "gap"], "float64"),
+    "C_binds": "boolean",
+    "n_used": "Int64",
+    "fitted_C": "float64",
+    **dict.fromkeys(["fitted_scale", "tuned"], "object"),
+    **dict.fromkeys(["seconds", "solver_seconds", "tuning_seconds"], "float64"),
+    **dict.fromkeys(["n_train", "n_train_positives", "n_test", "seed"], "int64"),
+    "test_to_train": "float64",
+    **dict.fromkeys(["reason", "weights"], "object"),
+}
+
+
+def compare_losses(
+    datasets: Dataset | Iterable[Dataset],
+    losses: Any = None,
+    *,
+    C: float | Iterable[float] = 10.0,
+    folds: int | Iterable[int] | None = None,
+    scale: str | Iterable[str] = "raw",
+    n_pairs: int | Iterable[int | None] | None = None,
+    positive_rate: float | Iterable[float | None] | None = None,
+    cv: Any = 5,
+    repeats: int = 1,
+    tune: Mapping[str, Any] | None = None,
+    inner_cv: int = 3,
+    solver: Any = "auto",
+    tol: float = 1e-8,
+    time_limit: float | None = None,
+    optimum_pairs: int = 1000,
+    optimum_time_limit: float = 10.0,
+    random_state: int = 0,
+    n_jobs: int | None = -1,
+    cache_dir: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Fit a blend for each loss and setting on each training split, and judge it on the rest.
+
+    ``C``, ``folds``, ``scale``, ``n_pairs`` and ``positive_rate`` each take one value or a
+    list, and are crossed. The first value of each is the one that the others are compared with.
+
+    Parameters
+    ----------
+    datasets : Dataset or list of Dataset
+    losses : list or dict, optional
+        Names, ``Loss`` objects or CVXPY functions; a dict's keys label them. By default the
+        five convex built-in losses.
+    C, scale, n_pairs
+        As in `ELAMBlender`. In ``n_pairs``, None stands for all pairs.
+    folds : int or list of int, optional
+        The folds that make the base models' out-of-fold scores; 10 by default. Only for data
+        sets with ``estimators``.
+    positive_rate : float, None or list of them
+        Drop training rows of one class until this share is positive. None drops nothing.
+        Test rows are never dropped.
+    cv : int, splitter, list of (train, test) or array of fold labels
+        The splits of data sets that have none of their own.
+    repeats : int
+        Shuffles of an integer ``cv``.
+    tune : dict, optional
+        Candidates to choose from within each training split, such as ``{"C": [1, 10, 100]}``.
+        Under a loss's label, they are for that loss: ``{"hinge": {"loss__margin": [0.5, 1]}}``.
+    inner_cv : int
+        Folds for that choice.
+    solver, tol, time_limit
+        As in `ELAMBlender`, for every fit.
+    optimum_pairs : int
+        Also search for the weights with the best training AUC where a split has at most this
+        many pairs. 0 turns the search off.
+    optimum_time_limit : float
+        Seconds for each such search.
+    random_state : int
+    n_jobs : int or None
+        As in joblib. Only times, and what a time limit cuts short, depend on it.
+    cache_dir : path, optional
+        Finished splits are kept here, and reused while data, code and settings match.
+    progress : bool, optional
+        By default, shown on a terminal only.
+
+    Returns
+    -------
+    DataFrame
+        A row for each data set, setting, loss and split. A fit that raises is a row with a
+        ``reason``. `summarize_losses` and `rank_losses` condense it.
+    """
+    labelled = _label(_DEFAULT_LOSSES if losses is None else losses)
+    plan = Plan(
+        losses=labelled,
+        C=_levels("C", C, partial(check_positive, "C")),
+        scale=_levels("scale", scale, _check_scale),
+        n_pairs=pair_budgets(n_pairs),
+        grids=_grids(tune or {}, labelled),
+        inner_cv=check_count("inner_cv", inner_cv, least=2),
+        options={"solver": solver, "tol": tol, "time_limit": time_limit},
+        optimum_pairs=check_count("optimum_pairs", optimum_pairs, least=0),
+        optimum_time_limit=check_positive("optimum_time_limit", optimum_time_limit),
+    )
+    _check_plan(plan)
+    rates = _levels("positive_rate", positive_rate, _check_rate)
+    n_folds = _levels(
+        "folds", _DEFAULT_FOLDS if folds is None else folds, partial(check_count, "folds", least=2)
+    )
+    seed = check_count("random_state", random_state, least=0)
+    prepared = _prepare_all(datasets, cv, check_count("repeats", repeats), seed)
+    if folds is not None and all(data.estimators is None for data in prepared.values()):
+        raise ValueError(
+            "folds sets how base models make their out-of-fold scores, but these data sets are "
+            "scores already. Give features and estimators, or use cv for the number of splits."
+        )
+
+    units = []
+    for name, data in prepared.items():
+        digest, own_folds = fingerprint(data), [None] if data.estimators is None else n_folds
+        units += [
+            {"dataset": name, "folds": k, "positive_rate": rate, "split": split, "digest": digest}
+            | {"seed": int(np.random.SeedSequence([seed, split]).generate_state(1)[0])}
+            for k, rate, split in product(own_folds, rates, range(len(data.cv)))
+        ]
+    results = run_units(
+        partial(run_split, prepared, plan),
+        units,
+        settings={"study": "losses", "plan": fingerprint(plan)},
+        cache_dir=cache_dir,
+        n_jobs=n_jobs,
+        progress=progress,
+        label="splits",
+    )
+    rows = [row for result in results for row in result]
+    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def _levels(name: str, values: Any, check: Any) -> list[Any]:
+    levels = [check(value) for value in as_list(name, values)]
+    check_distinct(name, levels)
+    return levels
+
+
+def _check_scale(scale: Any) -> str:
+    if scale not in _SCALES:
+        raise ValueError(f"scale must be one of {', '.join(_SCALES)}, not {scale!r}.")
+    return str(scale)
+
+
+def _check_rate(rate: Any) -> float | None:
+    return None if rate is None else as_fraction(rate, "positive_rate")
+
+
+def _label(losses: Any) -> dict[str, Any]:
+    if isinstance(losses, Mapping):
+        as_list("losses", list(losses))
+        return {str(label): resolve_loss(loss) for label, loss in losses.items()}
+    resolved = [resolve_loss(loss) for loss in as_list("losses", losses)]
+    labels = [loss_label(loss) for loss in resolved]
+    check_distinct("losses", labels, "Label them with a dict.")
+    return dict(zip(labels, resolved, strict=True))
+
+
+def loss_label(loss: Any) -> str:
+    """A loss's name, with a built-in one's parameters where they are not the defaults."""
+    if LOSSES.get(loss.name) is not type(loss):
+        return str(loss.name)
+    defaults = type(loss)().get_params()
+    changed = [f"{k}={v:g}" for k, v in loss.get_params().items() if v != defaults[k]]
+    return f"{loss.name}({', '.join(changed)})" if changed else str(loss.name)
+
+
+def _grids(tune: Mapping[str, Any], losses: Mapping[str, Any]) -> dict[str, dict[str, list[Any]]]:
+    own = {key: grid for key, grid in tune.items() if isinstance(grid, Mapping)}
+    if unknown := [key for key in own if key not in losses]:
+        raise ValueError(f"tune names the loss {unknown[0]!r}; the losses are {list(losses)}.")
+    common = {key: values for key, values in tune.items() if key not in own}
+    return {
+        label: {
+            key: as_list(f"tune[{key!r}]", values)
+            for key, values in {**common, **own.get(label, {})}.items()
+        }
+        for label in losses
+    }
+
+
+def _check_plan(plan: Plan) -> None:
+    """Refuse bad candidates, and settings that no loss can be fitted with, before any work."""
+    fixed = {"constraints": None, "penalty": None, "max_models": None, "max_iter": None}
+    refusals = []
+    for loss in plan.losses.values():
+        try:
+            check_settings(["x0"], loss=loss, C=1.0, **fixed, **plan.options)
+        except Exception as error:  # of one loss among others, this becomes its rows' reason
+            refusals.append(error)
+    if len(refusals) == len(plan.losses):
+        raise ValueError(str(refusals[0])) from refusals[0]
+    for label, grid in plan.grids.items():
+        loss = plan.losses[label]
+        allowed = ["C", "scale", *(f"loss__{name}" for name in loss.get_params())]
+        for key, values in grid.items():
+            if key not in allowed:
+                raise ValueError(f"tune has {key!r}, but {label!r} can tune only {allowed}.")
+            if key in ("C", "scale") and len(getattr(plan, key)) > 1:
+                raise ValueError(f"{key} has several values and is also tuned. Do one of the two.")
+            for value in values:
+                blender = ELAMBlender(loss=resolve_loss(loss)).set_params(**{key: value})
+                check_positive("C", blender.C)
+                _check_scale(blender.scale)
+                resolve_loss(blender.loss)
+
+
+def _prepare_all(datasets: Any, cv: Any, repeats: int, seed: int) -> dict[str, Dataset]:
+    listed = as_list("datasets", datasets)
+    if isinstance(cv, Iterator):
+        cv = list(cv)  # a generator would serve the first data set only
+    prepared = {}
+    for data in listed:
+        if not isinstance(data, Dataset):
+            raise ValueError(
+                f"datasets holds a {type(data).__name__}. Wrap the data as "
+                "elam_cvx.studies.loss_study.Dataset(scores, y)."
+            )
+        try:
+            prepared[data.name] = prepare(data, cv, repeats, seed)
+        except ValueError as error:
+            raise ValueError(f"Data set {data.name!r}: {error}") from error
+    check_distinct("datasets", [data.name for data in listed], "Give each a name of its own.")
+    return prepared

@@ -1,0 +1,33 @@
+"""How much training AUC a surrogate gives up, on problems small enough to find out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from elam_cvx.errors import TooLargeError
+from elam_cvx.problem import PairwiseProblem
+from elam_cvx.stacking.scale_choice import fit_transforms
+from elam_cvx.stacking.scales import apply_transforms
+from elam_cvx.studies.loss_study.datasets import Rows
+
+
+def add_true_optimum(
+    fits: list[dict[str, Any]], train: Rows, max_pairs: int, time_limit: float
+) -> None:
+    """Give each fit the best training AUC found on its scale, and a bound on the best there is."""
+    if train.positive.sum() * (~train.positive).sum() > max_pairs:
+        return
+    matrix = train.scores.to_numpy()
+    for scale in {fit["fitted_scale"] for fit in fits if "fitted_scale" in fit}:
+        transforms = fit_transforms(scale, matrix, train.positive, train.weight)
+        scaled = apply_transforms(matrix, transforms)
+        problem = PairwiseProblem(scaled, train.positive, sample_weight=train.weight)
+        try:
+            optimum = problem.maximize_auc(time_limit=time_limit)
+        except TooLargeError:
+            continue
+        alike = [fit for fit in fits if fit.get("fitted_scale") == scale]
+        # A search that ran out of time may not have reached what another loss did.
+        best = max(optimum.auc, *(fit["train_auc"] for fit in alike))
+        for fit in alike:
+            fit |= {"best_train_auc": best, "train_auc_bound": max(optimum.upper_bound, best)}

@@ -1,0 +1,152 @@
+"""An instance and its optimum as CSV and JSON, for solvers written in other languages."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from elam_cvx import constraints
+from elam_cvx.io.atomic import atomic_path
+from elam_cvx.io.writing import write_csv
+from elam_cvx.losses import LOSSES, resolve_loss
+from elam_cvx.studies.checks import check_positive
+from elam_cvx.studies.solver_study.instances import Instance
+from elam_cvx.studies.solver_study.judge import Judge
+
+FILES = ("instance.json", "scores.csv")
+_FORMAT = "elam-cvx instance"
+_VERSION = 1
+# The stored words are part of the format, whatever the classes come to be called.
+_TERMS = {
+    "max_share": constraints.MaxShare,
+    "min_share": constraints.MinShare,
+    "total": constraints.Total,
+    "near_shares": constraints.NearShares,
+    "ridge": constraints.Ridge,
+    "lasso": constraints.Lasso,
+    "share_distance": constraints.ShareDistance,
+}
+
+
+def export_instance(
+    instance: Instance, folder: str | os.PathLike[str], *, tol: float = 1e-8
+) -> Path:
+    """Write ``scores.csv`` and ``instance.json``, with the optimum, and return the folder.
+
+    A warning says if the optimum cannot be certified to ``tol``. Constraints and penalties must
+    be ready-made ones, since a Python function means nothing to another program.
+    """
+    terms = {
+        key: _describe_terms(getattr(instance, key), key) for key in ("constraints", "penalty")
+    }
+    judge = Judge(instance, check_positive("tol", tol))
+    problem, optimum = judge.problem, judge.reference
+    loss = resolve_loss(instance.loss)
+    built_in = LOSSES.get(loss.name) is type(loss)
+    document = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "name": instance.name,
+        "n_rows": len(instance.y),
+        "n_pairs": problem.n_pairs,
+        "models": list(problem.names),
+        "loss": {"name": loss.name, "parameters": loss.get_params() if built_in else None},
+        "C": problem.C,
+        **terms,
+        "recipe": dict(instance.recipe),
+        "optimum": {
+            "objective": optimum.objective,
+            "lower_bound": optimum.lower_bound,
+            "weights": optimum.weights,
+        },
+    }
+    text = json.dumps(document, indent=2, allow_nan=False, default=_plain)
+
+    n_rows = len(instance.y)
+    weight = np.ones(n_rows) if instance.sample_weight is None else instance.sample_weight
+    strata = np.zeros(n_rows) if instance.strata is None else np.asarray(instance.strata)
+    labels = {
+        "y": (np.asarray(instance.y) == problem.classes[1]).astype(int),
+        "weight": np.asarray(weight, dtype=float),
+        "stratum": pd.factorize(strata)[0] + 1,
+    }
+    scores = np.asarray(instance.scores, dtype=float).reshape(n_rows, -1)
+    columns = {f"s{j}": column for j, column in enumerate(scores.T, start=1)}
+    write_csv(pd.DataFrame(labels | columns), Path(folder, "scores.csv"))
+    with atomic_path(Path(folder, "instance.json")) as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8")
+    return Path(folder)
+
+
+def load_instance(folder: str | os.PathLike[str], *, loss: Any = None) -> Instance:
+    """Read what `export_instance` wrote, and check it against the stored optimum.
+
+    ``loss`` is needed, and used, only if the instance has a user's own loss.
+    """
+    try:
+        document = json.loads(Path(folder, "instance.json").read_text(encoding="utf-8-sig"))
+        if document["format"] != _FORMAT:
+            raise ValueError("instance.json is some other kind of file.")
+        if document["version"] > _VERSION:
+            raise ValueError("It was written by a newer elam_cvx. Upgrade to read it.")
+        table = pd.read_csv(Path(folder, "scores.csv"), engine="pyarrow")  # reads every digit
+        instance = _instance(document, table, loss)
+        stored = document["optimum"]
+        objective = instance.problem().objective(np.asarray(stored["weights"], dtype=float))
+        if not np.isclose(objective, stored["objective"], rtol=1e-9, atol=1e-12):
+            raise ValueError(
+                f"The stored weights give {objective:.12g}, not the stored optimum "
+                f"{stored['objective']:.12g}. The data or the loss has changed: export it again."
+            )
+    except (KeyError, TypeError, json.JSONDecodeError) as error:
+        raise ValueError(f"{folder} is damaged ({error!r}). Export it again.") from error
+    except ValueError as error:
+        raise ValueError(f"{folder}: {error}") from error
+    return instance
+
+
+def _instance(document: Any, table: pd.DataFrame, own_loss: Any) -> Instance:
+    name, parameters = document["loss"]["name"], document["loss"]["parameters"]
+    if parameters is None and own_loss is None:
+        raise ValueError(f"It has a user's own loss, {name!r}. Give that loss again.")
+    models = document["models"]
+    return Instance(
+        table[[f"s{j}" for j in range(1, len(models) + 1)]].to_numpy(float, copy=True),
+        table["y"].to_numpy(),
+        name=document["name"],
+        loss=own_loss if parameters is None else LOSSES[name](**parameters),
+        C=document["C"],
+        sample_weight=None if (table["weight"] == 1).all() else table["weight"].to_numpy(),
+        names=models,
+        strata=None if table["stratum"].nunique() == 1 else table["stratum"].to_numpy(),
+        constraints=_build_terms(document["constraints"]),
+        penalty=_build_terms(document["penalty"]),
+        recipe=document["recipe"],
+    )
+
+
+def _describe_terms(terms: Any, argument: str) -> list[dict[str, Any]]:
+    kinds = {cls: kind for kind, cls in _TERMS.items()}
+    described = []
+    for term in [] if terms is None else terms if isinstance(terms, list | tuple) else [terms]:
+        if type(term) not in kinds or not is_dataclass(term) or isinstance(term, type):
+            raise ValueError(
+                f"{argument} holds {term!r}, which has no plain form. "
+                "Only those in elam_cvx.constraints can be exported."
+            )
+        described.append({"kind": kinds[type(term)], **asdict(term)})
+    return described
+
+
+def _build_terms(described: list[dict[str, Any]]) -> list[Any] | None:
+    return [_TERMS[term.pop("kind")](**term) for term in described] or None
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if hasattr(value, "keys") else value.tolist()

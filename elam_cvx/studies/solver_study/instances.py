@@ -1,0 +1,110 @@
+"""The problems that solvers are compared on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import expit
+
+from elam_cvx.studies.checks import check_count
+
+if TYPE_CHECKING:
+    from elam_cvx.problem import PairwiseProblem
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """A named `PairwiseProblem`, not yet built, so that every run builds it afresh.
+
+    Attributes
+    ----------
+    scores : array or DataFrame of shape (n_rows, n_models)
+    y : array of shape (n_rows,)
+    name : str
+    loss, C, sample_weight, names, strata, constraints, penalty
+        As in `PairwiseProblem`. The loss must be convex.
+    recipe : mapping
+        The arguments of `make_instance`, if it made this one.
+    """
+
+    scores: Any = field(repr=False)
+    y: Any = field(repr=False)
+    _: KW_ONLY
+    name: str = "scores"
+    loss: Any = "logistic"
+    C: float = 10.0
+    sample_weight: Any = field(default=None, repr=False)
+    names: Sequence[str] | None = field(default=None, repr=False)
+    strata: Any = field(default=None, repr=False)
+    constraints: Any = None
+    penalty: Any = None
+    recipe: Mapping[str, float] = field(default_factory=dict, repr=False)
+
+    def problem(self) -> PairwiseProblem:
+        """Check the data and build the problem."""
+        from elam_cvx.problem import PairwiseProblem
+
+        return PairwiseProblem(
+            self.scores,
+            self.y,
+            loss=self.loss,
+            C=self.C,
+            sample_weight=self.sample_weight,
+            names=self.names,
+            strata=self.strata,
+            constraints=self.constraints,
+            penalty=self.penalty,
+        )
+
+
+def make_instance(
+    n_rows: int = 200,
+    n_models: int = 10,
+    *,
+    positive_rate: float = 0.5,
+    collinearity: float = 0.5,
+    random_state: int = 0,
+    **options: Any,
+) -> Instance:
+    """Generate the probabilities of models that differ in skill and share part of their errors.
+
+    Model j's logit is ``skill_j * (y - 1/2) + noise_j``, with skills drawn from 0.8 to 1.6
+    and standard normal noise.
+
+    Parameters
+    ----------
+    n_rows, n_models : int
+    positive_rate : float in (0, 1)
+        The share of positives, to the nearest row; each class gets at least one.
+    collinearity : float in [0, 1]
+        The correlation between two models' noise.
+    random_state : int
+    **options
+        ``name``, ``loss``, ``C``, ``constraints`` and so on, as in `Instance`.
+    """
+    check_count("n_rows", n_rows, least=2)
+    check_count("n_models", n_models)
+    check_count("random_state", random_state, least=0)
+    if not 0 < positive_rate < 1:
+        raise ValueError(f"positive_rate must lie between 0 and 1, not {positive_rate!r}.")
+    if not 0 <= collinearity <= 1:
+        raise ValueError(f"collinearity must be from 0 to 1, not {collinearity!r}.")
+    rng = np.random.default_rng(random_state)
+    # Drawn first, so that instances which differ only in rows have the same models.
+    skill = rng.uniform(0.8, 1.6, n_models)
+    n_positives = min(max(round(positive_rate * n_rows), 1), n_rows - 1)
+    y = (rng.permutation(n_rows) < n_positives).astype(int)
+    logits = np.sqrt(1 - collinearity) * rng.standard_normal((n_rows, n_models))
+    logits += np.sqrt(collinearity) * rng.standard_normal((n_rows, 1))
+    logits += np.outer(y - 0.5, skill)
+    name = f"n{n_rows}-m{n_models}-p{positive_rate:g}-c{collinearity:g}-s{random_state}"
+    recipe = {
+        "positive_rate": float(positive_rate),
+        "collinearity": float(collinearity),
+        "random_state": int(random_state),
+    }
+    settings: dict[str, Any] = {"name": name, "recipe": recipe, **options}
+    return Instance(expit(logits, out=logits), y, **settings)

@@ -1,0 +1,247 @@
+"""Run every solver on every instance, each in its own process, and judge them all alike."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from elam_cvx.losses import resolve_loss
+from elam_cvx.studies.checks import (
+    as_list,
+    check_count,
+    check_distinct,
+    check_portable,
+    check_positive,
+    pair_budgets,
+)
+from elam_cvx.studies.fingerprint import fingerprint
+from elam_cvx.studies.runner import run_units
+from elam_cvx.studies.solver_study.instances import Instance
+from elam_cvx.studies.solver_study.isolation import run_isolated
+from elam_cvx.studies.solver_study.judge import Judge
+from elam_cvx.studies.solver_study.machine import describe_machine
+from elam_cvx.studies.solver_study.traces import read_traces
+from elam_cvx.studies.solver_study.trial import Trial, solver_name
+
+_COLUMNS = {
+    **dict.fromkeys(["instance", "solver"], "object"),
+    **dict.fromkeys(["n_pairs", "seed"], "Int64"),
+    "final": "bool",
+    "status": "object",
+    "solved": "bool",
+    **dict.fromkeys(["gap", "objective", "optimum", "lower_bound"], "float64"),
+    "feasible": "boolean",
+    **dict.fromkeys(["seconds", "setup_seconds", "modelling_seconds", "solver_seconds"], "float64"),
+    "n_iter": "Int64",
+    **dict.fromkeys(["peak_mb", "extra_mb"], "float64"),
+    "reason": "object",
+    **dict.fromkeys(["n_rows", "n_models", "total_pairs"], "int64"),
+    **dict.fromkeys(["positive_rate", "collinearity"], "float64"),
+    "instance_seed": "Int64",
+    "loss": "object",
+    **dict.fromkeys(["C", "tol", "time_limit", "memory_limit_mb"], "float64"),
+    **dict.fromkeys(["threads", "n_jobs", "cores"], "Int64"),
+    **dict.fromkeys(["cpu", "system", "versions"], "object"),
+}
+
+
+def compare_solvers(
+    instances: Instance | Iterable[Instance],
+    solvers: Any = None,
+    *,
+    n_pairs: int | Iterable[int | None] | None = None,
+    repeats: int = 1,
+    tol: float = 1e-8,
+    time_limit: float = 60.0,
+    memory_limit_mb: float = 4096.0,
+    max_pairs: int = 200_000,
+    solver_options: Mapping[str, Mapping[str, Any]] | None = None,
+    traces: Any = None,
+    rescale_traces: bool = False,
+    iterates: bool = False,
+    threads: int = 1,
+    random_state: int = 0,
+    n_jobs: int | None = 1,
+    cache_dir: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Time solvers, and judge their weights against the certified optimum over all pairs.
+
+    Parameters
+    ----------
+    instances : Instance or list of Instance
+    solvers : list or dict, optional
+        Solver names and users' solver objects; a dict's keys label them. By default our own
+        solvers for the loss, Clarabel and ECOS. An empty list judges ``traces`` alone.
+    n_pairs : int, None or list of them
+        Subsample sizes, crossed with the solvers. None stands for all pairs.
+    repeats : int
+        Runs of each, with the seeds ``random_state``, ``random_state + 1`` and so on.
+    tol : float
+        Asked of every solver, and the gap at which a run counts as solved.
+    time_limit : float
+        Seconds for a run. One that does not stop itself is killed at ``1.25 * time_limit + 1``.
+    memory_limit_mb : float
+        A run is killed when its processes' resident memory exceeds this.
+    max_pairs : int
+        Conic solvers refuse more pairs than this.
+    solver_options : dict, optional
+        Options for each solver, by its label.
+    traces : path, DataFrame or list of them, optional
+        Runs made elsewhere: the columns ``solver``, ``seed``, ``seconds``, ``w1`` to ``wM``,
+        and ``instance`` if there are several.
+    rescale_traces : bool
+        Judge the best multiple of imported weights, for programs whose weights sum to 1.
+    iterates : bool
+        Also return a row, with ``final`` false, for up to 100 iterates of each run.
+    threads : int
+        For the numerical libraries in each run.
+    random_state : int
+    n_jobs : int or None
+        Runs at a time. More than one finishes sooner, but the runs then disturb each other.
+    cache_dir : path, optional
+        Finished runs are kept here, and reused while data, code, settings and machine match.
+    progress : bool, optional
+        By default, shown on a terminal only.
+
+    Returns
+    -------
+    DataFrame
+        A row for each run. A refusal, crash or time-out is a row with a ``reason``.
+    """
+    listed = _check_instances(instances)
+    labelled = _label(_default_solvers(listed) if solvers is None else solvers)
+    options = dict(solver_options or {})
+    if unknown := [label for label in options if label not in labelled]:
+        raise ValueError(f"solver_options names {unknown[0]!r}; the solvers are {list(labelled)}.")
+    if not labelled and traces is None:
+        raise ValueError("solvers is empty, and there are no traces. Give one or the other.")
+    budgets = pair_budgets(n_pairs)
+    first_seed = check_count("random_state", random_state, least=0)
+    seeds = range(first_seed, first_seed + check_count("repeats", repeats))
+    limits = _Limits(
+        check_positive("tol", tol),
+        check_positive("time_limit", time_limit),
+        check_positive("memory_limit_mb", memory_limit_mb),
+        check_count("max_pairs", max_pairs),
+        check_count("threads", threads),
+        n_jobs,
+    )
+    judges = {instance.name: Judge(instance, limits.tol) for instance in listed}
+    imported = read_traces(traces, {name: j.problem.names for name, j in judges.items()})
+    check_distinct(
+        "The list of solvers and traces",
+        [*labelled, *{record["solver"] for record in imported}],
+        "Name the imported solver differently.",
+    )
+
+    data = {instance.name: fingerprint(instance) for instance in listed}
+    code = {label: fingerprint([solver, options.get(label)]) for label, solver in labelled.items()}
+    # Seeds outermost: a passing load on the machine then touches one repeat of many solvers.
+    units: list[dict[str, Any]] = [
+        {"instance": name, "solver": label, "n_pairs": budget, "seed": seed}
+        | {"digests": [data[name], code[label]]}
+        for seed, name, label, budget in product(seeds, judges, labelled, budgets)
+    ]
+    records = run_units(
+        _Runs({instance.name: instance for instance in listed}, labelled, options, limits),
+        units,
+        settings={"study": "solvers", **vars(limits), **describe_machine()},
+        cache_dir=cache_dir,
+        n_jobs=n_jobs,
+        progress=progress,
+        label="solver runs",
+    )
+
+    rows: list[dict[str, Any]] = []
+    for name, judge in judges.items():
+        for record in (record for record in records if record["instance"] == name):
+            judged = list(judge.rows(record, iterates=iterates))
+            # A sample's optimum must not pass for the optimum over all pairs.
+            if record["status"] == "optimal" and record["n_pairs"] and not judged[-1]["solved"]:
+                judged = [row | {"status": "sample-optimal"} for row in judged]
+            rows += judged
+        for record in (record for record in imported if record["instance"] == name):
+            rows += judge.rows(record, iterates=iterates, rescale=rescale_traces)
+    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+@dataclass(frozen=True)
+class _Limits:
+    tol: float
+    time_limit: float
+    memory_limit_mb: float
+    max_pairs: int
+    threads: int
+    n_jobs: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Runs:
+    instances: Mapping[str, Instance]
+    solvers: Mapping[str, Any]
+    options: Mapping[str, Mapping[str, Any]]
+    limits: _Limits
+
+    def __call__(self, unit: Mapping[str, Any]) -> dict[str, Any]:
+        limits = self.limits
+        trial = Trial(
+            self.instances[unit["instance"]],
+            self.solvers[unit["solver"]],
+            self.options.get(unit["solver"]),
+            unit["n_pairs"],
+            unit["seed"],
+            limits.tol,
+            limits.time_limit,
+            limits.max_pairs,
+        )
+        outcome = run_isolated(
+            trial, memory_limit_mb=limits.memory_limit_mb, threads=limits.threads
+        )
+        result = outcome.value or {"status": outcome.status, "reason": outcome.reason}
+        peak_mb = max(outcome.peak_mb, result.get("peak_mb", 0.0))
+        if outcome.value and peak_mb > limits.memory_limit_mb:  # between two looks from outside
+            reason = f"It used more than {limits.memory_limit_mb:,.0f} MB."
+            result = {"status": "memory", "reason": reason}
+        return {**unit, **vars(limits), **describe_machine(), **result, "peak_mb": peak_mb}
+
+
+def _check_instances(instances: Any) -> list[Instance]:
+    listed = as_list("instances", instances)
+    for instance in listed:
+        if not isinstance(instance, Instance):
+            raise ValueError(
+                f"instances holds a {type(instance).__name__}. Wrap the data as "
+                "elam_cvx.studies.solver_study.Instance(scores, y), or use make_instance."
+            )
+        check_portable(f"Instance {instance.name!r}", replace(instance, scores=None))
+    check_distinct("instances", [i.name for i in listed], "Give each a name of its own.")
+    return listed
+
+
+def _default_solvers(instances: list[Instance]) -> list[str]:
+    hinged = {resolve_loss(instance.loss).name == "hinge" for instance in instances}
+    smooth = ["newton", "first-order"] if False in hinged else []
+    return [*smooth, *(["cutting-plane"] if True in hinged else []), "clarabel", "ecos"]
+
+
+def _label(solvers: Any) -> dict[str, Any]:
+    if isinstance(solvers, Mapping):
+        pairs = [(str(label), solver) for label, solver in solvers.items()]
+    else:
+        listed = solvers if isinstance(solvers, list | tuple) else as_list("solvers", solvers)
+        pairs = [(solver_name(solver), solver) for solver in listed]
+    for label, solver in pairs:
+        if isinstance(solver, type) or not (isinstance(solver, str) or hasattr(solver, "solve")):
+            raise ValueError(
+                f"solvers holds {solver!r}. Give a solver's name, or an object (not a class) "
+                "with a method solve(task)."
+            )
+        check_portable(f"Solver {label!r}", solver)
+    check_distinct("solvers", [label for label, _ in pairs], "Label them with a dict.")
+    return dict(pairs)

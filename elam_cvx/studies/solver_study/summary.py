@@ -1,0 +1,56 @@
+"""Condense a solver study over its seeds."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+_MEDIANS = ["seconds", "setup_seconds", "modelling_seconds", "solver_seconds", "extra_mb"]
+_RUN = ["instance", "method", "seed"]
+
+
+def summarize_solvers(table: pd.DataFrame) -> pd.DataFrame:
+    """Give a row for each instance and method: median times and memory, and the worst gap.
+
+    A method is a solver at one subsample size. Medians cover the runs that gave weights.
+    """
+    runs = with_methods(table[table["final"]])
+    runs["extra_mb"] = runs["extra_mb"].where(runs["seconds"].notna())
+    runs["reason"] = runs["reason"].where(~runs["solved"] & (runs["status"] != "sample-optimal"))
+    summary = runs.groupby(["instance", "method"], sort=False).agg(
+        status=("status", lambda statuses: ", ".join(statuses.unique())),
+        runs=("solved", "size"),
+        solved=("solved", "sum"),
+        gap=("gap", "max"),
+        **{column: (column, "median") for column in _MEDIANS},
+        reason=("reason", "first"),
+    )
+    return summary.reset_index()
+
+
+def with_methods(table: pd.DataFrame) -> pd.DataFrame:
+    """Add ``method``: the solver's label, with the subsample size if there is one."""
+    return table.assign(
+        method=[
+            solver if pd.isna(n_pairs) else f"{solver}, {int(n_pairs):,} pairs"
+            for solver, n_pairs in zip(table["solver"], table["n_pairs"], strict=True)
+        ]
+    )
+
+
+def time_ratios(table: pd.DataFrame, gap: float) -> pd.DataFrame:
+    """Each run's time to reach ``gap``, over the best median time on its instance.
+
+    The ratio is infinite for a run that never got there. ``weight`` sums to 1 over each
+    method's runs if it met every instance, so that methods with more seeds count no more.
+    """
+    rows = with_methods(table)
+    rows["seconds"] = rows["seconds"].where(rows["gap"] <= gap, float("inf")).clip(lower=1e-9)
+    runs = rows.groupby(_RUN, sort=False, as_index=False)["seconds"].min()
+    cells = runs.groupby(_RUN[:2])["seconds"]
+    typical = cells.transform(lambda seconds: seconds.quantile(0.5, interpolation="lower"))
+    fastest = runs.groupby("instance")["seconds"].transform("min")
+    best = typical.groupby(runs["instance"]).transform("min")
+    best = best.where(best < float("inf"), fastest)
+    runs["ratio"] = (runs["seconds"] / best).fillna(float("inf")).clip(lower=1.0)
+    runs["weight"] = 1 / (cells.transform("size") * runs["instance"].nunique())
+    return runs

@@ -1,0 +1,137 @@
+"""One timed run of one solver, as it happens inside the run's own process."""
+
+from __future__ import annotations
+
+import copy
+import time
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elam_cvx import errors
+from elam_cvx.solution import Iterate, Task
+from elam_cvx.studies.solver_study import machine
+from elam_cvx.studies.solver_study.instances import Instance
+from elam_cvx.studies.solver_study.isolation import Stages
+
+MAX_ITERATES = 100
+_WARM_UP_ROWS = 12
+_JUDGING_SECONDS = 600.0
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Everything that a run needs; calling it gives the run's JSON-like record."""
+
+    instance: Instance
+    solver: Any
+    options: Mapping[str, Any] | None
+    n_pairs: int | None
+    seed: int
+    tol: float
+    time_limit: float
+    max_pairs: int
+
+    def __call__(self, stages: Stages) -> dict[str, Any]:
+        # Warnings only repeat the status. Naming their class here keeps a late import of
+        # scikit-learn, a second and 60 MB, out of the measurement.
+        warnings.simplefilter("ignore")
+        errors.ConvergenceWarning = UserWarning  # type: ignore[attr-defined]
+        self._warm_up(stages)
+        idle_mb = machine.reset_peak()
+        solver = self.solver if isinstance(self.solver, str) else _Watched(self.solver, stages)
+        stages.begin("solving", self._deadline)
+        try:
+            record = self._run(solver)
+        except MemoryError as error:
+            record = {"status": "memory", "reason": f"MemoryError: {error}"}
+        except ValueError as error:
+            record = {"status": "refused", "reason": str(error)}
+        except Exception as error:
+            record = {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
+        peak_mb = getattr(solver, "peak_mb", None) or machine.peak_mb()
+        return record | {"peak_mb": peak_mb, "extra_mb": max(0.0, peak_mb - idle_mb)}
+
+    @property
+    def _deadline(self) -> float:
+        """A solver that watches the clock needs time to finish its step and answer."""
+        return 1.25 * self.time_limit + 1.0
+
+    def _run(self, solver: Any) -> dict[str, Any]:
+        start = time.perf_counter()
+        problem = self.instance.problem()
+        if self.n_pairs is not None:
+            problem = problem.subsample(self.n_pairs, random_state=self.seed)
+        setup = time.perf_counter() - start
+        solution = self._solve(problem, solver, time_limit=self.time_limit)
+        before = setup + solution.modelling_seconds
+        kept = thin(solution.trace)
+        return {
+            "status": solution.status.value,
+            "reason": solution.message,
+            "n_iter": solution.n_iter,
+            "seconds": before + solution.seconds,
+            "setup_seconds": setup,
+            "modelling_seconds": solution.modelling_seconds,
+            "solver_seconds": solution.seconds,
+            "weights": solution.weights.tolist(),
+            "trace": [[before + row.seconds, row.weights.tolist()] for row in kept],
+        }
+
+    def _solve(self, problem: Any, solver: Any, **limits: Any) -> Any:
+        return problem.solve(
+            solver=solver,
+            tol=self.tol,
+            solver_options=None if self.options is None else dict(self.options),
+            max_pairs=self.max_pairs,
+            random_state=self.seed,
+            **limits,
+        )
+
+    def _warm_up(self, stages: Stages) -> None:
+        """Take two steps on a few rows, so that imports and compilation are off the clock."""
+        with suppress(Exception):  # the timed run meets the same error, and reports it
+            y, scores = np.asarray(self.instance.y), self.instance.scores
+            rows = np.concatenate([np.flatnonzero(y == c)[:_WARM_UP_ROWS] for c in np.unique(y)])
+            few = scores.iloc[rows] if hasattr(scores, "iloc") else np.asarray(scores)[rows]
+            small = replace(self.instance, scores=few, y=y[rows], sample_weight=None, strata=None)
+            problem = small.problem()
+            if self.n_pairs is not None:
+                problem = problem.subsample(max(1, len(rows) // 2), random_state=self.seed)
+            if not isinstance(self.solver, str):
+                problem.solve(max_iter=1)
+                stages.begin("warming up", self._deadline)
+            self._solve(problem, copy.deepcopy(self.solver), max_iter=2, time_limit=self.time_limit)
+
+
+class _Watched:
+    """A user's solver, whose time and memory count until it answers, and not while it is judged."""
+
+    def __init__(self, solver: Any, stages: Stages) -> None:
+        self._solver, self._stages = solver, stages
+        self.name = solver_name(solver)
+        self.peak_mb: float | None = None
+
+    def solve(self, task: Task) -> Any:
+        weights = self._solver.solve(task)
+        self.peak_mb = machine.peak_mb()
+        self._stages.begin("judging its iterates", _JUDGING_SECONDS)
+        return weights
+
+
+def solver_name(solver: Any) -> str:
+    if isinstance(solver, str):
+        return solver.lower()
+    return str(getattr(solver, "name", None) or type(solver).__name__)
+
+
+def thin(trace: tuple[Iterate, ...]) -> list[Iterate]:
+    """Keep iterates evenly on a logarithmic axis, since judging each costs a pass over the rows."""
+    if len(trace) <= MAX_ITERATES:
+        return list(trace)
+    positions = np.unique(np.geomspace(1, len(trace), MAX_ITERATES).round().astype(int) - 1)
+    return [trace[position] for position in positions]

@@ -1,0 +1,163 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from elam_cvx.cli import main
+from elam_cvx.reports import study_layout
+from tests.studies.oracle import logistic_optimum, make_scores
+
+SCORES, Y = make_scores(160)
+OWN = """
+from dataclasses import dataclass
+import numpy as np
+from elam_cvx.losses import Loss
+
+@dataclass
+class Descent:
+    steps: int = 5
+
+    def solve(self, task):
+        w = task.start
+        for _ in range(self.steps):
+            w = task.project(w - task.gradient(w) / task.smoothness)
+            task.record(w)
+        return w
+
+class Quadratic(Loss):
+    def value(self, d):
+        return (1 - d) ** 2
+
+    def derivative(self, d):
+        return 2 * (d - 1)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    frame = pd.DataFrame(SCORES, columns=["<b>a</b>", "$b_$", "c"])
+    frame.assign(y=Y, k=np.arange(160) // 80).to_csv("oof.csv", index=False)
+    np.savez("other.npz", scores=SCORES[:, :2] ** 2, y=Y)
+    Path("own.py").write_text(OWN)
+
+
+@pytest.fixture
+def _no_drawing(monkeypatch):
+    """Figures are still built; rendering them is what takes the time."""
+    monkeypatch.setattr(study_layout, "write_page", lambda path, *_: path)
+    monkeypatch.setattr(study_layout, "save_figure", lambda *_: [])
+
+
+def run(command):
+    return main(["study", *command.split()])
+
+
+def check_plots(stem, names):
+    for name in names:
+        assert Path(f"out/{stem}-{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert "<svg" in Path(f"out/{stem}-{name}.svg").read_text(encoding="utf-8")
+    page = Path(f"out/{stem}.html").read_text(encoding="utf-8")
+    assert page.count('src="data:image/svg+xml') == page.count("src=") == len(names)
+    return page
+
+
+def test_export_then_race_an_own_solver_against_outside_traces(capsys):
+    assert run("solvers oof.csv other.npz --target y --ignore k --export ex") == 0
+    best = json.loads(Path("ex/oof/instance.json").read_text())["optimum"]
+    assert best["objective"] == pytest.approx(logistic_optimum(SCORES, Y)[1], abs=1e-10)
+    row = ",".join(map(repr, best["weights"]))
+    Path("t.csv").write_text(f"instance,solver,seed,seconds,w1,w2,w3\noof,<i>R</i>,0,0.5,{row}\n")
+    assert (
+        run("solvers ex/oof ex/other --solvers own.py:Descent(steps=7) --traces t.csv --out out")
+        == 0
+    )
+    runs = pd.read_csv("out/solvers.csv")
+    assert runs["solver"].tolist() == ["Descent(steps=7)", "<i>R</i>", "Descent(steps=7)"]
+    assert runs["solved"].tolist() == [False, True, False]
+    iterates = pd.read_csv("out/solvers-iterates.csv").query("instance == 'other' and not final")
+    assert len(iterates) >= 7
+    assert iterates["gap"].is_monotonic_decreasing
+    page = check_plots("solvers", ["convergence", "profiles", "scaling", "time-split"])
+    assert "&lt;i&gt;R" in page
+    assert "<i>" not in page
+    assert "Descent(steps=7)" in capsys.readouterr().out
+
+
+def test_generated_instances_are_crossed_or_varied_one_at_a_time(capsys):
+    command = "solvers --rows 20,30 --n-models 2 3 --collinearity 0.1 0.9 --export ex --json"
+    for extra, expected in (("", 8), (" --one-at-a-time", 4)):
+        assert run(command + extra) == 0
+        assert len(json.loads(capsys.readouterr().out)["folders"]) == expected
+
+
+@pytest.mark.usefixtures("_no_drawing")
+def test_a_study_in_which_every_run_is_refused_still_reports(capsys):
+    assert run("solvers --rows 40 --solvers clarabel --max-pairs 10 --json --no-cache") == 0
+    (row,) = json.loads(capsys.readouterr().out)["summary"]
+    assert (row["status"], row["gap"]) == ("refused", None)
+    assert "pairs" in row["reason"]
+    assert not Path("study-solvers/cache").exists()
+
+
+def test_losses_writes_tables_plots_and_a_page(capsys):
+    command = "losses oof.csv --target y --fold k --losses squared own.py:Quadratic"
+    assert run(command + " --n-pairs all 1e2 --n-jobs 1 --out out") == 0
+    table = pd.read_csv("out/losses.csv")
+    assert len(table) == 2 * 2 * 2
+    assert set(table["n_test"]) == {80}
+    wide = table.pivot(index=["split", "n_pairs"], columns="loss", values="objective")
+    assert wide["Quadratic"].tolist() == pytest.approx(wide["squared"].tolist(), abs=1e-5)
+    weights = pd.read_csv("out/losses-weights.csv").fillna({"n_pairs": 0})
+    totals = weights.groupby(["loss", "n_pairs", "split"])["share"].sum()
+    assert totals.tolist() == pytest.approx([1.0] * 8)
+    check_plots("losses", ["differences", "ranks", "auc", "by-n-pairs", "weights", "time"])
+    assert "mean_rank" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("_no_drawing")
+def test_losses_on_features_with_tuning(capsys):
+    command = "losses oof.csv --target y --ignore k --estimators nested --folds 2 3 --cv 2"
+    tuning = " --losses squared --tune squared:margin=1,2 --tune scale=raw,rank --inner-cv 2"
+    assert run(command + tuning + " --n-jobs 1 --json") == 0
+    assert [row["folds"] for row in json.loads(capsys.readouterr().out)["summary"]] == [2, 3]
+    tuned = json.loads(pd.read_csv("study-losses/losses.csv")["tuned"][0])
+    assert set(tuned) == {"loss__margin", "scale"}
+
+
+@pytest.mark.usefixtures("_no_drawing")
+def test_a_study_in_which_every_fit_fails_still_reports(capsys):
+    np.savez("big.npz", scores=np.tile(SCORES, (20, 1)), y=np.tile(Y, 20))
+    assert run("losses big.npz --losses hinge squared --solver clarabel --C 1 2 --n-jobs 1") == 0
+    assert "hinge on big (failed)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("solvers oof.csv", "--target"),
+        ("solvers missing.npz", "missing.npz"),
+        ("solvers other.npz --fold k", "no splits"),
+        ("solvers --rows 1.5", "whole number"),
+        ("solvers --collinearity 2", "collinearity"),
+        ("solvers --solvers newton newton", "twice"),
+        ("solvers --solvers own.py:np", "solve(task)"),
+        ("solvers --constraints Cap(1)", "MaxShare"),
+        ("solvers --export ex --solvers newton", "second call"),
+        ("solvers --traces solvers.csv --out .", "would change the input"),
+        ("losses other.npz --sample-weight w", "no columns"),
+        ("losses own.py.npz", "numpy.savez"),
+        ("losses other.npz --losses own.py:Descent", "loss must be"),
+        ("losses other.npz --tune C", "C=1,10,100"),
+        ("losses oof.csv --target y --fold k --cv 3", "Drop one"),
+    ],
+)
+def test_a_mistake_is_one_line(capsys, command, words):
+    Path("own.py.npz").write_text(OWN)
+    assert run(command) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert words in line
