@@ -1,0 +1,170 @@
+"""Ready-made constraints and penalties. All of them pickle.
+
+They speak of shares, ``w / sum(w)``, because the size of ``w`` matters to the loss: forcing
+``sum(w) == 1`` makes the blend rank worse.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+__all__ = ["Lasso", "MaxShare", "MinShare", "NearShares", "Ridge", "ShareDistance", "Total"]
+
+Models = str | int | Sequence[str | int] | None
+Shares = Mapping[str, float] | Sequence[float]
+
+
+class Term:
+    """A constraint or a penalty that may refer to models by name."""
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> Any:
+        """A list of CVXPY constraints, or a convex scalar expression."""
+        raise NotImplementedError
+
+    def _check(self, name: str, high: float = math.inf) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) <= high):
+            span = "of at least 0" if high == math.inf else f"from 0 to {high:g}"
+            raise ValueError(
+                f"{type(self).__name__}: {name} must be a number {span}, got {value!r}."
+            )
+
+    def _position(self, model: Any, names: Sequence[str]) -> int:
+        if str(model) in names:
+            return list(names).index(str(model))
+        if isinstance(model, Integral) and 0 <= int(model) < len(names):
+            return int(model)
+        raise ValueError(
+            f"{type(self).__name__} names the unknown model {model!r}. "
+            f"The models are: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+        )
+
+    def _targets(self, shares: Shares, names: Sequence[str]) -> np.ndarray:
+        """One share for each model, summing to 1; a model that is not named gets 0."""
+        if hasattr(shares, "items"):
+            targets = np.zeros(len(names))
+            for model, share in shares.items():
+                targets[self._position(model, names)] = share
+        else:
+            targets = np.asarray(shares, dtype=float)
+        if targets.shape != (len(names),) or not (
+            np.isfinite(targets).all() and targets.min() >= 0 and targets.sum() > 0
+        ):
+            raise ValueError(
+                f"{type(self).__name__}: shares must be {len(names)} numbers of at least 0, "
+                f"not all 0, or a mapping from model names to such numbers; got {shares!r}."
+            )
+        return targets / targets.sum()
+
+
+@dataclass(frozen=True)
+class _Share(Term):
+    share: float
+    models: Models = None
+
+    def __post_init__(self) -> None:
+        self._check("share", 1.0)
+
+    def _excess(self, w: cp.Variable, names: Sequence[str]) -> cp.Expression:
+        if self.models is None:
+            return w - self.share * w.sum()
+        members = [self.models] if isinstance(self.models, str | int | np.integer) else self.models
+        if len(members) == 0:
+            raise ValueError(f"{type(self).__name__}: models is empty.")
+        group = np.zeros(len(names))
+        group[[self._position(model, names) for model in members]] = 1.0
+        return (group - self.share) @ w
+
+
+class MaxShare(_Share):
+    """A model, or a list of models together, holds at most ``share``; by default each model."""
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
+        return [self._excess(w, names) <= 0]
+
+
+class MinShare(_Share):
+    """A model, or a list of models together, holds at least ``share``; by default each model."""
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
+        return [self._excess(w, names) >= 0]
+
+
+@dataclass(frozen=True)
+class Total(Term):
+    """The raw weights sum to ``total``. On probabilities the free optimum sums to 6 to 10."""
+
+    total: float
+
+    def __post_init__(self) -> None:
+        self._check("total")
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
+        return [w.sum() == self.total]
+
+
+@dataclass(frozen=True)
+class NearShares(Term):
+    """Every model's share stays ``within`` of its entry in ``shares``."""
+
+    shares: Shares
+    within: float
+
+    def __post_init__(self) -> None:
+        self._check("within", 1.0)
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
+        targets = self._targets(self.shares, names)
+        return [w <= (targets + self.within) * w.sum(), w >= (targets - self.within) * w.sum()]
+
+
+@dataclass(frozen=True)
+class _Penalty(Term):
+    strength: float
+
+    def __post_init__(self) -> None:
+        self._check("strength")
+
+
+class Ridge(_Penalty):
+    """Penalty ``strength * sum(w ** 2)``: spreads the weight over similar models."""
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> cp.Expression:
+        import cvxpy as cp
+
+        return self.strength * cp.sum_squares(w)
+
+
+class Lasso(_Penalty):
+    """Penalty ``strength * sum(w)``, which is the l1 norm since ``w >= 0``."""
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> cp.Expression:
+        return self.strength * w.sum()
+
+
+@dataclass(frozen=True)
+class ShareDistance(Term):
+    """Penalty ``strength * sum((w - shares * sum(w)) ** 2)``: a pull toward given shares."""
+
+    shares: Shares
+    strength: float
+
+    def __post_init__(self) -> None:
+        self._check("strength")
+
+    def build(self, w: cp.Variable, names: Sequence[str]) -> cp.Expression:
+        import cvxpy as cp
+
+        # A quadratic form needs no auxiliary variable, which keeps the certificate exact.
+        targets = self._targets(self.shares, names)
+        form = np.eye(len(names)) - np.add.outer(targets, targets) + targets @ targets
+        return self.strength * cp.quad_form(w, cp.psd_wrap(form))

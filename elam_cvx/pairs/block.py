@@ -1,0 +1,217 @@
+"""A run of rows that fits in cache: the unit that every sum is computed on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+ROUNDOFF = 2.0**-53
+BLOCK_ROWS = 32_768
+_BLOCK_ENTRIES = 1_000_000
+# Past this size of scores, a second pass to bound each column's rounding on its own pays off.
+_LARGE_SCORES = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What is known about the score columns.
+
+    Attributes
+    ----------
+    centre : ndarray or None
+        Subtracted from every row. An offset cancels in each pair, but costs digits first.
+    size : ndarray
+        The largest ``|score - centre|``.
+    spread : ndarray
+        A typical distance from the median, which one outlier does not move.
+    constant : ndarray of bool
+        True where no pair sees a difference.
+    """
+
+    centre: np.ndarray | None
+    size: np.ndarray
+    spread: np.ndarray
+    constant: np.ndarray
+
+
+@dataclass(eq=False)
+class Block:
+    """Rows of scores, as the user stored them, with their labels.
+
+    Attributes
+    ----------
+    raw : ndarray of shape (n_stored, n_models)
+    side : ndarray of uint8, shape (n_rows,)
+        0 for a positive and 1 for a negative.
+    weight : ndarray or None
+        All above 0.
+    keep : ndarray or None
+        The rows of ``raw`` in use, if some have weight 0.
+    strata : ndarray or None
+        Codes 0, 1, ... in rising order; every stratum has both classes.
+    resident : bool
+        Whether to hold on to the centred float64 matrix.
+    """
+
+    raw: np.ndarray
+    side: np.ndarray
+    weight: np.ndarray | None = None
+    keep: np.ndarray | None = None
+    strata: np.ndarray | None = None
+    centre: np.ndarray | None = None
+    resident: bool = False
+    remembers: bool = True
+
+    def __post_init__(self) -> None:
+        self._matrix: np.ndarray | None = None
+        self._memo: tuple[object, Any] | None = None
+
+    @classmethod
+    def of(
+        cls, raw: np.ndarray, positive: np.ndarray, weight: np.ndarray | None, **options: Any
+    ) -> Block:
+        side = np.logical_not(positive).view(np.uint8)
+        if weight is None or weight.all():
+            return cls(raw, side, weight, **options)
+        keep = np.flatnonzero(weight)
+        return cls(raw, side[keep], weight[keep], keep, **options)
+
+    def __len__(self) -> int:
+        return len(self.side)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_matrix": None, "_memo": None}
+
+    def stored(self) -> np.ndarray:
+        """The rows in use, neither centred nor converted."""
+        return self.raw if self.keep is None else self.raw[self.keep]
+
+    def matrix(self, columns: np.ndarray | None = None) -> np.ndarray:
+        """The centred scores in float64; a view of the user's array where that serves."""
+        if self._matrix is None and self.resident:
+            # By columns: picking some of them, and scaling rows, are then contiguous.
+            self._matrix = np.array(self.stored(), dtype=float, order="F")
+            if self.centre is not None:
+                self._matrix -= self.centre
+        if self._matrix is not None:
+            return self._matrix if columns is None else self._matrix.T[columns].T
+        x = self.stored() if columns is None else self.stored().take(columns, axis=1)
+        if self.centre is not None:
+            return x - (self.centre if columns is None else self.centre[columns])
+        return np.asarray(x, dtype=float, order="K" if x.itemsize in x.strides else "C")
+
+    def blend(self, w: np.ndarray) -> np.ndarray:
+        """``matrix() @ w``."""
+        used = w.nonzero()[0] if len(w) > 200 else None
+        if used is not None and 16 * len(used) < len(w):
+            return self.matrix(used) @ w[used]
+        return self.matrix() @ w
+
+    def ranking(self, w: np.ndarray) -> np.ndarray:
+        """The blend of the stored scores, in which equal rows tie exactly, as BLAS's need not."""
+        stored, total = self.stored(), np.zeros(len(self))
+        for column in np.flatnonzero(w):
+            total += stored[:, column].astype(float) * w[column]
+        return total
+
+    def take(self, rows: np.ndarray, **changes: Any) -> Block:
+        """A copy of some rows."""
+        fields: dict[str, Any] = {
+            "raw": self.raw[rows if self.keep is None else self.keep[rows]],
+            "side": self.side[rows],
+            "weight": None if self.weight is None else self.weight[rows],
+            "keep": None,
+            "strata": None,
+        }
+        return replace(self, **(fields | changes))
+
+    def remember(self, key: object, compute: Callable[[], T]) -> T:
+        """``compute()``, or what it gave last time if ``key`` is the same object."""
+        memo = self._memo
+        if memo is not None and memo[0] is key:
+            return memo[1]
+        result = compute()
+        if self.remembers:
+            self._memo = (key, result)
+        return result
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return values if self.weight is None else values * self.weight
+
+    @property
+    def n_strata(self) -> int:
+        return 1 if self.strata is None else int(self.strata[-1]) + 1
+
+    def groups(self) -> np.ndarray:
+        """``2 * stratum + side`` of each row."""
+        side = self.side.astype(np.intp)
+        return side if self.strata is None else 2 * self.strata + side
+
+    def group_sums(self, values: np.ndarray | None) -> np.ndarray:
+        """Sums of ``values`` (counts for None), of shape (n_strata, 2)."""
+        return np.bincount(self.groups(), values, 2 * self.n_strata).reshape(-1, 2)
+
+
+def rounding(n_terms: int) -> float:
+    """Error of a sum of ``n_terms``, relative to the sum of their sizes.
+
+    Roundings of mixed sign grow as the square root of their number (Higham and Mary, 2019).
+    """
+    return ROUNDOFF * (8 + math.sqrt(n_terms))
+
+
+def pull_back(
+    block: Block,
+    size: np.ndarray,
+    slopes: np.ndarray,
+    noise: Callable[[], np.ndarray] | None = None,
+    total_noise: float | None = None,
+) -> np.ndarray:
+    """Turn derivatives by row into derivatives by weight.
+
+    ``noise()`` bounds each slope's error, beyond ordinary rounding. ``total_noise``, its sum,
+    spares that call on ordinary scores. Returns the gradient and its error, shape (2, n_models).
+    """
+    x = block.matrix()
+    result = np.empty((2, len(size)))
+    result[0] = slopes @ x
+    sizes, relative = np.abs(slopes), rounding(len(block))
+    if size.max() > _LARGE_SCORES:
+        result[1] = (relative * sizes + (noise() if noise else 0.0)) @ np.abs(x)
+    else:
+        if total_noise is None:
+            total_noise = noise().sum() if noise else 0.0
+        result[1] = (relative * sizes.sum() + total_noise) * size
+    return result
+
+
+def weighted_gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``x.T @ diag(weights) @ x``."""
+    if weights.min() < 0:
+        return (x.T * weights) @ x
+    scaled = x * np.sqrt(weights)[:, None]
+    return scaled.T @ scaled  # NumPy halves the work for this form
+
+
+def rows_per_block(n_models: int) -> int:
+    return min(BLOCK_ROWS, max(1024, _BLOCK_ENTRIES // n_models))
+
+
+def split(
+    raw: np.ndarray, positive: np.ndarray, weight: np.ndarray | None, **options: Any
+) -> Iterator[Block]:
+    """Cut rows into blocks, without copying the scores."""
+    step = rows_per_block(raw.shape[1])
+    for start in range(0, len(raw), step):
+        rows = slice(start, start + step)
+        block = Block.of(
+            raw[rows], positive[rows], None if weight is None else weight[rows], **options
+        )
+        if len(block):
+            yield block
