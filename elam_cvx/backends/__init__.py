@@ -1,0 +1,1 @@
+"""The solvers, each a function from a ``Job`` to an ``Outcome``, and the certificate."""

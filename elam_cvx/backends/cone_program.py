@@ -1,0 +1,149 @@
+"""Constraints and penalty in Clarabel's form, compiled once and reused by every step."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elam_cvx.errors import InfeasibleError, SolverError
+from elam_cvx.pairs.block import rounding
+
+_USABLE = ("Solved", "AlmostSolved")
+_TOLERANCE = 1e-12  # asked for; the bound is built from whatever duals come back
+_AUXILIARY_RANGE = 100.0  # an auxiliary variable is taken to stay within this times its value
+
+
+@dataclass(frozen=True, eq=False)
+class Minorant:
+    """``slope @ u + level <= penalty(u)`` at every feasible u.
+
+    That follows from weak duality for any multipliers in the dual cone, however poorly the inner
+    problem was solved. Only auxiliary variables, whose range is unknown, make it lean on the
+    solver's residuals.
+    """
+
+    slope: np.ndarray
+    level: float
+    solver_accurate: bool
+    x: np.ndarray
+    z: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class ConeProgram:
+    """``x'Px / 2 + c'x + offset`` subject to ``b - Ax`` in the cones; x starts with the weights."""
+
+    n_models: int
+    P: sparse.csc_array
+    c: np.ndarray
+    offset: float
+    A: sparse.csc_array
+    b: np.ndarray
+    dims: Any  # CVXPY's sizes of the cones
+
+    @classmethod
+    def empty(cls, n: int) -> ConeProgram:
+        square, flat = sparse.csc_array((n, n)), sparse.csc_array((0, n))
+        return cls(n, square, np.zeros(n), 0.0, flat, np.zeros(0), None)
+
+    def minimise(
+        self,
+        upper: np.ndarray,
+        w: np.ndarray,
+        gradient: np.ndarray,
+        hessian: np.ndarray,
+        cuts: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> tuple[np.ndarray, Minorant, np.ndarray]:
+        """Minimise ``g'd + d'Hd / 2 + max(slopes @ d + levels) + penalty`` over feasible ``w + d``.
+
+        ``hessian`` is a diagonal, or a matrix among the weights with ``upper > 0``. Returns the
+        weights, the minorant and the cuts' multipliers.
+        """
+        import clarabel
+
+        free = np.flatnonzero(upper > 0)
+        kept = np.concatenate([free, np.arange(self.n_models, len(self.c))])
+        n_free, n_kept, n_rows = len(free), len(kept), len(self.b)
+        # Solving for the step, not the point, keeps the objective small and its digits useful.
+        origin = np.zeros(len(self.c))
+        origin[free] = w[free]
+        linear = (self.P @ origin + self.c)[kept]
+        linear[:n_free] += gradient[free]
+        eye = sparse.eye_array(n_free, format="coo")
+        model = sparse.diags_array(hessian[free]) if hessian.ndim == 1 else np.triu(hessian)
+        whole = n_kept == len(self.c)
+        squares = [(model, 0, 0), (sparse.triu(self.P if whole else self.P[kept][:, kept]), 0, 0)]
+        rows = [(self.A if whole else self.A[:, kept], 0, 0), (-eye, n_rows, 0)]
+        rows.append((eye, n_rows + n_free, 0))
+        sides = [self.b - self.A @ origin, w[free], upper[free] - w[free]]
+        first_cut = n_rows + 2 * n_free
+        if cuts is not None:
+            slopes, levels = cuts
+            rows += [
+                (slopes[:, free], first_cut, 0),
+                (-np.ones((len(levels), 1)), first_cut, n_kept),
+            ]
+            sides.append(-levels)
+            linear = np.append(linear, 1.0)
+        side = np.concatenate(sides)
+
+        settings = clarabel.DefaultSettings()
+        settings.verbose = False
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _TOLERANCE
+        settings.direct_solve_method = "qdldl"
+        settings.static_regularization_constant = 1e-10
+        arguments = (
+            _assemble(squares, len(linear), len(linear)),
+            linear,
+            _assemble(rows, len(side), len(linear)),
+            side,
+            [*self._cones(), clarabel.NonnegativeConeT(len(side) - n_rows)],
+        )
+        result = clarabel.DefaultSolver(*arguments, settings).solve()
+        if str(result.status) not in _USABLE:
+            settings = clarabel.DefaultSettings()
+            settings.verbose, settings.max_step_fraction = False, 0.8
+            settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
+            result = clarabel.DefaultSolver(*arguments, settings).solve()
+        status = str(result.status)
+        if "PrimalInfeasible" in status:
+            raise InfeasibleError(
+                "The constraints contradict each other, or the bounds 0 <= w <= C: "
+                "no weights satisfy them all."
+            )
+        if status not in _USABLE:
+            raise SolverError(f"Clarabel ended an inner step with the status {status}.")
+        x, z = origin, np.array(result.z)
+        x[kept] += result.x[:n_kept]
+        weights = np.clip(x[: self.n_models], 0.0, upper) + 0.0
+        return weights, self._minorant(x, z[:n_rows], upper), z[first_cut:]
+
+    def _cones(self) -> list[Any]:
+        if self.dims is None:
+            return []
+        from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+
+        return dims_to_solver_cones(self.dims)
+
+    def _minorant(self, x: np.ndarray, z: np.ndarray, upper: np.ndarray) -> Minorant:
+        """The Lagrangian, with the penalty's square replaced by its tangent at ``x``."""
+        n, bend = self.n_models, self.P @ x
+        slope = bend + self.c + z @ self.A
+        level = self.offset - x @ bend / 2 - self.b @ z
+        reach = np.concatenate([upper, _AUXILIARY_RANGE * (1 + np.abs(x[n:]))])
+        sizes = abs(self.P) @ np.abs(x) + np.abs(self.c) + np.abs(z) @ abs(self.A)
+        size = sizes @ np.maximum(reach, np.abs(x)) + abs(self.offset) + np.abs(self.b) @ np.abs(z)
+        level -= rounding(len(z) + len(x)) * size + np.abs(slope[n:]) @ reach[n:]
+        return Minorant(slope[:n], float(level), len(x) > n, x, z)
+
+
+def _assemble(parts: list[tuple[Any, int, int]], n_rows: int, n_columns: int) -> sparse.csc_matrix:
+    """The sum of matrices, each placed at a row and a column."""
+    placed = [(sparse.coo_array(part), top, left) for part, top, left in parts]
+    values = np.concatenate([part.data for part, _, _ in placed])
+    rows = np.concatenate([part.row + top for part, top, _ in placed])
+    columns = np.concatenate([part.col + left for part, _, left in placed])
+    return sparse.csc_matrix((values, (rows, columns)), shape=(n_rows, n_columns))

@@ -1,0 +1,73 @@
+"""Accelerated proximal gradient descent, with backtracking and restarts. No M x M matrix."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from elam_cvx.backends.certificate import Ledger, first_point
+from elam_cvx.backends.job import Ending, Job, Outcome
+from elam_cvx.errors import SolverError
+from elam_cvx.pairs.point import Point
+
+
+def solve(job: Job) -> Outcome:
+    risk, region = job.risk, job.region
+    ledger = Ledger(job, "first-order", max_iter=50_000, patience=2_000)
+    # Each weight moves in the units of its own column.
+    spread = risk.pairs.columns.spread
+    spread = np.where(spread > 0, spread, max(spread.max(), 1e-100))
+    metric = np.clip(spread, 1e-100, 1e100) ** 2
+    point, objective = first_point(job, 1 / (len(spread) * spread))
+    ledger.visit(point, objective)
+    ledger.tangent(point, None)
+    ahead, momentum, stiffness = point, 1.0, 1.0
+    while not (ending := ledger.ending()):
+        stiffness *= 0.9
+        while True:
+            try:
+                inside = np.clip(ahead.w, 0.0, region.upper)
+                pull = ahead.gradient + stiffness * metric * (inside - ahead.w)
+                step = region.step(inside, pull, stiffness * metric)
+            except SolverError:
+                return ledger.close(Ending.STALLED)
+            trial = risk.at(step.w)
+            move = step.w - ahead.w
+            if _under_model(ahead, trial, stiffness * (metric @ move**2)):
+                break
+            stiffness *= 2
+            if stiffness > 1e100:
+                return ledger.close(Ending.STALLED)
+        ledger.n_iter += 1
+        ledger.visit(trial, trial.value + region.penalty(step.w))
+        ledger.tangent(trial, step.minorant)
+        if not move.any() and ahead is point:
+            return ledger.close(Ending.STALLED)
+        stride = step.w - point.w
+        point = ahead = trial
+        if (metric * move) @ stride <= 0:  # the momentum points uphill
+            momentum = 1.0
+            continue
+        earlier, momentum = momentum, (1 + math.sqrt(1 + 4 * momentum**2)) / 2
+        if earlier > 1:
+            ahead = risk.at(step.w + (earlier - 1) / momentum * stride)
+            if not ahead.value <= 2 * abs(trial.value) + 1:
+                ahead, momentum = trial, 1.0
+    return ledger.close(ending)
+
+
+def _under_model(here: Point, there: Point, bend: float) -> bool:
+    """Whether F at ``there`` lies under the model, whose square term is ``bend / 2``."""
+    move = there.w - here.w
+    noise = here.value_error + here.noise
+    if not math.isfinite(there.value):
+        return False
+    if bend > 100 * noise:
+        return there.value <= here.value + here.gradient @ move + bend / 2
+    # Values no longer resolve the square term, but gradients still do.
+    blur = (here.gradient_error + there.gradient_error) @ np.abs(move)
+    change = (there.gradient - here.gradient) @ move
+    return bool(
+        change <= bend + blur and there.value <= here.value + 200 * noise + here.gradient @ move
+    )

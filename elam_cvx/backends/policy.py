@@ -1,0 +1,125 @@
+"""From ``solver=`` to the function that runs. Only ``"auto"`` ever tries a second one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+from elam_cvx.backends import conic, custom, cutting_plane, first_order, newton
+from elam_cvx.backends.job import Ending, Job, Outcome
+from elam_cvx.errors import SolverError, TooLargeError
+from elam_cvx.losses import FunctionLoss, Loss
+from elam_cvx.solution import Attempt
+
+Backend = Callable[[Job], Outcome]
+
+OURS: dict[str, Backend] = {
+    "newton": newton.solve,
+    "first-order": first_order.solve,
+    "cutting-plane": cutting_plane.solve,
+}
+
+
+def choose(solver: Any, loss: Loss) -> Backend:
+    """The back end for ``solver``, or an error that says why it cannot take this loss."""
+    if not isinstance(solver, str):
+        if isinstance(solver, type) or not callable(getattr(solver, "solve", None)):
+            raise ValueError(
+                f"solver must be a name, or an instance with a solve(task) method; got {solver!r}."
+            )
+        return partial(custom.solve, solver=solver)
+    name = solver.lower().replace("_", "-")
+    if name == "auto":
+        return _auto
+    if name in OURS:
+        _check_fit(name, loss)
+        return partial(_own, OURS[name], name)
+    import cvxpy as cp
+
+    installed = cp.installed_solvers()
+    if solver.upper() not in installed:
+        if name == "ecos":
+            raise ValueError("solver='ecos' is not installed. Install elam_cvx's extra 'ecos'.")
+        known = ", ".join(["auto", *OURS, *map(str.lower, installed)])
+        raise ValueError(f"Unknown or uninstalled solver {solver!r}. Choose from: {known}.")
+    loss.expression(cp.Variable(2))  # raises if there is no CVXPY form
+    return partial(conic.solve, name=solver.upper())
+
+
+def _check_fit(name: str, loss: Loss) -> None:
+    if name == "cutting-plane":
+        if not loss.convex:
+            raise ValueError(f"solver='cutting-plane' needs a convex loss, unlike {loss.name}.")
+    elif isinstance(loss, FunctionLoss):
+        raise ValueError(
+            f"solver={name!r} needs derivatives, and a bare function has none. Use a conic solver "
+            "such as 'clarabel', or subclass elam_cvx.losses.Loss."
+        )
+    elif not loss.smooth:
+        raise ValueError(
+            f"solver={name!r} needs a continuous derivative, and the {loss.name} loss has a kink. "
+            "Use solver='cutting-plane' or 'auto'."
+        )
+
+
+def _own(backend: Backend, name: str, job: Job) -> Outcome:
+    if job.options:
+        raise ValueError(f"solver={name!r} has no solver_options; got {sorted(job.options)}.")
+    return backend(job)
+
+
+def _auto(job: Job) -> Outcome:
+    if isinstance(job.risk.loss, FunctionLoss) and job.risk.pairs.n_pairs <= job.max_pairs:
+        return conic.solve(job, "CLARABEL")
+    if isinstance(job.risk.loss, FunctionLoss):
+        raise TooLargeError(
+            f"A bare function as the loss needs a conic solver, and {job.risk.pairs.n_pairs:,} "
+            f"pairs exceed max_pairs={job.max_pairs:,}. Subclass elam_cvx.losses.Loss, or use "
+            "problem.subsample(n_pairs) (n_pairs= on an estimator)."
+        )
+    return _own(best_effort, "auto", job)
+
+
+def best_effort(job: Job) -> Outcome:
+    """Our solvers in turn, each from the last one's weights, until one has nothing left to gain."""
+    loss = job.risk.loss
+    names = ["newton", "first-order"] if loss.smooth or not loss.convex else ["cutting-plane"]
+    attempts: list[Attempt] = []
+    result: Outcome | None = None
+    for name in names:
+        began = perf_counter()
+        try:
+            outcome = OURS[name](job)
+        except (TooLargeError, SolverError) as error:
+            if name == names[-1] and result is None:
+                raise
+            attempts.append(Attempt(name, str(error), perf_counter() - began))
+            continue
+        attempts.append(Attempt(name, outcome.ending.value, outcome.seconds))
+        result = outcome if result is None else _join(result, outcome, loss.convex)
+        own_cap = outcome.ending is Ending.ITERATIONS and job.max_iter is None
+        if outcome.ending is not Ending.STALLED and not own_cap:
+            break
+        left = None if job.max_iter is None else job.max_iter - outcome.n_iter
+        job = replace(job, start=outcome.point.w, max_iter=left)
+    assert result is not None
+    return replace(result, attempts=tuple(attempts))
+
+
+def _join(first: Outcome, second: Outcome, convex: bool) -> Outcome:
+    """The second try, with the first one's history and, if it is better, its bound."""
+    assert first.lower_bound is not None
+    assert second.lower_bound is not None
+    prover = first if convex and first.lower_bound > second.lower_bound else second
+    later = [row._replace(seconds=row.seconds + first.seconds) for row in second.trace]
+    return replace(
+        second,
+        lower_bound=prover.lower_bound,
+        minorant=prover.minorant,
+        n_iter=first.n_iter + second.n_iter,
+        seconds=first.seconds + second.seconds,
+        trace=(*first.trace, *later),
+    )

@@ -1,0 +1,254 @@
+"""The problem that users build, solve and check weights against."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from elam_cvx.backends import conic
+from elam_cvx.backends.job import Job, Risk
+from elam_cvx.backends.policy import choose
+from elam_cvx.backends.region import FEASIBLE
+from elam_cvx.backends.terms import Terms
+from elam_cvx.pairs.methods import Method
+from elam_cvx.pairs.point import Point
+from elam_cvx.pairs.sets import ListedPairs
+from elam_cvx.pairs.threads import serial_blas
+from elam_cvx.problem import settings
+from elam_cvx.problem.inputs import as_vector, read_arrays
+from elam_cvx.problem.reference import Runner
+from elam_cvx.problem.streams import is_stream, read_stream
+from elam_cvx.problem.verdict import conclude, warn_about
+from elam_cvx.solution import AUCOptimum, Certificate, Solution
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+
+class PairwiseProblem:
+    """Minimise the mean loss over positive-negative pairs, plus a penalty, with ``0 <= w <= C``.
+
+    Parameters
+    ----------
+    scores : array or frame of shape (n_samples, n_models)
+        Out-of-fold predictions. A large array is read in place, so do not change it while the
+        problem is in use. A Dask array or frame, a Parquet path or a PyArrow data set is streamed.
+    y : array of shape (n_samples,)
+        Two labels; the greater is the positive one. For a streamed table, a column's name.
+    loss : str, elam_cvx.losses.Loss or function of a CVXPY expression
+    C : float
+        The upper bound on each weight.
+    sample_weight : array of shape (n_samples,), optional
+        A pair weighs the product of its rows' weights.
+    names : sequence of str, optional
+        Of the models; a frame's columns by default. For a streamed table, the columns to blend.
+    strata : array of shape (n_samples,), optional
+        Rows are paired only within a stratum.
+    constraints, penalty : optional
+        A function of the CVXPY variable ``w``, an object from ``elam_cvx.constraints``, or a list.
+    max_models : int, optional
+        At most this many weights may be above 0.
+
+    Attributes
+    ----------
+    names, n_models, n_pairs, classes, loss, C, max_models
+    """
+
+    def __init__(
+        self,
+        scores: Any,
+        y: Any,
+        *,
+        loss: Any = "logistic",
+        C: float = 10.0,
+        sample_weight: Any = None,
+        names: Sequence[Any] | None = None,
+        strata: Any = None,
+        constraints: Any = None,
+        penalty: Any = None,
+        max_models: int | None = None,
+    ) -> None:
+        self.C = settings.positive_number("C", C)
+        self.loss = settings.checked_loss(loss)
+        read = read_stream if is_stream(scores) else read_arrays
+        pairs, self.names, self.classes = read(scores, y, sample_weight, strata, names)
+        self._terms = Terms.of(self.names, constraints, penalty)
+        region = settings.checked_region(self._terms, self.C, max_models, self.loss)
+        self._region = region.only(~pairs.columns.constant) if region.plain else region
+        self.max_models = max_models
+        self._use(Risk(pairs, Method.of(self.loss)))
+
+    def _use(self, risk: Risk) -> None:
+        self._risk = risk
+        binding = self.max_models is not None and self.max_models < self.n_models
+        self._runner = Runner(self.max_models if binding else None)
+
+    def __repr__(self) -> str:
+        return (
+            f"PairwiseProblem({self.n_models} models, {self.n_pairs:,} pairs, "
+            f"loss={self.loss.name!r}, C={self.C:g})"
+        )
+
+    @property
+    def n_models(self) -> int:
+        return len(self.names)
+
+    @property
+    def n_pairs(self) -> int:
+        """How many pairs have a weight above 0."""
+        return self._risk.pairs.n_pairs
+
+    def _at(self, w: Any) -> Point:
+        return self._risk.at(as_vector("w", w, self.names))
+
+    def _job(self, tol: float = 1e-8, **budget: Any) -> Job:
+        return Job(self._risk, self._region, self._terms, tol, **budget)
+
+    def objective(self, w: Any) -> float:
+        """The mean loss plus the penalty."""
+        point = self._at(w)
+        return point.value + self._region.penalty(point.w)
+
+    def gradient(self, w: Any) -> np.ndarray:
+        """Of the mean loss alone; at a kink, a subgradient."""
+        return self._at(w).gradient
+
+    def hessian(self, w: Any) -> np.ndarray:
+        """Of the mean loss alone."""
+        return self._at(w).hessian(exact=True)
+
+    def auc(self, w: Any) -> float:
+        """The blend's AUC over this problem's pairs; a tie counts one half."""
+        return self._risk.pairs.auc(as_vector("w", w, self.names))
+
+    def solve(
+        self,
+        solver: Any = "auto",
+        *,
+        tol: float = 1e-8,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
+        initial_weights: Any = None,
+        solver_options: Mapping[str, Any] | None = None,
+        max_pairs: int = 200_000,
+        random_state: int = 0,
+    ) -> Solution:
+        """Find the optimum, with a bound on the distance to it.
+
+        Parameters
+        ----------
+        solver : str or object
+            ``"auto"``, ``"newton"``, ``"first-order"``, ``"cutting-plane"``, any solver that CVXPY
+            has installed, or an object with ``solve(task)``. Only ``"auto"`` falls back.
+        tol : float
+            The absolute gap that counts as optimal.
+        max_iter, time_limit : optional
+            When either runs out, the status is ``"limit"``. Time is checked between steps.
+        initial_weights : array of shape (n_models,), optional
+            Projected onto the feasible set. Conic solvers choose their own start.
+        solver_options : mapping, optional
+            Passed to a CVXPY solver or to the user's own.
+        max_pairs : int
+            The most pairs that a conic solver is given.
+        random_state : int
+            The seed of a user's own solver.
+        """
+        settings.check_budget(tol, max_iter, time_limit)
+        settings.positive_number("max_pairs", max_pairs, finite=False)
+        backend = choose(solver, self.loss)
+        start = initial_weights
+        job = self._job(
+            tol,
+            start=None if start is None else as_vector("initial_weights", start, self.names),
+            max_iter=max_iter,
+            deadline=math.inf if time_limit is None else perf_counter() + time_limit,
+            options=dict(solver_options or {}),
+            seed=random_state,
+            max_pairs=max_pairs,
+        )
+        with serial_blas(isinstance(solver, str)):
+            solution = conclude(job, self._runner.run(job, backend))
+        warn_about(job, solution, self.C)
+        return solution
+
+    def certify(self, w: Any, *, rescale: bool = False) -> Certificate:
+        """Judge anyone's weights. The first call solves the problem; later ones are cheap.
+
+        Parameters
+        ----------
+        w : array of shape (n_models,), or mapping from names to weights
+        rescale : bool
+            Judge the best feasible multiple of ``w``, as suits weights that sum to 1.
+        """
+        weights, region = as_vector("w", w, self.names), self._region
+        with serial_blas():
+            if rescale:
+                from elam_cvx.backends.rescale import best_multiple
+
+                weights = best_multiple(self._risk, region, self.C, weights)
+            point = self._risk.at(weights)
+            objective = point.value + region.penalty(weights)
+            excess = max(-weights.min(), weights.max() - self.C, region.violation(weights))
+            used = np.count_nonzero(weights > FEASIBLE)
+            feasible = bool(excess <= FEASIBLE and used <= (self.max_models or used))
+            if not self.loss.convex:
+                return Certificate(weights, objective, -math.inf, math.inf, feasible)
+            reference = self._runner.reference(self._job())
+            assert reference.lower_bound is not None
+            gap = math.inf
+            if feasible and math.isfinite(objective):
+                gap = max(0.0, objective + point.value_error - reference.lower_bound)
+        leaning = reference.minorant is not None and reference.minorant.solver_accurate
+        return Certificate(weights, objective, reference.lower_bound, gap, feasible, leaning)
+
+    def subsample(self, n_pairs: int, *, random_state: Any = 0) -> PairwiseProblem:
+        """The problem on ``n_pairs`` pairs, drawn with replacement in proportion to their weight.
+
+        Its objective is an unbiased estimate of this one's. If ``n_pairs`` covers all pairs, the
+        result is this problem.
+        """
+        if settings.positive_count("n_pairs", n_pairs) >= self.n_pairs:
+            return self
+        if isinstance(random_state, np.random.RandomState):
+            random_state = random_state.randint(2**31)
+        pairs = self._risk.pairs
+        listing = pairs.sampler()(int(n_pairs), np.random.default_rng(random_state))
+        sample = copy.copy(self)
+        sample._use(Risk(ListedPairs(listing, pairs.columns), self._risk.method))
+        return sample
+
+    def to_cvxpy(self, *, max_pairs: int = 5_000_000) -> tuple[cp.Problem, cp.Variable]:
+        """The definition: a fresh ``cp.Problem`` whose value is the objective, and its ``w``."""
+        conic.check_size(self.n_pairs, max_pairs, "to_cvxpy()")
+        import cvxpy as cp
+
+        upper = np.full(self.n_models, self.C)
+        objective, constraints, links, w = conic.state(self._risk, upper, self._terms)
+        if self.max_models is not None and self.max_models < self.n_models:
+            used = cp.Variable(self.n_models, boolean=True, name="used")
+            links += [w <= self.C * used, cp.sum(used) <= self.max_models]
+        return cp.Problem(cp.Minimize(objective), constraints + links), w
+
+    def maximize_auc(
+        self, *, time_limit: float | None = 60.0, max_pairs: int = 20_000
+    ) -> AUCOptimum:
+        """The feasible weights with the highest empirical AUC itself; the penalty plays no part.
+
+        Two models without constraints take an exact sweep. Otherwise a mixed-integer programme
+        runs on at most ``max_pairs`` pairs, and usually proves its answer up to about 1,000.
+        """
+        from elam_cvx.backends.auc_search import maximize_auc
+
+        settings.check_budget(1.0, None, time_limit)
+        job = self._job(deadline=math.inf if time_limit is None else perf_counter() + time_limit)
+        return maximize_auc(
+            job,
+            lambda: self._runner.run(self._job(), choose("auto", self.loss)).point.w,
+            self.max_models,
+            max_pairs,
+        )

@@ -1,0 +1,95 @@
+"""Check streamed input: Dask collections and Parquet data sets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from elam_cvx.pairs.sets import Pairs
+from elam_cvx.pairs.streams import StreamRows
+from elam_cvx.pairs.values import two_classes
+from elam_cvx.problem.inputs import all_pairs, check_magnitude, model_names
+
+
+def is_stream(scores: Any) -> bool:
+    """Decided without importing Dask or PyArrow."""
+    return (
+        _is_dask(scores)
+        or isinstance(scores, str | os.PathLike)
+        or hasattr(scores, "get_fragments")
+    )
+
+
+def _is_dask(scores: Any) -> bool:
+    return hasattr(scores, "__dask_graph__") and hasattr(scores, "to_delayed")
+
+
+def read_stream(
+    scores: Any, y: Any, sample_weight: Any, strata: Any, names: Sequence[Any] | None
+) -> tuple[Pairs, tuple[str, ...], np.ndarray]:
+    """The pairs, the models' names and the two classes."""
+    if strata is not None:
+        raise ValueError(
+            "strata needs each stratum's rows together, which for streamed scores means a "
+            "shuffle. Load the rows first, or leave strata out."
+        )
+    opener = _open_dask if _is_dask(scores) else _open_parquet
+    rows, labels = opener(scores, y, sample_weight, names)
+    classes = two_classes(rows.labels(labels))
+    rows.positive = classes[1]
+    pairs = all_pairs(rows, classes)
+    check_magnitude(pairs, labels)
+    return pairs, labels, classes
+
+
+def _open_dask(
+    scores: Any, y: Any, weight: Any, names: Sequence[Any] | None
+) -> tuple[StreamRows, tuple[str, ...]]:
+    from elam_cvx.pairs.cluster import DaskRows
+
+    if scores.ndim != 2:
+        raise ValueError("scores must have one row a case and one column a model.")
+    if isinstance(y, str):
+        names = _model_columns(list(getattr(scores, "columns", ())), y, weight, names)
+        y, weight = scores[y], scores[weight] if isinstance(weight, str) else weight
+        scores = scores[names]
+    n_models = len(scores.columns) if hasattr(scores, "columns") else scores.shape[1]
+    labels = model_names(getattr(scores, "columns", None) if names is None else names, n_models)
+    return DaskRows(scores, y, weight, labels), labels
+
+
+def _open_parquet(
+    scores: Any, y: Any, weight: Any, names: Sequence[Any] | None
+) -> tuple[StreamRows, tuple[str, ...]]:
+    from elam_cvx.pairs.parquet import ParquetRows, open_dataset
+
+    if not isinstance(y, str) or not isinstance(weight, str | None):
+        raise ValueError(
+            "scores is a path or a data set, so y and sample_weight must be names of its columns."
+        )
+    dataset = open_dataset(scores)
+    saved_index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
+    columns = [name for name in dataset.schema.names if name not in saved_index]
+    names = _model_columns(columns, y, weight, names)
+    labels = model_names(names, len(names))
+    return ParquetRows(dataset, labels, y, weight), labels
+
+
+def _model_columns(
+    columns: list[Any], y: str, weight: Any, names: Sequence[Any] | None
+) -> list[Any]:
+    roles = {"y": [y], "sample_weight": [weight] if isinstance(weight, str) else []}
+    taken = [*roles["y"], *roles["sample_weight"]]
+    roles["names"] = [c for c in columns if c not in taken] if names is None else list(names)
+    for argument, wanted in roles.items():
+        for name in wanted:
+            if name not in columns:
+                raise ValueError(
+                    f"{argument}: scores has no column {name!r}; it has {columns[:20]}."
+                )
+    if not roles["names"] or any(name in taken for name in roles["names"]):
+        raise ValueError("names must list at least one column, and neither y nor sample_weight.")
+    return roles["names"]

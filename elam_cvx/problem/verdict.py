@@ -1,0 +1,85 @@
+"""From a solver's outcome to what the user is told."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+import numpy as np
+
+from elam_cvx import errors
+from elam_cvx.backends.job import Ending, Job, Outcome
+from elam_cvx.solution import Attempt, Certificate, Solution, Status
+
+_LIMITS = (Ending.ITERATIONS, Ending.TIME, Ending.NODES)
+
+
+def conclude(job: Job, outcome: Outcome) -> Solution:
+    convex = job.risk.loss.convex
+    gap = outcome.gap if convex else math.inf
+    bound = outcome.lower_bound if convex and outcome.lower_bound is not None else -math.inf
+    leaning = outcome.minorant is not None and outcome.minorant.solver_accurate
+    chosen_gap = None
+    if outcome.chosen_bound is not None:
+        chosen_gap = max(0.0, outcome.ceiling - outcome.chosen_bound)
+    status, message = _explain(job, outcome, gap)
+    if chosen_gap is not None:
+        message += (
+            f" The gap covers every choice of models; among the chosen ones it is {chosen_gap:.1e}."
+        )
+    if leaning:
+        message += " The bound is solver-accurate: it leans on an inner solver's residuals."
+    return Solution(
+        Certificate(outcome.point.w.copy(), outcome.objective, bound, gap, True, leaning),
+        status,
+        outcome.solver,
+        message,
+        outcome.n_iter,
+        outcome.seconds,
+        outcome.modelling_seconds,
+        outcome.trace,
+        outcome.attempts or (Attempt(outcome.solver, outcome.ending.value, outcome.seconds),),
+        job.region.duals(outcome.minorant) if outcome.duals is None else outcome.duals,
+        chosen_gap,
+    )
+
+
+def _explain(job: Job, outcome: Outcome, gap: float) -> tuple[Status, str]:
+    ending, who = outcome.ending, f"Solver {outcome.solver!r}"
+    if gap <= job.tol:
+        return Status.OPTIMAL, f"Certified within {gap:.1e} of the optimum."
+    short = f"with a gap of {gap:.1e}, above tol={job.tol:g}."
+    if ending in _LIMITS:
+        remedy = (
+            "Set time_limit to search longer." if ending is Ending.NODES else "Raise the limit."
+        )
+        return Status.LIMIT, f"{who} {ending.value} {short} The weights are feasible. {remedy}"
+    if not job.risk.loss.convex:
+        return Status.LOCAL, f"The {job.risk.loss.name} loss is not convex: a local solution only."
+    if ending is Ending.ROUNDING:
+        size = job.risk.pairs.columns.size.max()
+        return Status.INACCURATE, (
+            f"{who} {ending.value} {short} That floor grows with C and with the scores' size "
+            f"({size:.1e}): rescale or clip the scores, lower C, or raise tol."
+        )
+    verb = "ended" if ending is Ending.CONVERGED else ending.value
+    return Status.INACCURATE, f"{who} {verb} {short} Try another solver, or raise tol."
+
+
+def warn_about(job: Job, solution: Solution, C: float) -> None:
+    def warn(message: str, category: type[Warning] = errors.BlendWarning) -> None:
+        warnings.warn(message, category, stacklevel=4)
+
+    if solution.status in (Status.INACCURATE, Status.LIMIT):
+        warn(solution.message, errors.ConvergenceWarning)
+    varying = solution.weights[~job.risk.pairs.columns.constant]
+    if solution.status is Status.LIMIT:
+        return
+    if not solution.weights.any():
+        cause = "" if job.region.plain else ", or the penalty or the constraints rule them out"
+        warn(f"Every weight is 0: no blend of these models ranks better than chance{cause}.")
+    elif len(varying) > 1 and np.all(varying >= C * (1 - 1e-9)):
+        warn(
+            f"Every weight is at the bound C={C:g}, so the blend is only the plain average. "
+            "Raise C."
+        )
