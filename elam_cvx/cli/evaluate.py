@@ -118,12 +118,12 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, pd.DataFrame, Cases]:
 
 
 def _champion(name: str | None, X: Any, cases: Cases) -> Any:
-    import pandas as pd
-
+    from elam_cvx.io.cells import key, match_name
     from elam_cvx.io.scores import find_scores
 
     if name is None:
         return None
-    if isinstance(X, pd.DataFrame) and name in X:
-        return X[name]
+    models = [model for model in getattr(X, "columns", ()) if isinstance(model, str)]
+    if key(name) in map(key, models):
+        return X[match_name(name, models, "--champion")]
     return find_scores(cases.tables, [name], (), cases.roles.named().values(), "--champion")[name]

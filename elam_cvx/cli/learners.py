@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli.inputs import add_names
-from elam_cvx.cli.settings import blender_settings, fold_options
+from elam_cvx.cli.settings import blender_settings
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from elam_cvx.io.cases import Cases
     from elam_cvx.io.features import Encoding
 
@@ -64,26 +63,41 @@ def add_stack_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def make_stack(args: argparse.Namespace, cases: Cases) -> tuple[Any, np.ndarray, Encoding]:
+def make_stack(args: argparse.Namespace, cases: Cases) -> tuple[Any, Any, Encoding]:
     """An unfitted stack, the matrix to fit it on, and the encoding that gave the matrix."""
+    import pandas as pd
+
     from elam_cvx.io.cells import match_name
     from elam_cvx.io.features import encode, learn_encoding
     from elam_cvx.stacking import ELAMClassifier
-    from elam_cvx.studies.evaluation.splits import outer_folds
 
     if len(cases.free) > 1:
         raise ValueError("A stack takes one table of features. Join the files first.")
     chosen = [match_name(name, NAMES, "--learners") for name in args.learners] or NAMES
     learners = default_learners(len(cases.y), args.seed, chosen)
     encoding = learn_encoding(cases, args.categorical)
-    X = encode(cases.tables[0], encoding)
-    folds = fold_options(args, cases)
-    cv = args.cv
-    if cases.fold is not None or cases.time is not None:
-        cv = outer_folds(X=X, y=cases.y, weight=cases.sample_weight, **folds)
+    X, cv = encode(cases.tables[0], encoding), args.cv
+    if cases.fold is not None:
+        X, cv = pd.DataFrame(X, cases.fold), _SplitByIndex(None)
+    elif cases.time is not None:
+        X, cv = pd.DataFrame(X, cases.time), _SplitByIndex(args.cv)
     options = blender_settings(args, [name for name, _ in learners])
-    return (
-        ELAMClassifier(learners, cv=cv, pairs=args.pairs, n_jobs=args.jobs, **options),
-        X,
-        encoding,
-    )
+    stack = ELAMClassifier(learners, cv=cv, pairs=args.pairs, n_jobs=args.jobs, **options)
+    return stack, X, encoding
+
+
+@dataclass(frozen=True)
+class _SplitByIndex:
+    """Splits by the fold or the time that a frame has as its index.
+
+    The index follows the rows into an outer fold of an evaluation, which a list of splits cannot.
+    """
+
+    n_periods: int | None  # None if the index holds folds
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> list[Any]:
+        from elam_cvx.studies.evaluation.splits import outer_folds
+
+        index = X.index.to_numpy()
+        cv, time = (index, None) if self.n_periods is None else (self.n_periods, index)
+        return outer_folds(cv, X, y, groups=groups, time=time, weight=None, random_state=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -27,7 +28,7 @@ def predict_files(
         else:
             warn(f"{tables[0].path} has no column {usual_id!r}. Name the ids with --id.")
     join(tables, id_name)
-    blend = saved.blend_
+    blend = replace(saved.blend_, named=True)  # the scores come under the models' names
     score = blend.blended_score(model_scores(saved, tables, [id_name or "id"]))
     results = {
         "score": score,

@@ -1,0 +1,75 @@
+"""The command's own costs: starting up, and reading a large clean CSV."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from solvers.figures import Figure, best_time
+
+from elam_cvx import PairwiseProblem
+
+
+def run(n_rows: int = 1_000_000, n_models: int = 20) -> list[Figure]:
+    return [_help(), _blend(n_rows, n_models)]
+
+
+def _python(*words: str) -> str:
+    return subprocess.run(
+        [sys.executable, *words], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def _help() -> Figure:
+    ours, _ = best_time(lambda: _python("-m", "elam_cvx", "--help"), repeats=5)
+    rival, _ = best_time(lambda: _python("-c", "import numpy"), repeats=5)
+    detail = f"{ours:.3f} s against {rival:.3f} s"
+    return Figure("elam-cvx --help, against importing NumPy", ours / rival, 4.0, True, detail)
+
+
+def _blend(n_rows: int, n_models: int) -> Figure:
+    """Our time is a whole process, imports included; the rival's libraries are already loaded."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "oof.csv")
+        _write_scores(path, n_rows, n_models)
+
+        def read_and_solve() -> float:
+            frame = pd.read_csv(path)
+            y = frame.pop("y")
+            return PairwiseProblem(frame, y).solve().objective
+
+        rival, objective = best_time(read_and_solve)
+        ours, printed = best_time(
+            lambda: _python("-m", "elam_cvx", "blend", str(path), "--target", "y", "--json")
+        )
+        megabytes = path.stat().st_size / 1e6
+    result = json.loads(printed)
+    if result["status"] != "optimal" or abs(result["objective"] - objective) > 1e-8:
+        raise RuntimeError(f"The command found {result['objective']}, and the library {objective}.")
+    return Figure(
+        f"blend on a CSV of {n_rows:,} x {n_models}, against pandas.read_csv plus the solve",
+        ours / rival,
+        2.0,
+        True,
+        f"{ours:.2f} s against {rival:.2f} s, {megabytes:.0f} MB",
+    )
+
+
+def _write_scores(path: Path, n_rows: int, n_models: int) -> None:
+    """Correlated probabilities with all their digits, as ``DataFrame.to_csv`` writes them."""
+    rng = np.random.default_rng(0)
+    y = (rng.random(n_rows) < 0.4).astype(int)
+    shared = 1.5 * (y - 0.5) + rng.normal(size=n_rows)
+    columns = {
+        f"m{k}": 1 / (1 + np.exp(-shared - noise * rng.normal(size=n_rows)))
+        for k, noise in enumerate(np.linspace(0.5, 2.0, n_models))
+    }
+    with path.open("wb") as stream:
+        stream.write(",".join(["y", *columns]).encode() + b"\n")
+        options = pyarrow.csv.WriteOptions(include_header=False)
+        pyarrow.csv.write_csv(pa.table({"y": y, **columns}), stream, options)
