@@ -103,6 +103,8 @@ class Table:
             raise ValueError(f"{path} has no rows below its header. Save the table again.")
         if tidy and len(self) > 1:
             self._drop_totals()
+        if tidy and len(self) > 1 and len(self.names) > 1:
+            self._drop_rule()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -269,6 +271,14 @@ class Table:
             blank &= _is_blank(column).to_numpy()
         if blank.any():
             self.keep(np.flatnonzero(~blank))
+
+    def _drop_rule(self) -> None:
+        """Dashes or signs under the header: a drawn line, or a row of units."""
+        first = [column[0].as_py() for column in self._columns.values()]
+        marks = [cell for cell in first if cell not in (None, "")]
+        if all(isinstance(cell, str) and re.fullmatch(r"[-=:%\s]+", cell) for cell in marks):
+            warn(f"{self.path}: left out row {self.row(0)}, which has only dashes or signs.")
+            self.keep(np.arange(1, len(self)))
 
     def _drop_totals(self) -> None:
         for name, column in islice(self._columns.items(), 2):

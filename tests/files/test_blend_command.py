@@ -257,6 +257,7 @@ def test_users_text_stays_text(oof):
         (f"{BLEND} --encoding klingon", "not a known encoding"),
         ("predict oof.csv oof.csv --out p.csv", "oof.csv is damaged or is not JSON"),
         (f"{EVALUATE} --learners forest", "--stack"),
+        ("blend oof.csv --target y --C 0", "C"),  # after a warning about the ids
         ("bland", "invalid choice"),
     ],
 )

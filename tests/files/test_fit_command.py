@@ -84,7 +84,8 @@ def test_faults_in_raw_tables(raw):
 
 @pytest.mark.parametrize(("flag", "n_folds"), [("--fold", 4), ("--time", 2), ("--group", 2)])
 def test_folds_from_a_column(raw, flag, n_folds):
-    raw.assign(part=np.arange(120) % 4, w=1 + np.arange(120) % 2).to_csv("raw.csv", index=False)
+    part = np.arange(120) % (4 if flag == "--fold" else 40)
+    raw.assign(part=part, w=1 + np.arange(120) % 2).to_csv("raw.csv", index=False)
     flags = f"{flag} part --sample-weight w {QUICK}"
     assert run(f"{FIT} {flags} --save m").status == 0
     assert load_model("m").settings["n_folds"] == n_folds

@@ -18,7 +18,8 @@ COMMANDS = ["", "demo", "blend", "fit", "predict", "check", "evaluate", "study"]
 
 def imported_by(commands):
     program = (
-        "import sys; from elam_cvx.cli import main\n"
+        f"import sys; sys.path[:] = {sys.path!r}\n"
+        "from elam_cvx.cli import main\n"
         f"assert all(main(command.split()) == 0 for command in {commands!r})\n"
         "print(*sys.modules, file=sys.stderr)"
     )

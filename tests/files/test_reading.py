@@ -155,7 +155,9 @@ def test_two_likely_sheets_need_a_choice():
     assert_clean("t.xlsx", sheet="new")
 
 
-def test_a_totals_row_is_left_out_aloud():
+def test_rules_and_totals_are_left_out_aloud():
+    with pytest.warns(BlendWarning, match="row 2, which has only dashes"):
+        assert_clean(write(CLEAN.replace("007", ",-,%,---\n007")))
     with pytest.warns(BlendWarning, match="row 6.*'Total'"):
         assert_clean(write(CLEAN + "Total,2,1.785,1239.75\n"))
 
@@ -198,7 +200,7 @@ def test_faults_are_named(content, message):
         ("1 0 1", None, [0, 1]),
         ("+1 -1 1.0", None, [-1, 1]),
         ("TRUE false True", None, ["false", "TRUE"]),
-        ("Yes no YES", None, ["no", "Yes"]),
+        ("Yes no YES.", None, ["no", "Yes"]),
         ("+ - +", None, ["-", "+"]),
         ("Bad good BAD", "bad", ["good", "Bad"]),
         ("0 1 0", "0", [1, 0]),
