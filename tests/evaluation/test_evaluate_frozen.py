@@ -47,11 +47,11 @@ def test_the_champion_gets_a_paired_delong_interval(model, form, options):
     )
     assert set(table["method"][2:]) == {"plain average", "m0", "m1", "m2"}
     assert set(table["measured_on"]) == {"the given rows, with frozen weights"}
-    assert "Against the champion, old" in table.attrs["summary"]
+    assert table.attrs["summary"].count("the champion old") == 1
 
 
 def test_a_better_champion_is_reported(model):
-    with pytest.warns(BlendWarning, match="loses to champion"):
+    with pytest.warns(BlendWarning, match="loses to the champion"):
         table = evaluate(model, LATER, Y_LATER, frozen=True, champion=OLD + 0.6 * Y_LATER)
     assert table["verdict"][1] == "blend loses"
 

@@ -73,6 +73,7 @@ def test_groups_stay_together_in_the_outer_and_the_inner_folds(inner):
     assert table["auc"][0] > 0.7
 
 
+@pytest.mark.filterwarnings("ignore:Every weight is at the bound")
 def test_an_inner_time_series_split_sees_the_rows_in_time_order():
     stack, order = ELAMClassifier(LEARNERS, cv=TimeSeriesSplit(2)), np.arange(150)[::-1]
     expected = evaluate(stack, X, y, cv=TimeSeriesSplit(2))

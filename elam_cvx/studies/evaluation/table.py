@@ -77,8 +77,11 @@ def summarise(table: pd.DataFrame, level: float) -> str:
     interval = f"{100 * level:g}% interval"
 
     def against(rival: pd.Series) -> str:
+        name = rival["method"]
+        if rival["kind"] == "champion":
+            name = "the champion" if name == "champion" else f"the champion {name}"
         return (
-            f"{rival['method']} (difference {rival['difference']:+.2g}, {interval} "
+            f"{name} (difference {rival['difference']:+.2g}, {interval} "
             f"{rival['difference_low']:+.2g} to {rival['difference_high']:+.2g})"
         )
 
@@ -102,7 +105,8 @@ def summarise(table: pd.DataFrame, level: float) -> str:
         sentences.append(f"It {standing} the strongest rival, {against(lead)}{noise}.")
         sentences.append(f"It clearly beats {wins} of {len(rivals)} rivals.")
     for _, champion in rivals[rivals["kind"] == "champion"].iterrows():
-        sentences.append(f"Against the champion, {against(champion)}: {champion['verdict']}.")
+        if lead["kind"] != "champion":
+            sentences.append(f"Against {against(champion)}: {champion['verdict']}.")
     return " ".join(sentences)
 
 
