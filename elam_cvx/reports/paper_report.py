@@ -12,7 +12,7 @@ from elam_cvx.io.writing import write_csv
 from elam_cvx.reports import paper_plots
 from elam_cvx.reports.page import Section, save_figure, write_page
 from elam_cvx.reports.paper_plots import TITLES
-from elam_cvx.studies.paper.summary import compare_with_paper, summarize
+from elam_cvx.studies.paper.summary import LEAST_REPEATS, compare_with_paper, summarize
 
 _RISK_FIGURES = {1: ["mammographic", "spambase"], 4: ["monk", "credit"]}
 _TABLES = {1: "simulation-2-nested", 2: "simulation-2-subsets"}
@@ -25,6 +25,18 @@ _CREDITS = {
     ),
     "monk": "Wnek, J. (1993), MONK's Problems, doi:10.24432/C5R30R.",
     "credit": "Quinlan, J. R. (1987), Credit Approval, doi:10.24432/C5FS30.",
+}
+_CAUSES = {
+    "spambase": (
+        "Spambase: Newton's method without a line search, as in R's glm, diverges on the full "
+        "model in a few splits, which is enough to account for the paper's FULL. Our fits do not "
+        "diverge. We have found no cause for the paper's weaker SA and AUCW."
+    ),
+    "credit": (
+        "Credit Approval: the paper does not say how it codes the categories, and that choice "
+        "moves the figures by several points. We use a block of columns for each; integer codes "
+        "come nearer to its SA, AUCW and SBIC, and go further from its FULL, AIC and SAIC."
+    ),
 }
 _READING = """
 AUC risk is 1 minus the test AUC, with a tie counted as one half. A number after ± is one standard
@@ -51,9 +63,10 @@ def write_paper_report(results: pd.DataFrame, folder: StrPath) -> pd.DataFrame:
     with atomic_path(folder / "run.json") as temporary:
         temporary.write_text(json.dumps(run, indent=2) + "\n", encoding="utf-8")
 
+    causes = [_CAUSES[name] for name in run["experiments"] if name in _CAUSES]
     sections = [
         Section("Where we differ from the paper", "\n\n".join(findings(results, comparison))),
-        Section("How to read this page", _READING),
+        Section("Notes, and what is known of the causes", "\n\n".join([_READING, *causes])),
     ]
     for stem, section in _results(results, summary, comparison).items():
         sections.append(section)
@@ -75,15 +88,19 @@ def findings(results: pd.DataFrame, comparison: pd.DataFrame) -> list[str]:
         judged = table[table["verdict"].isin(["agrees", "differs"])]
         differing = judged[judged["verdict"] == "differs"]
         if judged.empty:
-            lines.append(f"{TITLES[name]}: too few repeats to compare with the paper.")
+            lines.append(
+                f"{TITLES[name]}: too few repeats for a verdict; {LEAST_REPEATS} are needed."
+            )
             continue
         details = [
             _difference(method, own, int((judged["method"] == method).sum()))
             for method, own in differing.groupby("method", sort=False)
         ]
-        count = f"{len(judged) - len(differing)} of {len(judged)} agree"
+        count = f"{len(judged) - len(differing)} of {len(judged)}"
         tail = f" Different: {'; '.join(details)}." if details else ""
-        lines.append(f"{TITLES[name]}: of the figures compared with the paper, {count}.{tail}")
+        lines.append(f"{TITLES[name]}: agrees with the paper in {count} comparisons.{tail}")
+        if winners := _winners(table):
+            lines[-1] += f" Lower risk than ELAM on average: {', '.join(winners)}."
     solves = results[results["method"] == "ELAM"]
     lines.append(
         f"ELAM's weights are certified optimal in {(solves['status'] == 'optimal').sum():,} of "
@@ -94,8 +111,18 @@ def findings(results: pd.DataFrame, comparison: pd.DataFrame) -> list[str]:
 
 def reduction_table(comparison: pd.DataFrame) -> pd.DataFrame:
     """Ours with its standard error, then the paper's: a row for each baseline."""
-    table = _cells(comparison[comparison["measure"] == "reduction"], "method", "experiment")
+    rows = comparison[comparison["measure"] == "reduction"]
+    rows = rows.assign(cell=[_cell(row) for row in rows.itertuples()])
+    table = rows.pivot(index="method", columns="experiment", values="cell")
+    table = table.loc[rows["method"].unique(), rows["experiment"].unique()]
     return table.rename(columns=TITLES).rename_axis("Against").reset_index()
+
+
+def _winners(comparison: pd.DataFrame) -> list[str]:
+    """The methods ahead of ELAM over one experiment's cases, however narrowly."""
+    even = {"reduction": 0.0, "ratio": 1.0}.get(comparison["measure"].iloc[0], -float("inf"))
+    means = comparison.groupby("method", sort=False)["ours"].mean()
+    return list(means.index[means < even])
 
 
 def _difference(method: str, rows: pd.DataFrame, n_cases: int) -> str:
@@ -110,10 +137,17 @@ def _of(table: pd.DataFrame, *names: str) -> pd.DataFrame:
     return table[table["experiment"].isin(names)]
 
 
-def _cells(comparison: pd.DataFrame, index: str, columns: str) -> pd.DataFrame:
-    table = comparison.assign(cell=[_cell(row) for row in comparison.itertuples()])
-    cells = table.pivot(index=index, columns=columns, values="cell")
-    return cells.loc[table[index].unique(), table[columns].unique()]
+def _ratio_table(comparison: pd.DataFrame) -> pd.DataFrame:
+    """Three lines for each value of c, since eleven methods leave no room for more columns."""
+    lines = []
+    for c, own in comparison.groupby("c"):
+        for column, label in {"ours": "ours", "se": "±", "paper": "paper"}.items():
+            line = {"c": f"{c:g}" if column == "ours" else "", "": label}
+            for row in own.to_dict("records"):
+                star = "*" if column == "ours" and row["verdict"] == "differs" else ""
+                line[row["method"]] = "" if pd.isna(row[column]) else f"{row[column]:.4f}{star}"
+            lines.append(line)
+    return pd.DataFrame(lines)
 
 
 def _cell(row: Any) -> str:
@@ -159,8 +193,8 @@ def _results(
         if len(own := _of(comparison, name)):
             sections[f"table-{number}"] = Section(
                 f"Table {number}: {TITLES[name]}",
-                "Mean AUC risk over ELAM's, with the paper's in brackets. Below 1, ELAM loses.",
-                _cells(own, "c", "method").reset_index(),
+                "Mean AUC risk over ELAM's. Below 1, ELAM loses.",
+                _ratio_table(own),
             )
     return sections
 
@@ -172,6 +206,7 @@ def _record(run: Mapping[str, Any]) -> Section:
         "Bound C": f"{run['C']:g}",
         "Wall time": f"{run['wall_seconds']:,.0f} s",
         "Repeats taken from earlier runs": run["resumed_repeats"],
+        "Wall time of those runs": f"{run['earlier_wall_seconds']:,.0f} s",
         "CPU time of all repeats": f"{sum(run['cpu_seconds'].values()):,.0f} s",
         "Workers": run["workers"],
         "Machine": f"{run['cpu']}, {run['cores']} cores, {run['system']}",

@@ -9,11 +9,15 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 
+from elam_cvx import ELAMClassifier
 from elam_cvx.errors import TooLargeError
+from elam_cvx.io import load_model, save_model
 from elam_cvx.stacking import LogisticFamily, batched_logistic, nested_models, subset_models
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -168,6 +172,18 @@ def test_members_are_chosen_and_columns_matched_by_name():
         family.predict_members(X.to_numpy()[:, :2])
     with pytest.raises(NotFittedError):
         clone(family).predict_members(X)
+
+
+def test_a_family_is_stacked_beside_a_learner_and_survives_saving(tmp_path):
+    X, y = mixed()
+    numbers = make_pipeline(make_column_transformer(("passthrough", ["a"])), LogisticRegression())
+    model = ELAMClassifier([("all", subset_models()), ("one", numbers)], cv=KFold(4)).fit(X, y)
+    assert model.oof_scores_.shape == (200, 7 + 1)
+    expected = reference(X[["b"]].iloc[50:], y[50:], X[["b"]].iloc[:50])
+    np.testing.assert_allclose(np.asarray(model.oof_scores_)[:50, 2], expected, atol=1e-6)
+    save_model(model, tmp_path / "stack")
+    loaded = load_model(tmp_path / "stack")
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 
 def test_sparse_input_equals_dense():

@@ -46,7 +46,7 @@ def test_the_command_writes_the_simulations_files(few_cases, tmp_path, capsys):
     ratios = pd.read_csv(tmp_path / "table-1.csv", index_col="c")
     np.testing.assert_allclose(ratios["BIC"], risks["BIC"] / risks["ELAM"])
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for text in ["Figure 2", "Figure 3", "(0.830)", "Table 1", "(1.0805)", "Table 2", "(1.2574)"]:
+    for text in ["Figure 2", "Figure 3", "(0.830)", "Table 1", "1.0805", "Table 2", "1.2574"]:
         assert text in page
     assert {path.name for path in tmp_path.glob("figure*")} == {
         f"figure-{number}.{kind}" for number in (2, 3) for kind in ("png", "svg")
@@ -86,6 +86,8 @@ def test_repeats_are_reused_only_under_the_same_settings(few_cases, tmp_path):
     first, _ = run(1)
     extended, resumed = run(2)
     assert resumed == 1
+    assert first.attrs["run"]["earlier_wall_seconds"] == 0
+    assert extended.attrs["run"]["earlier_wall_seconds"] > 0
     pd.testing.assert_frame_equal(extended, run(2, cache_dir=None)[0], check_exact=True)
     assert (extended.groupby("repeat")["auc_risk"].sum().diff().dropna() != 0).all()
     for settings in ({"C": 0.5}, {"random_state": 1}):
@@ -141,8 +143,9 @@ def test_the_report_names_what_differs_and_what_loses():
     comparison = compare_with_paper(summarize(results))
     assert comparison["verdict"].tolist() == ["agrees", "differs", "not in the paper"]
     assert (
-        "1 of 2 agree. Different: SA (ours 20.00%, paper 7.99%)."
+        "1 of 2 comparisons. Different: SA (ours 20.00%, paper 7.99%)."
         in findings(results, comparison)[0]
     )
+    assert findings(results, comparison)[0].endswith("than ELAM on average: GREEDY.")
     cells = reduction_table(comparison)["Mammographic Mass"].tolist()
     assert cells[1:] == ["20.00 ± 0.00 (7.99)*", "-5.00 ± 0.00"]

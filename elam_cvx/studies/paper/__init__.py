@@ -1,7 +1,6 @@
 """The experiments of "Ensemble Learning for AUC Maximization via Surrogate Loss"."""
 
 import time
-import uuid
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -63,20 +62,20 @@ def reproduce_paper(
         ELAM's rows have the solve's ``status`` and ``gap``. ``attrs["run"]`` records the
         settings, the time taken and the machine.
     """
-    started = time.perf_counter()
+    started = time.time()  # also tells this run's repeats from those of earlier runs
     names = _check_names(experiments)
     repeats, C = check_count("repeats", repeats), check_positive("C", C)
     seed = check_count("random_state", random_state, least=0)
     # All files first, so that a missing one does not end the run half way.
     data = {name: load(data_dir=data_dir) for name in names if (load := EXPERIMENTS[name].load)}
 
-    run_id = uuid.uuid4().hex
     settings = {"study": "paper", "seed": seed, "C": C}
     libraries = [np.__version__, scipy.__version__]  # they draw the rows, and search for ME
     rows, cpu_seconds, resumed = [], {}, 0
+    earlier: dict[float, float] = {}
     for name in names:
         results = run_units(
-            partial(_timed_repeat, name, data.get(name), seed, C, run_id),
+            partial(_timed_repeat, name, data.get(name), seed, C, started),
             range(repeats),
             settings={**settings, "experiment": name, "libraries": libraries},
             cache_dir=cache_dir,
@@ -86,7 +85,10 @@ def reproduce_paper(
         )
         rows += [{"experiment": name, **row} for result in results for row in result["rows"]]
         cpu_seconds[name] = sum(result["cpu_seconds"] for result in results)
-        resumed += sum(result["run_id"] != run_id for result in results)
+        for result in results:
+            if (run := result["run_started"]) != started:
+                earlier[run] = max(earlier.get(run, 0.0), result["finished"] - run)
+                resumed += 1
 
     table = pd.DataFrame(rows, columns=_COLUMNS).astype({"n": "Int64", "c": float})
     table.attrs["run"] = {
@@ -94,7 +96,8 @@ def reproduce_paper(
         "repeats": repeats,
         "seed": seed,
         "C": C,
-        "wall_seconds": time.perf_counter() - started,
+        "wall_seconds": time.time() - started,
+        "earlier_wall_seconds": sum(earlier.values()),
         "resumed_repeats": resumed,
         "cpu_seconds": cpu_seconds,
         "workers": effective_n_jobs(n_jobs),
@@ -115,8 +118,14 @@ def _check_names(experiments: str | Iterable[str]) -> list[str]:
 
 
 def _timed_repeat(
-    name: str, data: Sample | None, seed: int, C: float, run_id: str, repeat: int
+    name: str, data: Sample | None, seed: int, C: float, run_started: float, repeat: int
 ) -> dict[str, Any]:
     started = time.thread_time()
     rows = run_repeat(name, repeat, data, seed, C)
-    return {"rows": rows, "cpu_seconds": time.thread_time() - started, "run_id": run_id}
+    seconds = time.thread_time() - started
+    return {
+        "rows": rows,
+        "cpu_seconds": seconds,
+        "run_started": run_started,
+        "finished": time.time(),
+    }

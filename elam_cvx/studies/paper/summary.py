@@ -7,6 +7,7 @@ from scipy.special import ndtr, stdtrit
 from elam_cvx.studies.paper import published
 
 SIGMAS = 3  # some 260 figures are compared, so two would flag a dozen by chance
+LEAST_REPEATS = 20  # with fewer, nearly anything would agree
 
 _CASE = ["experiment", "n", "c"]
 
@@ -62,7 +63,7 @@ def compare_with_paper(summary: pd.DataFrame) -> pd.DataFrame:
             continue
         ours, error, repeats = row[measure], row[f"{measure}_se"], row["repeats"]
         verdict = "not in the paper" if np.isnan(paper) else "too few repeats"
-        if np.isfinite(paper + error):
+        if repeats >= LEAST_REPEATS and np.isfinite(paper + error):
             allowed = stdtrit(repeats - 1, ndtr(SIGMAS)) * error
             allowed *= np.sqrt(1 + repeats / published.REPEATS)
             verdict = "differs" if abs(ours - paper) > allowed + rounding else "agrees"
