@@ -202,6 +202,7 @@ def _problem_options(args: argparse.Namespace) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class _FunctionSolver:
+    name: str
     solve: Callable[[Any], Any]
 
 
@@ -213,7 +214,7 @@ def _solvers(texts: list[str] | None) -> tuple[dict[str, Any] | None, dict[str, 
     for spec in (parse_spec(text) for text in texts if text.lower() != "none"):
         solver: Any = spec.name.lower() if spec.source is None else spec.build({})
         if not isinstance(solver, str) and not hasattr(solver, "solve") and callable(solver):
-            solver = _FunctionSolver(solver)
+            solver = _FunctionSolver(spec.name, solver)
         label = solver if spec.source is None else getattr(solver, "name", None) or spec.name
         label = spec.text if f"{label}{spec.call}" in solvers else f"{label}{spec.call}"
         if label in solvers or texts.count(spec.text) > 1:

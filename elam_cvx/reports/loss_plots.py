@@ -130,7 +130,8 @@ def plot_shares(table: pd.DataFrame) -> Figure | None:
         shares = shares.loc[shares.mean(axis=1).nlargest(_MAX_MODELS).index]
         ax.pcolormesh(*(np.arange(n + 1) - 0.5 for n in shares.shape[::-1]), shares, **_HEAT)
         for (row, column), share in np.ndenumerate(shares.to_numpy()):
-            text, colour = f"{share:.0%}" if share else "", "white" if share > 0.6 else "black"
+            text = f"{share:.0%}" if share >= 0.01 else "<1%" if share else ""
+            colour = "white" if share > 0.6 else "black"
             ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
         losses = [plain_text(loss, 24) for loss in shares.columns]
         ax.set_xticks(range(len(losses)), losses, rotation=25, ha="right")

@@ -34,7 +34,9 @@ def write_loss_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> li
     }
     for path, frame in tables.items():
         write_csv(frame, path)
-    return [*tables, *write_sections(folder, "losses", "Loss comparison", _sections(table))]
+    optional = ("differences", "ranks", "weights", "time", *map(_factor_key, TITLES))
+    drawn = write_sections(folder, "losses", "Loss comparison", _sections(table), optional)
+    return [*tables, *drawn]
 
 
 def readable_summary(table: pd.DataFrame, by: str = "loss") -> pd.DataFrame:
@@ -80,7 +82,7 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
         figure=loss_plots.plot_losses(table, "auc"),
     )
     for factor in factors:
-        sections["by-" + factor.replace("_", "-").lower()] = Section(
+        sections[_factor_key(factor)] = Section(
             TITLES[factor],
             "Each loss against itself at the first value, split by split, with 95% intervals if "
             "there are several splits. Other settings are at their first values.",
@@ -108,6 +110,10 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
             table=groups.agg(fits="size", first_reason="first").reset_index(),
         )
     return sections
+
+
+def _factor_key(factor: str) -> str:
+    return "by-" + factor.replace("_", "-").lower()
 
 
 def _verdict(table: pd.DataFrame) -> str:

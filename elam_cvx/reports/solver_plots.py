@@ -129,9 +129,9 @@ def plot_scaling(table: pd.DataFrame) -> Figure | None:
 
 def plot_time_split(table: pd.DataFrame) -> Figure | None:
     """Modelling time apart from solver time; None if no run was timed here."""
-    summary = summarize_solvers(table).dropna(subset="solver_seconds")
+    summary = summarize_solvers(table).query("status != 'imported'")
     instances = list(summary.groupby("instance", sort=False))[:MAX_PANELS]
-    if not instances:
+    if summary["solver_seconds"].isna().all():
         return None
     methods = list(summary["method"].unique())
     figure, axes = panels(len(instances), height=0.9 + 0.25 * len(methods), sharey=True)
@@ -139,11 +139,12 @@ def plot_time_split(table: pd.DataFrame) -> Figure | None:
         places = [methods.index(method) for method in runs["method"]]
         total, left = runs[list(_PHASES)].sum(axis=1), np.zeros(len(runs))
         for column, (_, colour) in _PHASES.items():
-            share = (runs[column] / total).to_numpy()
+            share = (runs[column] / total).fillna(0.0).to_numpy()
             ax.barh(places, share, left=left, color=colour, height=0.7)
             left = left + share
-        for place, seconds in zip(places, runs["seconds"], strict=True):
-            ax.text(1.02, place, f"{seconds:.3g} s", va="center", fontsize=8.5)
+        for place, seconds, status in zip(places, runs["seconds"], runs["status"], strict=True):
+            x, text = (0.02, status) if np.isnan(seconds) else (1.02, f"{seconds:.3g} s")
+            ax.text(x, place, text, va="center", fontsize=8.5)
         ax.set_yticks(range(len(methods)), [plain_text(method, 36) for method in methods])
         ax.set(xlim=(0, 1.3), ylim=(len(methods) - 0.5, -0.5), xticks=[0, 0.5, 1])
         ax.xaxis.set_major_formatter(PercentFormatter(1.0))

@@ -30,7 +30,8 @@ def write_solver_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> 
     tables = [folder / "solvers.csv", folder / "solvers-iterates.csv"]
     write_csv(table[table["final"]].drop(columns="final"), tables[0])
     write_csv(table[_ITERATE], tables[1])
-    return tables + write_sections(folder, "solvers", "Solver comparison", _sections(table))
+    sections, optional = _sections(table), ("scaling", "time-split")
+    return tables + write_sections(folder, "solvers", "Solver comparison", sections, optional)
 
 
 def _sections(table: pd.DataFrame) -> dict[str, Section]:

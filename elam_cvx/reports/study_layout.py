@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import NullFormatter
 
 from elam_cvx.reports.page import Section, save_figure, write_page
@@ -27,7 +28,10 @@ def panels(
     columns = 2 if count == 4 and columns == 3 else min(columns, count)
     rows = math.ceil(count / columns)
     width = {1: 7.0, 2: 9.5}.get(columns, 11.5)
-    figure = Figure(figsize=(width, height * rows + 0.9), layout="constrained")
+    figure = Figure(
+        figsize=(width, height * rows + 0.9),
+        layout=ConstrainedLayoutEngine(hspace=0.06, wspace=0.04),
+    )
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.set_visible(False)
@@ -63,9 +67,16 @@ def sparse_labels(ax: Axes) -> None:
 
 
 def write_sections(
-    folder: Path, stem: str, title: str, sections: Mapping[str, Section]
+    folder: Path, stem: str, title: str, sections: Mapping[str, Section], optional: Iterable[str]
 ) -> list[Path]:
-    """Write the page, and each section's figure as ``<stem>-<key>.png`` and ``.svg``."""
+    """Write the page, and each section's figure as ``<stem>-<key>.png`` and ``.svg``.
+
+    ``optional`` has the keys of figures that only some studies draw. An earlier study's are
+    removed, since they would pass for this one's.
+    """
+    for key in set(optional) - set(sections):
+        for suffix in ("png", "svg"):
+            (folder / f"{stem}-{key}.{suffix}").unlink(missing_ok=True)
     written = [write_page(folder / f"{stem}.html", title, sections.values())]
     for key, section in sections.items():
         if section.figure is not None:

@@ -106,6 +106,9 @@ def test_a_study_in_which_every_run_is_refused_still_reports(capsys):
 
 def test_losses_writes_tables_plots_and_a_page(capsys):
     command = "losses oof.csv --target y --fold k --losses squared own.py:Quadratic"
+    Path("out").mkdir()
+    for name in ("losses-by-c.png", "losses-of-mine.png"):
+        Path("out", name).touch()
     assert run(command + " --n-pairs all 1e2 --n-jobs 1 --out out") == 0
     table = pd.read_csv("out/losses.csv")
     assert len(table) == 2 * 2 * 2
@@ -116,6 +119,8 @@ def test_losses_writes_tables_plots_and_a_page(capsys):
     totals = weights.groupby(["loss", "n_pairs", "split"])["share"].sum()
     assert totals.tolist() == pytest.approx([1.0] * 8)
     check_plots("losses", ["differences", "ranks", "auc", "by-n-pairs", "weights", "time"])
+    assert not Path("out/losses-by-c.png").exists()
+    assert Path("out/losses-of-mine.png").exists()
     assert "mean_rank" in capsys.readouterr().out
 
 

@@ -224,7 +224,12 @@ def _grids(tune: Mapping[str, Any], losses: Mapping[str, Any]) -> dict[str, dict
 
 def _check_plan(plan: Plan) -> None:
     """Refuse bad candidates, and settings that no loss can be fitted with, before any work."""
-    fixed = {"constraints": None, "penalty": None, "max_models": None, "max_iter": None}
+    fixed: dict[str, Any] = {
+        "constraints": None,
+        "penalty": None,
+        "max_models": None,
+        "max_iter": None,
+    }
     refusals = []
     for loss in plan.losses.values():
         try:
