@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Example: elam-cvx blend oof.csv --target y --id id --apply test.csv --out pred.csv"
     )
+    parser.set_defaults(preload="elam_cvx.stacking.blender")
     results.add_output_arguments(parser, "BLEND.json")
     inputs.add_score_arguments(parser)
     settings.add_blender_arguments(parser)

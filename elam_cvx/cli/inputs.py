@@ -92,7 +92,9 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
 def file_options(args: argparse.Namespace) -> FileOptions:
     from elam_cvx.io.readers import FileOptions
 
-    return FileOptions(args.sep, args.decimal, args.encoding, args.sheet)
+    return FileOptions(
+        args.sep, args.decimal, args.encoding, args.sheet, getattr(args, "preload", None)
+    )
 
 
 def load_cases(

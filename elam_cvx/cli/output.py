@@ -26,8 +26,7 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     """Print one line on standard error."""
-    if sys.stderr.isatty():
-        sys.stderr.write("\r" + " " * 79 + "\r")  # over any line of progress
+    _overwrite("")
     _write("elam-cvx: " + escape(" ".join(text.split())), sys.stderr)
 
 
@@ -66,13 +65,16 @@ def print_json(result: Mapping[str, Any]) -> None:
 @contextmanager
 def progress(step: str) -> Iterator[None]:
     """Name the step under way, on a terminal only, and clear the line afterwards."""
-    if not sys.stderr.isatty():
+    _overwrite(f"{escape(step)} ...")
+    try:
         yield
-        return
-    from tqdm import tqdm
+    finally:
+        _overwrite("")
 
-    with tqdm(desc=escape(step), bar_format="{desc} ...", leave=False, file=sys.stderr):
-        yield
+
+def _overwrite(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{text:<50}\r", end="", file=sys.stderr, flush=True)
 
 
 def _write(line: str, stream: TextIO) -> None:

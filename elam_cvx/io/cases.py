@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -174,6 +175,9 @@ def _id_fault(table: Table, name: str) -> str | None:
     blank = pc.index(ids, "").as_py()
     if blank >= 0:
         return f"{table.where(name, blank)}: the id is missing"
+    with suppress(pa.ArrowInvalid):  # sorting numbers is far quicker than hashing text
+        if np.diff(np.sort(ids.cast(pa.int64()).to_numpy())).all():
+            return None
     n_repeats = len(ids) - len(pc.unique(ids))
     if not n_repeats:
         return None

@@ -8,7 +8,9 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -35,6 +37,8 @@ class FileOptions:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    # A module that is needed next. Importing takes one core, and Arrow parses without the GIL.
+    preload: str | None = None
 
 
 class Grid(NamedTuple):
@@ -134,9 +138,9 @@ def _read_clean_text(
         for position, (name, cell) in enumerate(zip(header, row, strict=False))
         if options.decimal != "," and key(name) not in named and _PLAIN_FRACTION.fullmatch(cell)
     }
-    table = _parse(data, separator, len(header), floats)
+    table = _parse(data, separator, len(header), floats, options.preload)
     if table is None and floats:
-        floats, table = set(), _parse(data, separator, len(header), set())
+        floats, table = set(), _parse(data, separator, len(header), set(), None)
     if table is None:
         return None
     if b'"' in data:
@@ -147,18 +151,22 @@ def _read_clean_text(
     return Grid(header, table.columns, range(2, table.num_rows + 2), bool(floats))
 
 
-def _parse(data: bytes, separator: str, width: int, floats: set[int]) -> pa.Table | None:
+def _parse(
+    data: bytes, separator: str, width: int, floats: set[int], preload: str | None
+) -> pa.Table | None:
     types = {str(k): pa.float64() if k in floats else pa.string() for k in range(width)}
     block_size = max(2**20, 2**12 * width)
-    try:
-        return pyarrow.csv.read_csv(
+    with ThreadPoolExecutor(1) as pool:
+        parsed = pool.submit(
+            pyarrow.csv.read_csv,
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=list(types), skip_rows=1, block_size=block_size),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]),
         )
-    except pa.ArrowInvalid:
-        return None
+        if preload is not None and len(data) > 32 * _HEAD_BYTES:
+            import_module(preload)
+    return None if isinstance(parsed.exception(), pa.ArrowInvalid) else parsed.result()
 
 
 def _read_text(path: str, data: bytes, wanted: Collection[str], options: FileOptions) -> Grid:

@@ -102,6 +102,12 @@ def test_files_that_do_not_match(oof, change, message):
         read(*paths, labels="labels.csv")
 
 
+def test_repeated_ids_in_one_file_are_reported(oof):
+    oof.replace({"id": {"008": "007"}}).to_csv("t.csv", index=False)
+    with pytest.warns(BlendWarning, match="'007' is repeated"):
+        assert len(read("t.csv")[1]) == 80
+
+
 def test_a_fault_after_a_join_names_the_row_of_its_own_file(oof):
     paths = split(oof)
     lines = Path("beta.csv").read_text().splitlines()

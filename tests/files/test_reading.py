@@ -94,6 +94,17 @@ def test_a_clean_file_takes_the_fast_path(monkeypatch):
     assert_clean(write(SAME["quotes"].replace("\n", "\r\n")))
 
 
+def test_a_large_file_is_checked_beyond_its_first_rows(monkeypatch):
+    monkeypatch.setattr(readers, "_HEAD_BYTES", 100)
+    rows = "id,a\n" + "".join(f"{k},0.{k}\n" for k in range(1, 1000))
+    options = FileOptions(preload="json")
+    for last, value in (("0.25", 0.25), ("25%", 0.25), ("NA", np.nan)):
+        table = read_table(write(f"{rows}1000,{last}\n"), options=options)
+        np.testing.assert_equal(table.numbers("a", missing=True)[-2:], [0.999, value])
+    with pytest.raises(ValueError, match="row 1001, column 'a': 'x' is not a number"):
+        read_table(write(rows + "1000,x\n")).numbers("a")
+
+
 def test_symbols_do_not_pass_for_another_encoding():
     assert read_table(write("Title\nid,6℃µ№\n1,0.5\n2,0.1\n")).names == ["id", "6℃µ№"]
 
