@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from solvers.figures import Figure, best_time
 
 from elam_cvx import PairwiseProblem
+from solvers.figures import Figure, best_time
 
 
 def run(n_rows: int = 1_000_000, n_models: int = 20) -> list[Figure]:
