@@ -100,7 +100,7 @@ class Isotonic(Calibration):
     half: float
 
     def _map(self, score: np.ndarray) -> np.ndarray:
-        return np.interp(score, self.knots, self.probabilities)
+        return interpolate(score, self.knots, self.probabilities)
 
     def crossing(self) -> float:
         return self.half
@@ -115,6 +115,20 @@ class Isotonic(Calibration):
         around = slice(k - 1, k + 1)
         half = min(np.interp(0.5, rates[around], knots[around]), np.nextafter(knots[k], -np.inf))
         return cls(knots, rates, float(half))
+
+
+def interpolate(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """``np.interp``, but safe between knots so close that the slope overflows.
+
+    Naive Bayes does give probabilities such as 1e-320.
+    """
+    result = np.asarray(np.interp(x, knots, values))
+    lost = ~np.isfinite(result)
+    if lost.any():
+        right = np.searchsorted(knots, x[lost], "right")
+        along = (x[lost] - knots[right - 1]) / (knots[right] - knots[right - 1])
+        result[lost] = values[right - 1] + along * (values[right] - values[right - 1])
+    return result
 
 
 def _expit(x: np.ndarray) -> np.ndarray:
@@ -164,7 +178,8 @@ def _condense(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pool close neighbours at their mean, class by class; the error is of second order."""
     by_count = np.arange(0, len(z), len(z) // _ROUGH_POINTS)
-    by_width = np.searchsorted(z, np.sinh(np.linspace(*np.arcsinh(z[[0, -1]]), _ROUGH_POINTS)))
+    edges = np.sinh(np.linspace(np.arcsinh(z[0]), np.arcsinh(z[-1]), _ROUGH_POINTS))
+    by_width = np.searchsorted(z, edges)
     starts = np.union1d(by_count, by_width[by_width < len(z)])
     mass = np.concatenate([np.add.reduceat(side, starts) for side in (ones, zeros)])
     moment = np.concatenate([np.add.reduceat(side * z, starts) for side in (ones, zeros)])

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch, Tags, assert_all_finite, get_tags
 from sklearn.utils.validation import validate_data
 
@@ -213,7 +214,7 @@ threshold_, blend_, classes_
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         models = [model for _, model in self._listed()] or [self.estimators]
-        inputs = [get_tags(m).input_tags for m in models if hasattr(m, "__sklearn_tags__")]
+        inputs = [get_tags(m).input_tags for m in models if isinstance(m, BaseEstimator)]
         tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
         tags.input_tags.sparse = all(each.sparse for each in inputs)
         tags.input_tags.positive_only = any(each.positive_only for each in inputs)

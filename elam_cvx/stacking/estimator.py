@@ -15,9 +15,8 @@ from elam_cvx.losses import resolve_loss
 from elam_cvx.metrics.inputs import as_fraction, split_classes
 from elam_cvx.metrics.tally import Tally
 from elam_cvx.problem import PairwiseProblem, check_settings
-from elam_cvx.solution import Solution
 from elam_cvx.stacking.frozen import FrozenBlend, fit_decisions, shares_of
-from elam_cvx.stacking.matrix import finite_range, weighted_sum
+from elam_cvx.stacking.matrix import finite_range, merge_if_wide, weighted_sum
 from elam_cvx.stacking.scale_choice import choose_scale, fit_transforms, probability_columns
 from elam_cvx.stacking.scales import SCALES, apply_transforms
 from elam_cvx.stacking.separation import is_separable
@@ -160,12 +159,6 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
             return int(self.random_state or 0)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _solve(self, problem: PairwiseProblem, seed: int) -> tuple[PairwiseProblem, Solution]:
-        """The problem that was solved, which may be a sample of the pairs, and its solution."""
-        if self.n_pairs is not None:
-            problem = problem.subsample(self.n_pairs, random_state=seed)
-        return problem, problem.solve(**self._solver_settings(), random_state=seed)
-
     def _fit_blend(
         self,
         matrix: np.ndarray,
@@ -190,9 +183,16 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
         scaled = apply_transforms(matrix, transforms)
 
         problem = PairwiseProblem(scaled, positive, sample_weight=weight, strata=strata, **settings)
-        solved, solution = self._solve(problem, seed)
+        solved = problem
+        if self.n_pairs is not None:
+            solved = problem.subsample(self.n_pairs, random_state=seed)
+        sampled = solved is not problem
+        may_merge = not sampled and strata is None and self.solver == "auto"
+        if may_merge and (merged := merge_if_wide(scaled, positive, weight)):
+            solved = PairwiseProblem(merged[0], merged[1], sample_weight=merged[2], **settings)
+        solution = solved.solve(**self._solver_settings(), random_state=seed)
         weights = np.array(solution.weights)
-        certificate = solution.certificate if solved is problem else problem.certify(weights)
+        certificate = problem.certify(weights) if sampled else solution.certificate
 
         used = np.flatnonzero(weights)
         blended = weighted_sum([scaled[:, j] for j in used], shares_of(weights)[used], len(scaled))
@@ -206,7 +206,7 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
         self._facts = FitFacts(
             n_rows=int(counted.sum()),
             n_pairs=problem.n_pairs,
-            n_sampled=None if solved is problem else solved.n_pairs,
+            n_sampled=solved.n_pairs if sampled else None,
             loss=repr(problem.loss),
             C=problem.C,
             max_models=self.max_models,

@@ -104,7 +104,7 @@ def decode(data: Any) -> dict[str, Any]:
     """The arguments of `FrozenBlend`."""
     blend = _Fields(data, "blend")
     names = blend.get("names")
-    valid = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    valid = isinstance(names, list) and names and all(isinstance(name, str) for name in names)
     blend.require(valid and len(set(names)) == len(names), "names", "a list of distinct names")
     blend.require(isinstance(blend.get("named"), bool), "named", "true or false")
     weights = blend.numbers("weights", len(names))

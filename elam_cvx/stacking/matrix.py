@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 _BLOCK_ENTRIES = 1 << 17  # about a megabyte, so that a block stays in cache between columns
+_MOST_MERGED_ROWS_A_MODEL = 8
 
 
 def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -85,6 +86,25 @@ def finite_range(matrix: np.ndarray, names: Sequence[str]) -> tuple[float, float
             )
         low, high = min(low, least), max(high, most)
     return low, high
+
+
+def merge_if_wide(
+    matrix: np.ndarray, positive: np.ndarray, weight: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The distinct rows, sorted, with their labels and total weights; None if they are many.
+
+    With no more rows than models, many weights are optimal, and rounding decides which of them a
+    solver reaches. In this form, repeating, weighting or reordering rows cannot change that.
+    """
+    n_rows, n_models = matrix.shape
+    if n_rows > _MOST_MERGED_ROWS_A_MODEL * n_models or matrix.size > _BLOCK_ENTRIES:
+        return None
+    mass = np.ones(n_rows) if weight is None else weight
+    table = np.column_stack([matrix, positive])[mass > 0]
+    rows, place = np.unique(table, axis=0, return_inverse=True)
+    if len(rows) > n_models + 1:
+        return None
+    return rows[:, :-1], rows[:, -1] > 0, np.bincount(place.ravel(), mass[mass > 0])
 
 
 def weighted_sum(columns: Sequence[np.ndarray], shares: np.ndarray, n_rows: int) -> np.ndarray:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from elam_cvx.decisions.calibration import interpolate
+
 SCALES = ("raw", "logit", "rank")
 
 _MOST_KNOTS = 2048  # bounds the size of a saved blend
@@ -32,7 +34,7 @@ class Rank:
     ranks: np.ndarray
 
     def __call__(self, column: np.ndarray) -> np.ndarray:
-        return np.interp(column, self.knots, self.ranks)
+        return interpolate(column, self.knots, self.ranks)
 
     @classmethod
     def fit(cls, column: np.ndarray, weight: np.ndarray | None) -> Rank:
