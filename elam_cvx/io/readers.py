@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
+from elam_cvx.errors import TooLargeError
 from elam_cvx.io.cells import key, listed, shown, suggest
 from elam_cvx.io.layout import HEAD_ROWS, find_header, find_separator, is_remark, split_rows
 from elam_cvx.io.limits import check_size, check_width, max_bytes
@@ -102,8 +103,16 @@ def read_grid(path: str, data: bytes, wanted: Collection[str], options: FileOpti
 
 
 def open_archive(path: str, data: bytes) -> zipfile.ZipFile:
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    check_size(path, sum(member.file_size for member in archive.infolist()))
+    """A zip file that is within the size limit, and whose members all unpack."""
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        check_size(path, sum(member.file_size for member in archive.infolist()))
+        if member := archive.testzip():
+            raise zipfile.BadZipFile(f"{shown(member)} is corrupt")
+    except TooLargeError:
+        raise
+    except (ValueError, OSError) as error:
+        raise zipfile.BadZipFile(error) from None
     return archive
 
 
@@ -249,14 +258,17 @@ def _read_parquet(path: str, data: bytes) -> Grid:
         stored = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
         check_size(path, max(stored, 8 * about.num_rows * about.num_columns))
         table = file.read()
-    except (pa.ArrowException, OSError) as error:
+        table.validate(full=True)
+        for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(index, dict) and index["name"]:  # evenly spaced ids, stored as a range
+                ids = range(index["start"], index["stop"], index["step"])
+                if len(ids) == table.num_rows and index["name"] not in table.column_names:
+                    table = table.add_column(0, str(index["name"]), pa.array(ids))
+        return Grid(table.column_names, table.columns, range(1, table.num_rows + 1))
+    except (TooLargeError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise ValueError(f"{path} is damaged Parquet ({error}). Save it again.") from None
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict) and index["name"]:  # pandas stores evenly spaced ids as a range
-            ids = range(index["start"], index["stop"], index["step"])
-            if len(ids) == table.num_rows and index["name"] not in table.column_names:
-                table = table.add_column(0, str(index["name"]), pa.array(ids))
-    return Grid(table.column_names, table.columns, range(1, table.num_rows + 1))
 
 
 def _read_workbook(

@@ -53,7 +53,7 @@ def logistic_objective(frame, weights):
 
 
 def read_predictions(path):
-    return pd.read_csv(path, dtype={"id": str}, keep_default_na=False, float_precision="round_trip")
+    return pd.read_csv(path, dtype={"id": str}, keep_default_na=False)
 
 
 @dataclass

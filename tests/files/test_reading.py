@@ -152,6 +152,23 @@ def test_parquet_zip_and_workbook():
     assert_clean("t.xlsx")
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["parquet", "xlsx", "csv"])
+def test_any_damage_is_reported_with_the_file_name(kind):
+    writer = getattr(clean_frame(), "to_excel" if kind == "xlsx" else f"to_{kind}")
+    writer(f"sound.{kind}", index=False)
+    sound, rng, messages = Path(f"sound.{kind}").read_bytes(), np.random.default_rng(0), []
+    for _ in range(100):
+        damaged = bytearray(sound)
+        damaged[rng.integers(len(sound))] = rng.integers(256)
+        try:
+            read(write(bytes(damaged), "damaged"))
+        except ValueError as error:
+            messages.append(str(error))
+    assert len(messages) > 10
+    assert [message for message in messages if not message.startswith("damaged")] == []
+
+
 def test_ids_that_parquet_keeps_as_a_range():
     pd.DataFrame({"a": [0.5, 0.2]}, pd.RangeIndex(5, 7, name="id")).to_parquet("t.parquet")
     assert read_table("t.parquet").text("id").to_pylist() == ["5", "6"]
