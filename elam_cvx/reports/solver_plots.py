@@ -107,11 +107,11 @@ def plot_scaling(table: pd.DataFrame) -> Figure | None:
             (axes[2 * row + 1], "extra_mb", "Extra memory (MB)", _LEAST_MB),
         ):
             for method, own in runs.dropna(subset=column).groupby("method", sort=False):
-                own = own.assign(solved=own["solved"] == own["runs"]).groupby(factor)
-                values, solved = own[column].median().clip(lower=least), own["solved"].all()
+                own = own.set_index(factor).sort_index()
+                values, solved = own[column].clip(lower=least), own["solved"] == own["runs"]
                 style = styles[method] if joined else styles[method] | {"linestyle": ""}
                 ax.plot(values, **_changed(style, markerfacecolor="white"))
-                ax.plot(values[solved], **_changed(style, linestyle=""))
+                ax.plot(values[solved.to_numpy()], **_changed(style, linestyle=""))
             if not ax.lines:
                 ax.set_ylim(least, 1)
             ticks = sorted(set(chosen[factor]))
@@ -120,6 +120,9 @@ def plot_scaling(table: pd.DataFrame) -> Figure | None:
             if joined and len(ticks) <= 8:
                 ax.set_xticks(ticks, [f"{t:,.0f}" if t >= 1 else f"{t:g}" for t in ticks])
                 ax.set_xticks([], minor=True)
+            elif factor != "collinearity":
+                sparse_labels(ax)
+            sparse_labels(ax, "y")
             if joined:
                 ax.set_title(", ".join(h for h in held if not h.endswith("nan")), fontsize=9)
     short = Line2D([], [], color="0.4", marker="o", mfc="white", ls="", label="short of tol")

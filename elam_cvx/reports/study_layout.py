@@ -58,12 +58,13 @@ def legend_below(figure: Figure, handles: Iterable[Any]) -> None:
     )
 
 
-def sparse_labels(ax: Axes) -> None:
-    """On a logarithmic x axis, minor labels collide: show at least two powers of ten instead."""
-    low, high = np.log10(ax.get_xlim())
+def sparse_labels(ax: Axes, which: str = "x") -> None:
+    """On a logarithmic axis, minor labels collide: show at least two powers of ten instead."""
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = np.log10(ax.get_xlim() if which == "x" else ax.get_ylim())
     if np.floor(high) - np.ceil(low) < 1:
-        ax.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+        ax.set(**{f"{which}lim": (10 ** np.floor(low), 10 ** np.ceil(high))})
+    axis.set_minor_formatter(NullFormatter())
 
 
 def write_sections(

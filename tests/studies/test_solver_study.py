@@ -99,13 +99,10 @@ def test_limits_end_a_run_and_memory_is_measured():
 
         return solver(solve)
 
-    solvers = {
-        "deaf": solver(lambda task: time.sleep(60)),
-        "fed": hungry(64),
-        "greedy": hungry(500),
-    }
-    runs = compare_solvers(SMALL, solvers, time_limit=0.8, memory_limit_mb=450).set_index("solver")
-    assert runs.loc["deaf", "status"] == "timeout"
+    deaf = compare_solvers(SMALL, solver(lambda task: time.sleep(60)), time_limit=0.01)
+    assert deaf["status"].item() == "timeout"
+    solvers = {"fed": hungry(64), "greedy": hungry(500)}
+    runs = compare_solvers(SMALL, solvers, memory_limit_mb=450).set_index("solver")
     assert runs.loc["greedy", "status"] == "memory"
     assert 60 < runs.loc["fed", "extra_mb"] < 90
 
