@@ -13,6 +13,7 @@ from elam_cvx.pairs.block import rounding
 
 _USABLE = ("Solved", "AlmostSolved")
 _TOLERANCE = 1e-12  # asked for; the bound is built from whatever duals come back
+_TRUST = 1e3
 _AUXILIARY_RANGE = 100.0  # an auxiliary variable is taken to stay within this times its value
 
 
@@ -72,13 +73,21 @@ class ConeProgram:
         origin[free] = w[free]
         linear = (self.P @ origin + self.c)[kept]
         linear[:n_free] += gradient[free]
-        eye = sparse.eye_array(n_free, format="coo")
-        model = sparse.diags_array(hessian[free]) if hessian.ndim == 1 else np.triu(hessian)
+        # Each weight moves in units that suit its column, which Clarabel's own scaling cannot
+        # reach past 1e4. Box multipliers play no part in the bound, so a huge box may be trimmed.
+        bend = hessian[free] if hessian.ndim == 1 else hessian.diagonal()
+        steep = np.abs(gradient if cuts is None else cuts[0]).reshape(-1, len(w)).max(axis=0)[free]
+        units = np.ones(n_kept + (cuts is not None))
+        units[:n_free] = 1 / np.maximum(1.0, np.maximum(np.sqrt(np.abs(bend)), steep) / 10)
+        room = _TRUST * max(1.0, upper.max())
+        eye = _diagonal(1 / units[:n_free])
+        model = np.triu(hessian) if hessian.ndim == 2 else _diagonal(bend)
         whole = n_kept == len(self.c)
         squares = [(model, 0, 0), (sparse.triu(self.P if whole else self.P[kept][:, kept]), 0, 0)]
         rows = [(self.A if whole else self.A[:, kept], 0, 0), (-eye, n_rows, 0)]
         rows.append((eye, n_rows + n_free, 0))
-        sides = [self.b - self.A @ origin, w[free], upper[free] - w[free]]
+        limits = np.minimum(np.array([w[free], upper[free] - w[free]]) / units[:n_free], room)
+        sides = [self.b - self.A @ origin, *limits]
         first_cut = n_rows + 2 * n_free
         if cuts is not None:
             slopes, levels = cuts
@@ -96,9 +105,9 @@ class ConeProgram:
         settings.direct_solve_method = "qdldl"
         settings.static_regularization_constant = 1e-10
         arguments = (
-            _assemble(squares, len(linear), len(linear)),
-            linear,
-            _assemble(rows, len(side), len(linear)),
+            _assemble(squares, units, units),
+            linear * units,
+            _assemble(rows, np.ones(len(side)), units),
             side,
             [*self._cones(), clarabel.NonnegativeConeT(len(side) - n_rows)],
         )
@@ -117,7 +126,7 @@ class ConeProgram:
         if status not in _USABLE:
             raise SolverError(f"Clarabel ended an inner step with the status {status}.")
         x, z = origin, np.array(result.z)
-        x[kept] += result.x[:n_kept]
+        x[kept] += (result.x * units)[:n_kept]
         weights = np.clip(x[: self.n_models], 0.0, upper) + 0.0
         return weights, self._minorant(x, z[:n_rows], upper), z[first_cut:]
 
@@ -140,10 +149,19 @@ class ConeProgram:
         return Minorant(slope[:n], float(level), len(x) > n, x, z)
 
 
-def _assemble(parts: list[tuple[Any, int, int]], n_rows: int, n_columns: int) -> sparse.csc_matrix:
-    """The sum of matrices, each placed at a row and a column."""
+def _diagonal(values: np.ndarray) -> sparse.coo_array:
+    places = np.arange(len(values))
+    return sparse.coo_array((values, (places, places)), shape=(len(values), len(values)))
+
+
+def _assemble(
+    parts: list[tuple[Any, int, int]], by_row: np.ndarray, by_column: np.ndarray
+) -> sparse.csc_matrix:
+    """The sum of matrices, each placed at a row and a column, with rows and columns scaled."""
     placed = [(sparse.coo_array(part), top, left) for part, top, left in parts]
-    values = np.concatenate([part.data for part, _, _ in placed])
     rows = np.concatenate([part.row + top for part, top, _ in placed])
     columns = np.concatenate([part.col + left for part, _, left in placed])
-    return sparse.csc_matrix((values, (rows, columns)), shape=(n_rows, n_columns))
+    values = (
+        np.concatenate([part.data for part, _, _ in placed]) * by_row[rows] * by_column[columns]
+    )
+    return sparse.csc_matrix((values, (rows, columns)), shape=(len(by_row), len(by_column)))

@@ -52,13 +52,15 @@ def solve(job: Job) -> Outcome:
     risk, region = job.risk, job.region
     n_models = len(region.upper)
     ledger = Ledger(job, "cutting-plane", max_iter=5_000, patience=60 + 2 * n_models)
+    if not region.upper.any():
+        return replace(newton.solve(job), solver="cutting-plane")  # there is only w = 0 to try
     # Averaged over many pairs a kink is nearly smooth, and shaped much like the logistic loss.
     smooth = Risk(risk.pairs, Method.of(Logistic()))
     guide = newton.solve(
         replace(job, risk=smooth, tol=1e-2, start=None, max_iter=20, cutoff=np.inf)
     )
     metric = guide.point.hessian(np.flatnonzero(region.upper))
-    metric += np.diag(1e-6 * metric.diagonal() + 1e-12 / region.upper.max(initial=1e-100) ** 2)
+    metric += np.diag(1e-6 * metric.diagonal() + 1e-12 / region.upper.max() ** 2)
     centre, objective = first_point(job, guide.point.w / 2)
     ledger.visit(centre, objective)
     ledger.tangent(centre, None)

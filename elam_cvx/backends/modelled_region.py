@@ -37,7 +37,7 @@ class ModelledRegion(Region):
         size = len(data["c"])
         first = data[cp.settings.PARAM_PROB].var_id_to_col[w.id]
         self._order = order = np.r_[first : first + n, :first, first + n : size]
-        square = sparse.csc_array(data["P"] if "P" in data else (size, size))
+        square = sparse.csc_array(data.get("P", (size, size)))
         self._program = ConeProgram(
             n,
             square[order][:, order],

@@ -65,7 +65,7 @@ def _working_set(job: Job, point: Point) -> np.ndarray:
         return upper.nonzero()[0]
     inside = point.w > 0
     wanting = (~inside & (point.gradient < 0) & (upper > 0)).nonzero()[0]
-    room = max(_ENTERING, np.count_nonzero(inside))
+    room = max(_ENTERING, int(np.count_nonzero(inside)))
     if len(wanting) > room:
         pull = point.gradient[wanting] / job.risk.pairs.columns.spread[wanting]
         wanting = wanting[np.argpartition(pull, room)[:room]]

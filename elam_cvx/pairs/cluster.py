@@ -58,13 +58,8 @@ def _thin_part(positive: Any, strides: tuple[int, int], part: Part) -> Part:
 
 def _keep(parts: list[Any]) -> list[Any]:
     """Hold the parts on a cluster's workers. Without one, they are computed for each pass."""
-    try:
-        from distributed import default_client
-
-        client = default_client()
-    except (ImportError, ValueError):
-        return parts
-    return client.persist(parts)
+    client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client.persist(parts) if hasattr(client, "persist") else parts
 
 
 def _aligned(scores: Any, y: Any, weight: Any) -> list[list[Any]]:

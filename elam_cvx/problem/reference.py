@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from functools import partial
 
@@ -39,7 +38,7 @@ class Runner:
             if outcome.lower_bound is None:
                 outcome = _vouched(outcome, self.reference(job))
         _recheck_loss(job.risk, outcome.point.w)
-        return _without_constants(job, outcome)
+        return _without_constants(job, outcome, self._max_models)
 
     def reference(self, job: Job) -> Outcome:
         if self._reference is None:
@@ -96,7 +95,7 @@ def _recheck_loss(risk: Risk, w: np.ndarray) -> None:
         check_formulas(risk.loss, radius)
 
 
-def _without_constants(job: Job, outcome: Outcome) -> Outcome:
+def _without_constants(job: Job, outcome: Outcome, max_models: int | None) -> Outcome:
     """Give constant columns 0 if the constraints allow that at no cost."""
     constant, w = job.risk.pairs.columns.constant, outcome.point.w
     if not w[constant].any():
@@ -106,9 +105,17 @@ def _without_constants(job: Job, outcome: Outcome) -> Outcome:
         if job.region.violation(zeroed) <= 1e-9:
             point = job.risk.at(zeroed)
         else:
-            narrowed = replace(job, region=job.region.only((w > 0) & ~constant), options={})
-            point = best_effort(replace(narrowed, start=w, tol=job.tol / 10)).point
+            narrowed = replace(
+                job,
+                region=job.region.only(~constant),
+                start=w,
+                tol=job.tol / 10,
+                max_iter=40 if job.risk.loss.smooth else 200,
+                cutoff=outcome.objective + job.tol,
+            )
+            point = best_effort(narrowed).point
     except (InfeasibleError, SolverError):
         return outcome
     tidy = replace(outcome, point=point, objective=point.value + job.region.penalty(point.w))
-    return tidy if tidy.gap <= max(job.tol, outcome.gap) < math.inf else outcome
+    few = np.count_nonzero(point.w) <= (max_models or len(w))
+    return tidy if few and tidy.gap <= max(job.tol, outcome.gap) else outcome

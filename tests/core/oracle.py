@@ -1,0 +1,117 @@
+"""Slow and obvious sums over listed pairs, in extended precision. Nothing is shared with ours."""
+
+import cvxpy as cp
+import numpy as np
+from scipy.optimize import minimize
+
+
+def _sigma(d):
+    tail = np.exp(-np.abs(d))
+    return np.where(d > 0, tail, 1) / (1 + tail)
+
+
+FORMULAS = {
+    "logistic": (
+        lambda d: np.logaddexp(0, -d),
+        lambda d: -_sigma(d),
+        lambda d: _sigma(d) * _sigma(-d),
+    ),
+    "exponential": (lambda d: np.exp(-d), lambda d: -np.exp(-d), lambda d: np.exp(-d)),
+    "squared": (lambda d: (1 - d) ** 2, lambda d: 2 * (d - 1), lambda d: 2 + 0 * d),
+    "hinge": (lambda d: np.maximum(0, 1 - d), lambda d: -1.0 * (d < 1), lambda d: 0 * d),
+    "squared_hinge": (
+        lambda d: np.maximum(0, 1 - d) ** 2,
+        lambda d: -2 * np.maximum(0, 1 - d),
+        lambda d: 2.0 * (d < 1),
+    ),
+    "sigmoid": (
+        _sigma,
+        lambda d: -_sigma(d) * _sigma(-d),
+        lambda d: _sigma(d) * _sigma(-d) * (1 - 2 * _sigma(d)),
+    ),
+}
+ATOMS = {
+    "logistic": lambda d: cp.logistic(-d),
+    "exponential": lambda d: cp.exp(-d),
+    "squared": lambda d: cp.square(1 - d),
+    "hinge": lambda d: cp.pos(1 - d),
+    "squared_hinge": lambda d: cp.square(cp.pos(1 - d)),
+}
+CONVEX = list(ATOMS)
+SMOOTH = [name for name in CONVEX if name != "hinge"]
+
+
+def make_scores(seed, n=60, m=4, share=0.4):
+    """Correlated probabilities of unequal skill, and labels with both classes."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(n) < share).astype(int)
+    y[:2] = 0, 1
+    shared = rng.normal(size=(n, 1))
+    logits = rng.uniform(0.3, 1.5, m) * (y[:, None] - 0.5) + 0.5 * shared + rng.normal(size=(n, m))
+    return 1 / (1 + np.exp(-logits)), y
+
+
+class Oracle:
+    def __init__(self, scores, y, loss="logistic", sample_weight=None, strata=None):
+        scores, y = np.asarray(scores, dtype=np.longdouble), np.asarray(y)
+        weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
+        strata = np.zeros(len(y)) if strata is None else np.asarray(strata)
+        paired = (y[:, None] > y) & (strata[:, None] == strata) & (np.outer(weight, weight) > 0)
+        i, j = np.nonzero(paired)
+        self.differences = scores[i] - scores[j]
+        shares = weight[i].astype(np.longdouble) * weight[j]
+        self.shares, self.loss = shares / shares.sum(), loss
+
+    def _terms(self, order, w):
+        return self.shares * FORMULAS[self.loss][order](self.differences @ np.asarray(w))
+
+    def value(self, w):
+        return self._terms(0, w).sum()
+
+    def gradient(self, w):
+        return (self._terms(1, w) * self.differences.T).sum(axis=1)
+
+    def hessian(self, w):
+        return (self.differences.T * self._terms(2, w)) @ self.differences
+
+    def auc(self, w):
+        return float(self.shares @ (1 + np.sign(self.differences @ np.asarray(w))) / 2)
+
+    def conic(self, C=10.0, constraints=lambda w: [], penalty=lambda w: 0):
+        """The solved CVXPY problem's value, weights and the constraints' duals."""
+        w, n = cp.Variable(self.differences.shape[1]), len(self.shares)
+        losses = ATOMS[self.loss](self.differences.astype(float) @ w)
+        given = constraints(w)
+        objective = cp.Minimize(n * (self.shares.astype(float) @ losses + penalty(w)))
+        problem = cp.Problem(objective, [*given, w >= 0, w <= C])
+        problem.solve(cp.CLARABEL, max_step_fraction=0.8, tol_gap_rel=1e-9, tol_feas=1e-9)
+        return problem.value / n, w.value, [c.dual_value / n for c in given]
+
+    def best(self, C=10.0, start=None):
+        """The value at good feasible weights: never below the optimum, so no bound may pass it."""
+        m = self.differences.shape[1]
+        candidates = [] if start is None else [start]
+        if self.loss == "hinge":
+            candidates.append(self.conic(C)[1])
+        for first in [np.zeros(m), *candidates]:
+            with np.errstate(all="ignore"):
+                found = minimize(
+                    lambda w: (float(self.value(w)), self.gradient(w).astype(float)),
+                    first,
+                    jac=True,
+                    method="L-BFGS-B",
+                    bounds=[(0, C)] * m,
+                    options={"ftol": 1e-16, "gtol": 1e-13},
+                )
+            candidates = [*candidates, found.x]
+        return min(self.value(np.clip(w, 0, C)) for w in candidates)
+
+
+def assert_honest(solution, oracle, C=10.0):
+    """The weights are in the box, the objective is theirs, and the gap is not too small."""
+    assert solution.weights.min() >= 0
+    assert solution.weights.max() <= C
+    true, best = oracle.value(solution.weights), oracle.best(C, solution.weights)
+    assert abs(solution.objective - true) <= 1e-11 * max(1, true)
+    assert solution.certificate.lower_bound <= best
+    assert true - best <= solution.gap

@@ -1,0 +1,175 @@
+"""Memory maps, Parquet data sets and Dask collections give what the same rows in memory give."""
+
+import os
+import signal
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pyarrow.dataset as ds
+import pytest
+
+from elam_cvx import PairwiseProblem
+from elam_cvx.backends import newton
+from elam_cvx.constraints import MaxShare
+from tests.core.oracle import make_scores
+
+N = 60_000
+X, Y = make_scores(0, N, 4)
+X[:, 3] += 1e3
+WEIGHT = np.random.default_rng(0).integers(0, 3, N).astype(float)
+FRAME = pd.DataFrame(X, columns=list("abcd")).assign(y=np.where(Y, "yes", "no"), weight=WEIGHT)
+LOSSES = ["logistic", "exponential", "squared"]
+
+
+def assert_same(streamed, loss="logistic", **options):
+    ours, true = streamed.solve(), PairwiseProblem(X, Y, loss=loss, **options).solve()
+    assert ours.status == "optimal"
+    assert ours.objective == pytest.approx(true.objective, abs=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_memory_map_is_not_copied(tmp_path, dtype):
+    scores, y = make_scores(1, 600_000, 20)
+    np.save(tmp_path / "scores.npy", scores := scores.astype(dtype))
+    mapped = np.load(tmp_path / "scores.npy", mmap_mode="r")
+    true = PairwiseProblem(scores.astype(float), y).solve()
+    tracemalloc.start()
+    solution = PairwiseProblem(mapped, y).solve()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert solution.objective == pytest.approx(true.objective, abs=1e-12)
+    assert peak < 0.5 * scores.size * 8
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("parquet")
+    for k, start in enumerate(range(0, N, 25_000)):
+        part = FRAME.iloc[start : start + 25_000]
+        part.to_parquet(path / f"{k}.parquet", row_group_size=10_000, index=True)
+    return path
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_parquet(folder, loss):
+    problem = PairwiseProblem(folder, "y", sample_weight="weight", loss=loss)
+    assert (problem.names, problem.classes.tolist()) == (tuple("abcd"), ["no", "yes"])
+    assert_same(problem, loss, sample_weight=WEIGHT)
+
+
+def test_parquet_partitioned_by_label(tmp_path):
+    FRAME.to_parquet(tmp_path, partition_cols=["y"])
+    assert_same(PairwiseProblem(tmp_path, "y", names=list("abcd")))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"loss": "hinge"}, "sorts the blended scores"),
+        ({"strata": "weight"}, "shuffle"),
+        ({"y": "label"}, "no column 'label'"),
+        ({"y": Y}, "names of its columns"),
+        ({"y": "weight"}, "column 'y' holds .*string"),
+        ({"y": "weight", "names": ["a"]}, "two classes"),
+        ({"names": ["a", "y"]}, "neither y"),
+    ],
+)
+def test_what_a_stream_refuses(folder, options, message):
+    with pytest.raises(ValueError, match=message):
+        PairwiseProblem(ds.dataset(folder), **({"y": "y"} | options))
+
+
+def test_a_missing_score_in_parquet_is_placed(tmp_path):
+    frame = FRAME.head(100).copy()
+    frame.loc[57, "c"] = None
+    frame.to_parquet(tmp_path / "s.parquet", row_group_size=50)
+    with pytest.raises(ValueError, match=r"NaN at row 7 of row group 1 of .*s.parquet.*'c'"):
+        PairwiseProblem(tmp_path / "s.parquet", "y")
+    with pytest.raises(ValueError, match="cannot read"):
+        PairwiseProblem(tmp_path / "absent.parquet", "y")
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.mark.xdist_group("cluster")
+class TestDask:
+    @pytest.fixture(autouse=True)
+    def _collections(self, client):
+        import dask.array as da
+        import dask.dataframe as dd
+
+        self.array = da.from_array(X, chunks=(17_000, 2))
+        self.y = da.from_array(Y, chunks=25_000)
+        self.frame = dd.from_pandas(FRAME, npartitions=3)
+
+    @pytest.mark.parametrize("loss", LOSSES)
+    def test_arrays(self, loss):
+        options = {"sample_weight": WEIGHT, "constraints": MaxShare(0.3)}
+        assert_same(PairwiseProblem(self.array, self.y, loss=loss, **options), loss, **options)
+
+    def test_frames(self):
+        frame = self.frame
+        assert_same(PairwiseProblem(frame, "y", sample_weight="weight"), sample_weight=WEIGHT)
+        kept = frame[frame["weight"] > 0]  # partitions of unknown length
+        w = np.ones(4)
+        true = PairwiseProblem(X[WEIGHT > 0], Y[WEIGHT > 0]).objective(w)
+        for y in (kept["y"], Y[WEIGHT > 0]):
+            assert PairwiseProblem(kept[list("abcd")], y).objective(w) == pytest.approx(true, 1e-12)
+
+    def test_refusals(self):
+        with pytest.raises(ValueError, match="sorts"):
+            PairwiseProblem(self.array, self.y, loss="hinge")
+        with pytest.raises(ValueError, match="lengths"):
+            PairwiseProblem(self.array, Y[:-1])
+        with pytest.raises(ValueError, match="streamed"):
+            PairwiseProblem(self.array, self.y).solve("clarabel", max_pairs=10**12)
+
+    def test_rows_stay_on_the_workers(self, monkeypatch):
+        import pickle
+
+        from elam_cvx.pairs.cluster import DaskRows
+
+        sizes, over_parts = [], DaskRows.over_parts
+
+        def watched(rows, function, merge):
+            result = over_parts(rows, function, merge)
+            sizes.append(len(pickle.dumps((function, result))))
+            return result
+
+        monkeypatch.setattr(DaskRows, "over_parts", watched)
+        PairwiseProblem(self.array, self.y).solve()
+        assert 0 < max(sizes) < 20_000
+
+    def test_a_worker_killed_in_mid_solve(self, client, monkeypatch):
+        problem = PairwiseProblem(self.array, self.y)
+        search, killed = newton._search, []
+
+        def kill_then_search(job, *args):
+            if job.risk is problem._risk and not killed:
+                held = client.has_what()
+                victim = max(held, key=lambda worker: len(held[worker]))
+                killed.append(client.run(os.getpid, workers=[victim])[victim])
+                os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
+            return search(job, *args)
+
+        monkeypatch.setattr(newton, "_search", kill_then_search)
+        assert_same(problem)
+        assert killed[0] not in client.run(os.getpid, on_error="ignore").values()
+
+
+def test_dask_without_a_cluster():
+    da = pytest.importorskip("dask.array")
+    import dask
+
+    with dask.config.set(scheduler="threads"):
+        problem = PairwiseProblem(da.from_array(X, chunks=(20_000, 4)), Y)
+        assert_same(problem)
