@@ -1,0 +1,46 @@
+"""What constraints, the hinge and strata cost, against the plain solve."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from elam_cvx.constraints import Lasso, MaxShare
+from solvers.figures import Figure
+from solvers.instances import Scores, generated, real
+from solvers.measure import describe, time_ours
+
+
+def run() -> list[Figure]:
+    spambase, large = real("spambase"), generated(1_000_000, 20)
+    capped = {"constraints": MaxShare(0.15), "penalty": Lasso(1e-3)}
+    figures = [
+        _against("spambase: share caps and a lasso against the plain solve", 15, spambase, capped),
+        _against("1,000,000 x 20: the same", 2, large, capped),
+        _against(
+            "spambase: the hinge to 1e-6 against the logistic loss",
+            100,
+            spambase,
+            {"loss": "hinge", "tol": 1e-6},
+        ),
+    ]
+    rows = np.arange(len(large[1]))
+    for size in (10, 50, 500):
+        work = f"1,000,000 x 20: strata of {size} rows against 10 strata"
+        figures.append(_against(work, 2, large, {"strata": rows // size}, {"strata": rows % 10}))
+    return figures
+
+
+def _against(
+    work: str,
+    target: float,
+    data: Scores,
+    options: dict[str, Any],
+    plain: dict[str, Any] | None = None,
+) -> Figure:
+    repeats = 3 if len(data[1]) > 100_000 else 15
+    base, _ = time_ours(*data, repeats=repeats, **(plain or {}))
+    seconds, solution = time_ours(*data, repeats=repeats, **options)
+    detail = f"{describe(seconds, solution)}; against {1e3 * base:.1f} ms"
+    return Figure(work, seconds / base, target, True, detail)
