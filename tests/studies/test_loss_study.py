@@ -96,8 +96,8 @@ def test_groups_weights_and_fold_labels_are_respected(monkeypatch):
         return real(data, train, test, *others)
 
     monkeypatch.setattr(fitting, "base_scores", spy)
-    table = study(Dataset(SCORES, Y, groups=groups, sample_weight=weight), "logistic", repeats=2)
-    assert len({tuple(test) for _, test in seen}) > 3
+    table = study(Dataset(SCORES, Y, groups=groups, sample_weight=weight), "logistic")
+    assert len(seen) == 3
     for (train, test), fit in zip(seen, table.itertuples(), strict=True):
         assert not set(groups[train]) & set(groups[test])
         score = SCORES[test] @ list(fit.weights.values())
@@ -106,6 +106,13 @@ def test_groups_weights_and_fold_labels_are_respected(monkeypatch):
     study(Dataset(SCORES, Y, cv=np.repeat(["a", "b"], 120)), "logistic")
     study(Dataset(SCORES, Y, time=-np.arange(240), cv=1), "logistic")
     assert [(min(test), max(test)) for _, test in seen] == [(0, 119), (120, 239), (0, 119)]
+
+
+def test_repeats_add_splits_but_never_the_same_one_twice():
+    assert study(losses="squared", repeats=2)["objective"].nunique() == 6
+    with pytest.warns(BlendWarning, match="Only 3 of the 6 splits"):
+        table = study(Dataset(SCORES, Y, groups=np.arange(240) // 80), "squared", repeats=2)
+    assert len(table) == 3
 
 
 def test_the_distance_to_the_true_optimum_matches_a_sweep():

@@ -102,7 +102,16 @@ def prepare(data: Dataset, cv: Any, repeats: int, seed: int) -> Dataset:
             cv, X, y, groups=groups, time=data.time, weight=weight, random_state=state
         )
     ]
-    return replace(data, X=X, y=y, cv=splits, groups=groups, sample_weight=weight, strata=strata)
+    # A split that comes up again is no new evidence, and would narrow the intervals.
+    distinct = list({(a.tobytes(), b.tobytes()): (a, b) for a, b in splits}.values())
+    if len(distinct) < len(splits):
+        warnings.warn(
+            f"Only {len(distinct)} of the {len(splits)} splits of {data.name!r} differ, as happens "
+            "with few groups. Each is used once.",
+            BlendWarning,
+            stacklevel=3,
+        )
+    return replace(data, X=X, y=y, cv=distinct, groups=groups, sample_weight=weight, strata=strata)
 
 
 def judgeable(splits: list[Fold], positive: np.ndarray, weight: np.ndarray | None) -> list[Fold]:
