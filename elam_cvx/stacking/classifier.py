@@ -175,7 +175,8 @@ threshold_, blend_, classes_
         self.oof_scores_ = np.hstack(list(scores.values()))[order]
         self.oof_rows_ = rows = tested[order]
         self.oof_folds_ = np.repeat(range(len(folds)), [len(test) for _, test in folds])[order]
-        self.estimators_, self.named_estimators_ = list(fitted.values()), Bunch(**fitted)
+        self.estimators_, self.named_estimators_ = list(fitted.values()), Bunch()
+        self.named_estimators_.update(fitted)
         self.dropped_ = failures
         self._widths = [len(columns[name]) for name in fitted]
         self._fit_blend(

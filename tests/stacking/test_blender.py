@@ -125,6 +125,16 @@ def test_integer_weights_repeat_and_remove_rows(scale, calibration):
     assert weighted.threshold_ == pytest.approx(repeated.threshold_, abs=1e-6)
 
 
+def test_with_more_models_than_rows_weights_still_equal_repeats():
+    rng = np.random.default_rng(0)
+    scores, y, count = rng.random((12, 30)), np.arange(12) % 2, np.arange(12) % 5
+    weighted = ELAMBlender().fit(scores[::-1], y[::-1], count[::-1])
+    repeated = ELAMBlender().fit(scores.repeat(count, axis=0), y.repeat(count))
+    assert np.array_equal(weighted.weights_, repeated.weights_)
+    pairs = differences(scores.repeat(count, axis=0), y.repeat(count))
+    assert weighted.certificate_.objective == pytest.approx(risk(pairs, weighted.weights_))
+
+
 def test_a_fit_on_sampled_pairs_is_certified_over_all_pairs():
     model = ELAMBlender(n_pairs=100, random_state=1).fit(S, Y)
     pairs = differences(S, Y)
