@@ -89,7 +89,7 @@ def test_python_code_is_not_exported(tmp_path):
 
 
 def test_imported_iterates_meet_the_same_judge(tmp_path):
-    outside = traces([1, 1, 1], [11, 0, 0], [np.nan, 1, 1], BEST)
+    outside = traces([1, 1, 1], [11, 0, 0], [np.nan, 1, 1], BEST, solver=["jl", "JL", "Jl", "jl"])
     outside[::-1].to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
     table = compare_solvers(INSTANCE, [], traces=tmp_path / "t.csv", iterates=True)
     excess = logistic_risk(SCORES, Y, np.ones(3)) - OPTIMUM
@@ -114,6 +114,7 @@ def test_named_weights_that_sum_to_one_can_be_rescaled():
         (traces(BEST, w4=1.0), "a weight too many"),
         (traces(BEST, w2="x"), "w2 must be a number"),
         (traces(BEST, BEST, seconds=[1, -1]), "seconds .* row 1"),
+        (traces(BEST, BEST, solver=["jl", None]), "Row 1 has no solver"),
         (traces(BEST, seed=0.5), "seed must be an integer"),
         (traces(BEST, instance="other"), "instance must be one of"),
         (traces(BEST, solver="newton"), "Name the imported solver differently"),

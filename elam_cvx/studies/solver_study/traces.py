@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from elam_cvx.io import cells
 from elam_cvx.solution import Iterate
 from elam_cvx.studies.checks import check_distinct
 from elam_cvx.studies.solver_study.trial import thin
@@ -64,7 +65,8 @@ def _records(frame: pd.DataFrame, models: Mapping[str, Sequence[str]]) -> Iterat
     for key in _KEYS:
         if key not in frame:
             raise ValueError(f"There is no column {key!r}. Traces need {', '.join(_KEYS)}, w1...")
-        _refuse_where(frame, key, frame[key].isna(), "must not be empty")
+        if frame[key].isna().any():
+            raise ValueError(f"Row {frame[key].isna().idxmax()} has no {key}. Fill it in.")
     if frame.empty:
         raise ValueError("There are no rows.")
     seeds, seconds = _numbers(frame, "seed"), _numbers(frame, "seconds")
@@ -72,7 +74,9 @@ def _records(frame: pd.DataFrame, models: Mapping[str, Sequence[str]]) -> Iterat
     _refuse_where(frame, "seconds", ~np.isfinite(seconds) | (seconds < 0), "must be 0 or more")
     names = frame["instance"].astype(str)
     _refuse_where(frame, "instance", ~names.isin(list(models)), f"must be one of {list(models)}")
-    frame = frame.assign(instance=names, seed=seeds, seconds=seconds)
+    solvers = frame["solver"].astype(str)
+    solvers = solvers.groupby(solvers.map(cells.key)).transform("first")  # one spelling for each
+    frame = frame.assign(instance=names, solver=solvers, seed=seeds, seconds=seconds)
 
     for (name, solver, seed), run in frame.groupby(list(_KEYS[:3]), sort=False):
         run = run.sort_values("seconds", kind="stable")
