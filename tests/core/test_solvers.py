@@ -1,7 +1,6 @@
 """Every solver reaches the optimum, and no gap is ever too small."""
 
 import os
-import warnings
 from pathlib import Path
 
 import cvxpy as cp
@@ -153,8 +152,7 @@ def test_only_auto_falls_back_when_newton_stalls(monkeypatch):
     assert "progress" in solution.attempts[0].reason
     assert solution.status == "optimal"
     assert_honest(solution, Oracle(scores, y))
-    with pytest.warns(ConvergenceWarning), warnings.catch_warnings():
-        warnings.simplefilter("ignore", BlendWarning)
+    with pytest.warns(ConvergenceWarning), pytest.warns(BlendWarning):
         assert PairwiseProblem(scores, y).solve("newton").status == "inaccurate"
 
 

@@ -1,0 +1,48 @@
+"""Imports point one way, and the heavy ones wait until they are needed."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent.parent / "elam_cvx"
+LAYERS = [
+    ["__main__", "__init__"],
+    ["cli"],
+    ["reports"],
+    ["studies"],
+    ["io"],
+    ["stacking"],
+    ["decisions"],
+    ["problem"],
+    ["backends"],
+    ["pairs"],
+    ["losses", "constraints"],
+    ["metrics", "solution", "errors", "__version__"],
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_down():
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for name in imported(path):
+            if name.startswith("elam_cvx."):
+                assert DEPTH[name.split(".")[1]] >= DEPTH[own], f"{path} imports {name}"
+
+
+def test_a_plain_solve_imports_neither_cvxpy_nor_scikit_learn():
+    code = (
+        "import sys, elam_cvx; assert 'numpy' not in sys.modules;"
+        "elam_cvx.PairwiseProblem([[.1], [.6], [.4], [.9]], [0, 0, 1, 1]).solve();"
+        "print(sorted({'cvxpy', 'sklearn', 'pandas'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
