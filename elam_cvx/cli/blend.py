@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from elam_cvx.cli import inputs, results, settings
+from elam_cvx.cli import inputs, results, settings, streaming
 from elam_cvx.cli.evaluate import compare
 from elam_cvx.cli.output import progress
 
@@ -22,15 +22,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.set_defaults(preload="elam_cvx.stacking.blender")
     results.add_output_arguments(parser, "BLEND.json")
-    inputs.add_score_arguments(parser)
+    inputs.add_score_arguments(parser, required=False)
+    streaming.add_arguments(parser)
     settings.add_blender_arguments(parser)
     parser.add_argument("--cv", type=int, default=5, metavar="K", help="folds for --report (5)")
 
 
 def run(args: argparse.Namespace) -> int:
     results.check_files(args)
-    cases, scores = inputs.load_scores(args, checksum=args.save is not None)
-    blender = fit_blender(args, cases, scores)
+    if args.target is None and not streaming.is_array(args):
+        raise ValueError("the argument --target is required: name the column of labels.")
+    if streaming.wanted(args):
+        blender, cases = streaming.fit_blender(args)
+        scores = None
+    else:
+        cases, scores = inputs.load_scores(args, checksum=args.save is not None)
+        blender = fit_blender(args, cases, scores)
     results.write_outputs(args, results.saved_form(blender, cases))
     comparison = None if args.report is None else compare(args, blender, scores, cases)
     results.print_fit(args, blender, cases, comparison)

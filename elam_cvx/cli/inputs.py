@@ -15,7 +15,7 @@ from elam_cvx.cli.output import progress
 if TYPE_CHECKING:
     import pandas as pd
 
-    from elam_cvx.io.cases import Cases
+    from elam_cvx.io.cases import Cases, Roles
     from elam_cvx.io.readers import FileOptions
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -42,7 +42,7 @@ def add_names(group: Any, flags: str, dest: str, text: str, metavar: str = "COL"
     )
 
 
-def add_score_arguments(parser: argparse.ArgumentParser) -> None:
+def add_score_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     """Add the score files, the column flags and the file flags."""
     parser.add_argument(
         "files",
@@ -50,7 +50,7 @@ def add_score_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OOF",
         help="out-of-fold predictions: one table with a column per model, or one file per model",
     )
-    add_column_arguments(parser)
+    add_column_arguments(parser, required=required)
     add_file_arguments(parser)
 
 
@@ -97,13 +97,10 @@ def file_options(args: argparse.Namespace) -> FileOptions:
     )
 
 
-def load_cases(
-    args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
-) -> Cases:
-    """Read and join ``paths``, by default ``args.files``, and find the columns that flags name."""
-    from elam_cvx.io.cases import Roles, read_cases
+def roles_of(args: argparse.Namespace) -> Roles:
+    from elam_cvx.io.cases import Roles
 
-    roles = Roles(
+    return Roles(
         target=args.target,
         positive=args.positive,
         id=args.id,
@@ -115,10 +112,18 @@ def load_cases(
         ignore=args.ignore,
         use=args.use,
     )
+
+
+def load_cases(
+    args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
+) -> Cases:
+    """Read and join ``paths``, by default ``args.files``, and find the columns that flags name."""
+    from elam_cvx.io.cases import read_cases
+
     with progress("Reading"):
         return read_cases(
             args.files if paths is None else paths,
-            roles,
+            roles_of(args),
             labels=args.labels,
             options=file_options(args),
             checksum=checksum,

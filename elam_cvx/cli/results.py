@@ -98,7 +98,7 @@ def print_fit(
                 "scale": model.scale_,
                 "threshold": model.threshold_,
                 "positive": cases.classes[1],
-                "n_rows": len(cases.y),
+                "n_rows": cases.n_streamed or len(cases.y),
                 "left_out": cases.left_out,
                 **({} if comparison is None else {"evaluation": comparison}),
             }
@@ -107,7 +107,8 @@ def print_fit(
     for line in model.summary().splitlines():
         say(line)
     say()
-    say(f"The positive label is {cases.classes[1]!r}, in {cases.y.mean():.1%} of the rows.")
+    share = "" if cases.n_streamed else f", in {cases.y.mean():.1%} of the rows"
+    say(f"The positive label is {cases.classes[1]!r}{share}.")
     if comparison is not None:
         say()
         print_comparison(comparison)
@@ -117,7 +118,11 @@ def print_fit(
 def print_comparison(table: pd.DataFrame) -> None:
     import textwrap
 
-    shown = table[["method", "auc"]].rename(columns={"auc": "held-out AUC"})
+    from elam_cvx.studies.evaluation.held_out import IN_SAMPLE
+
+    held_out = (table["measured_on"] != IN_SAMPLE).all()
+    heading = "held-out AUC" if held_out else "in-sample AUC"
+    shown = table[["method", "auc"]].rename(columns={"auc": heading})
     level = f"{table.attrs['level']:.0%} interval"
     shown[level] = _intervals(table, "auc", "{:.4f} to {:.4f}")
     shown["blend minus it"] = table["difference"].round(4) + 0.0

@@ -53,12 +53,13 @@ class Cases:
     free: list[tuple[Table, list[str]]]
     y: np.ndarray
     classes: list[Any]
-    sample_weight: np.ndarray | None
-    fold: np.ndarray | None
-    group: np.ndarray | None
-    time: np.ndarray | None
-    strata: np.ndarray | None
+    sample_weight: np.ndarray | None = None
+    fold: np.ndarray | None = None
+    group: np.ndarray | None = None
+    time: np.ndarray | None = None
+    strata: np.ndarray | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    n_streamed: int | None = None  # if set, the tables hold only the first of this many rows
 
     def leave_out(self, table: Table, name: str, reason: str, flag: str) -> None:
         self.left_out[name] = reason

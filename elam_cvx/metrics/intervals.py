@@ -59,8 +59,8 @@ def auc_interval(
         If a class has a single row, the error is infinite and the interval is [0, 1].
     """
     positive, weight = _rows(y, sample_weight)
-    value, influence = _influence(positive, as_numbers(score, "score", len(weight)), weight)
-    return _interval(value, _standard_error(influence, positive, weight, groups), level)
+    value, influence = influence_of(positive, as_numbers(score, "score", len(weight)), weight)
+    return _interval(value, standard_error_of(influence, positive, weight, groups), level)
 
 
 def compare_auc(
@@ -74,10 +74,10 @@ def compare_auc(
 ) -> AUCComparison:
     """DeLong's paired test of two scores on the same rows. Options as in `auc_interval`."""
     positive, weight = _rows(y, sample_weight)
-    a, influence_a = _influence(positive, as_numbers(score_a, "score_a", len(weight)), weight)
-    b, influence_b = _influence(positive, as_numbers(score_b, "score_b", len(weight)), weight)
-    error = _standard_error(influence_a - influence_b, positive, weight, groups)
-    difference, reach = a - b, _quantile(level) * error
+    a, influence_a = influence_of(positive, as_numbers(score_a, "score_a", len(weight)), weight)
+    b, influence_b = influence_of(positive, as_numbers(score_b, "score_b", len(weight)), weight)
+    error = standard_error_of(influence_a - influence_b, positive, weight, groups)
+    difference, reach = a - b, normal_quantile(level) * error
     p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else float(a == b)
     low, high = max(difference - reach, -1.0), min(difference + reach, 1.0)
     return AUCComparison(difference, low, high, error, p_value)
@@ -106,9 +106,9 @@ def cv_auc_interval(
     for label, rows in zip(labels.tolist(), members, strict=True):
         if len(np.unique(positive[rows][weight[rows] > 0])) < 2:
             raise ValueError(f"Fold {label!r} of folds lacks a class, so it has no AUC.")
-        value, influence[rows] = _influence(positive[rows], values[rows], weight[rows])
+        value, influence[rows] = influence_of(positive[rows], values[rows], weight[rows])
         aucs.append(value)
-    error = _standard_error(influence / len(aucs), positive, weight, groups, len(aucs))
+    error = standard_error_of(influence / len(aucs), positive, weight, groups, len(aucs))
     return _interval(float(np.mean(aucs)), error, level)
 
 
@@ -118,7 +118,7 @@ def _rows(y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[np.ndarray, np
     return positive, np.ones(len(positive)) if weight is None else weight
 
 
-def _influence(
+def influence_of(
     positive: np.ndarray, score: np.ndarray, weight: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The AUC, and each row's term in the first-order expansion of its error."""
@@ -133,7 +133,7 @@ def _influence(
     return value, weight * terms
 
 
-def _standard_error(
+def standard_error_of(
     influence: np.ndarray,
     positive: np.ndarray,
     weight: np.ndarray,
@@ -153,10 +153,10 @@ def _standard_error(
     return float(np.linalg.norm(scaled if codes is None else np.bincount(codes, scaled)))
 
 
-def _quantile(level: float) -> float:
+def normal_quantile(level: float) -> float:
     return NormalDist().inv_cdf((1 + as_fraction(level, "level")) / 2)
 
 
 def _interval(value: float, error: float, level: float) -> AUCInterval:
-    reach = _quantile(level) * error
+    reach = normal_quantile(level) * error
     return AUCInterval(value, max(value - reach, 0.0), min(value + reach, 1.0), error)

@@ -32,12 +32,15 @@ class Columns:
         A typical distance from the median, which one outlier does not move.
     constant : ndarray of bool
         True where no pair sees a difference.
+    probabilities : bool
+        Whether every score lies in [0, 1].
     """
 
     centre: np.ndarray | None
     size: np.ndarray
     spread: np.ndarray
     constant: np.ndarray
+    probabilities: bool = False
 
 
 @dataclass(eq=False)

@@ -43,7 +43,7 @@ class DaskRows(StreamRows):
     def thin(self, strides: tuple[int, int]) -> Rows:
         thinned = copy.copy(self)
         pick = dask.delayed(partial(_thin_part, self.positive, strides))
-        thinned._parts, thinned.positive = _keep([pick(part) for part in self._parts]), True
+        thinned._parts, thinned.positive = _keep([pick(part) for part in self._parts]), [True]
         return thinned
 
 
@@ -51,8 +51,8 @@ def _join(merge: Callable[[T, T], T], *results: T | None) -> T | None:
     return merge_all(merge, results)
 
 
-def _thin_part(positive: Any, strides: tuple[int, int], part: Part) -> Part:
-    block = thin_block(Block.of(part.scores, part.y == positive, part.weight), strides)
+def _thin_part(positive: Sequence[Any], strides: tuple[int, int], part: Part) -> Part:
+    block = thin_block(Block.of(part.scores, part.among(positive), part.weight), strides)
     return Part(block.raw, block.side == 0, block.weight, part.where)
 
 
@@ -69,7 +69,8 @@ def _aligned(scores: Any, y: Any, weight: Any) -> list[list[Any]]:
         not isinstance(column, da.Array) and getattr(column, "npartitions", 0) == scores.npartitions
         for column in given
     ):
-        pieces = [list(frame.to_delayed()) for frame in (scores, *given)]
+        # Optimising each on its own would merge partitions differently for each.
+        pieces = [list(frame.to_delayed(optimize_graph=False)) for frame in (scores, *given)]
     else:
         matrix = _as_array(scores).rechunk({1: -1})
         pieces = [list(matrix.to_delayed().ravel())]

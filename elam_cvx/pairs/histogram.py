@@ -16,17 +16,16 @@ Sketch = tuple[np.ndarray, float]  # evenly spaced quantiles, and the rows that 
 
 
 def score_table(rows: Rows, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Weighted pseudo-rows ``(score, is_positive, weight)``, two for each bin.
+    """Rising scores, and the weight of the positives and of the negatives at each.
 
     Bins hold about equal numbers of rows. Rows in one bin tie, at their mean score.
     """
     marks, _ = rows.fold(_sketch, _merge_sketches, w)
     edges = np.unique(np.interp(np.linspace(0, _MARKS - 1, BINS), np.arange(_MARKS), marks))
-    positives, negatives, totals = rows.fold(_bin, operator.add, w, edges)
-    masses = np.concatenate([positives, negatives])
-    used = np.flatnonzero(masses)
-    bins = used % len(totals)
-    return totals[bins] / (positives + negatives)[bins], used < len(totals), masses[used]
+    sums = rows.fold(_bin, operator.add, w, edges)
+    positives, negatives, totals = sums[:, sums[0] + sums[1] > 0]
+    scores, bins = np.unique(totals / (positives + negatives), return_inverse=True)
+    return scores, np.bincount(bins, positives), np.bincount(bins, negatives)
 
 
 def _blend(block: Block, w: np.ndarray) -> np.ndarray:

@@ -72,10 +72,10 @@ class StratifiedPairs(Pairs):
         if len(block) < max(_THIN_FROM, 1_000 * block.raw.shape[1]):
             return None
         large = (self._counts.min(axis=1) >= 10 * _THINNING)[block.strata]
-        rng = np.random.default_rng(0)
-        rows = np.flatnonzero(
-            np.where(large, rng.random(len(block)) < 1 / _THINNING, block.strata % _THINNING == 0)
-        )
+        picked = ~large & (block.strata % _THINNING == 0)
+        for side in (0, 1):
+            picked[np.flatnonzero(large & (block.side == side))[::_THINNING]] = True
+        rows = np.flatnonzero(picked)
         if 3 * len(rows) > len(block):
             return None
         # Thinning both classes keeps the square of the share of pairs, so those rows weigh more.

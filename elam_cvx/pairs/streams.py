@@ -37,11 +37,14 @@ class Part:
         weight = None if weight is None else values.as_weights(np.asarray(weight), where)
         return cls(values.as_scores(scores, names), np.asarray(y), weight, where)
 
+    def among(self, labels: Sequence[Any]) -> np.ndarray:
+        return np.logical_or.reduce([self.y == label for label in labels])
+
 
 class StreamRows(Rows):
-    """``positive`` must be set to the positive label before the first fold over blocks."""
+    """``positive`` must list the positive label's spellings before the first fold over blocks."""
 
-    positive: Any = None
+    positive: Sequence[Any] = ()
     centre: np.ndarray | None = None
 
     @abstractmethod
@@ -77,14 +80,14 @@ def merge_all(merge: Callable[[T, T], T], results: Iterable[T | None]) -> T | No
 
 
 def _fold_part(
-    positive: Any,
+    positive: Sequence[Any],
     centre: np.ndarray | None,
     function: Callable[..., T],
     merge: Callable[[T, T], T],
     args: tuple[Any, ...],
     part: Part,
 ) -> T | None:
-    blocks = split(part.scores, part.y == positive, part.weight, centre=centre)
+    blocks = split(part.scores, part.among(positive), part.weight, centre=centre)
     return merge_all(merge, (function(block, *args) for block in blocks))
 
 
@@ -94,4 +97,4 @@ def _check_part(names: Sequence[str], part: Part) -> list[Any]:
 
 
 def _merge_labels(first: list[Any], second: list[Any]) -> list[Any]:
-    return (first + [label for label in second if label not in first])[:6]
+    return (first + [label for label in second if label not in first])[: values.MOST_LABELS]

@@ -68,7 +68,9 @@ def survey(rows: Rows) -> tuple[Census, Columns]:
         size = np.maximum(high - origin, origin - low)
     if centre is not None:
         rows.recentre(centre)
-    return found.census, Columns(centre, size, spread, low == high)
+    return found.census, Columns(
+        centre, size, spread, low == high, bool(low.min() >= 0 and high.max() <= 1)
+    )
 
 
 def _inspect(block: Block) -> _Findings:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+MOST_LABELS = 12
 _CHUNK = 262_144  # rows checked at a time, so that no temporary grows with the data
 
 
@@ -71,7 +72,7 @@ def distinct_labels(y: np.ndarray, where: str = "") -> list[Any]:
         new = np.ones(len(chunk), dtype=bool)
         for label in found:
             new &= chunk != label
-        while new.any() and len(found) < 6:
+        while new.any() and len(found) < MOST_LABELS:
             found.append(chunk[new.argmax()])
             new &= chunk != found[-1]
     return found
@@ -93,7 +94,7 @@ def two_classes(labels: list[Any]) -> np.ndarray:
     if len(labels) < 2:
         raise ValueError(f"y has only one class ({shown}); two classes are needed to form pairs.")
     if len(labels) > 2:
-        count = len(labels) if len(labels) < 6 else "over 5"
+        count = len(labels) if len(labels) < MOST_LABELS else "many"
         raise ValueError(f"y must have two classes (binary labels), but has {count}: {shown}.")
     try:
         return np.array(sorted(labels))

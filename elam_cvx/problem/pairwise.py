@@ -22,7 +22,7 @@ from elam_cvx.pairs.threads import serial_blas
 from elam_cvx.problem import settings
 from elam_cvx.problem.inputs import as_vector, read_arrays
 from elam_cvx.problem.reference import Runner
-from elam_cvx.problem.streams import is_stream, read_stream
+from elam_cvx.problem.streams import Digest, digest, is_stream, read_stream
 from elam_cvx.problem.verdict import conclude, warn_about
 from elam_cvx.solution import AUCOptimum, Certificate, Solution
 
@@ -108,6 +108,14 @@ class PairwiseProblem:
 
     def _job(self, tol: float = 1e-8, **budget: Any) -> Job:
         return Job(self._risk, self._region, self._terms, tol, **budget)
+
+    def _digest(self, w: np.ndarray) -> Digest:
+        """For the blender, when the rows are too many to sort."""
+        return digest(self._risk.pairs, w)
+
+    @property
+    def _on_probabilities(self) -> bool:
+        return self._risk.pairs.columns.probabilities
 
     def objective(self, w: Any) -> float:
         """The mean loss plus the penalty."""

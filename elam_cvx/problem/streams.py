@@ -3,27 +3,53 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.pairs.sets import Pairs
+from elam_cvx.pairs.histogram import score_table
+from elam_cvx.pairs.sets import AllPairs, Pairs
 from elam_cvx.pairs.streams import StreamRows
 from elam_cvx.pairs.values import two_classes
 from elam_cvx.problem.inputs import all_pairs, check_magnitude, model_names
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Some columns of a streamed table, and a rule that picks the positives among its labels.
+
+    The classes are then False and True.
+    """
+
+    table: Any
+    names: Sequence[str]
+    positives: Callable[[list[Any]], list[Any]]
+
+
+class Digest(NamedTuple):
+    """What deciding needs to know of rows that cannot be sorted."""
+
+    table: tuple[np.ndarray, np.ndarray, np.ndarray]  # see score_table
+    n_rows: int
+
+
+def digest(pairs: Pairs, w: np.ndarray) -> Digest:
+    assert isinstance(pairs, AllPairs)
+    return Digest(score_table(pairs.rows, w), int(pairs.census.counts.sum()))
+
+
 def is_stream(scores: Any) -> bool:
     """Decided without importing Dask or PyArrow."""
     return (
-        _is_dask(scores)
-        or isinstance(scores, str | os.PathLike)
+        is_dask(scores)
+        or isinstance(scores, str | os.PathLike | Selection)
         or hasattr(scores, "get_fragments")
     )
 
 
-def _is_dask(scores: Any) -> bool:
+def is_dask(scores: Any) -> bool:
     return hasattr(scores, "__dask_graph__") and hasattr(scores, "to_delayed")
 
 
@@ -36,10 +62,16 @@ def read_stream(
             "strata needs each stratum's rows together, which for streamed scores means a "
             "shuffle. Load the rows first, or leave strata out."
         )
-    opener = _open_dask if _is_dask(scores) else _open_parquet
+    selection = scores if isinstance(scores, Selection) else None
+    if selection is not None:
+        scores, names = selection.table, selection.names
+    opener = _open_dask if is_dask(scores) else _open_parquet
     rows, labels = opener(scores, y, sample_weight, names)
-    classes = two_classes(rows.labels(labels))
-    rows.positive = classes[1]
+    if selection is None:
+        classes = two_classes(rows.labels(labels))
+        rows.positive = [classes[1]]
+    else:
+        classes, rows.positive = np.array([False, True]), selection.positives(rows.labels(labels))
     pairs = all_pairs(rows, classes)
     check_magnitude(pairs, labels)
     return pairs, labels, classes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,8 +10,11 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, metadata_routing
 
 from elam_cvx.metrics.inputs import as_labels, as_weights
+from elam_cvx.problem.streams import is_dask, is_stream
 from elam_cvx.stacking.estimator import BlendEstimator
 from elam_cvx.stacking.matrix import as_matrix, check_distinct, column_names, default_names
+
+STREAMED_ROWS = 5_000_000
 
 
 class ELAMBlender(BlendEstimator):
@@ -115,13 +119,23 @@ class ELAMBlender(BlendEstimator):
         ----------
         scores : array or frame of shape (n_samples, n_models)
             Out-of-fold predictions; greater means more likely to be ``classes_[1]``.
+            A Dask array or frame, a Parquet path, a PyArrow data set, or a memory map of over
+            5,000,000 rows is streamed.
         y : array-like of shape (n_samples,)
+            For a streamed table, this and ``sample_weight`` may name its columns.
         sample_weight : array-like of shape (n_samples,), optional
             Weight 2 is the same as a repeated row, and weight 0 as a removed one.
         strata : array-like of shape (n_samples,), optional
             Pair rows only within a stratum: a fold, a query, a site.
         """
         self._forget_fit()
+        if is_stream(scores) or self._streams_map(scores, strata):
+            named = not hasattr(scores, "dtype")  # tables have names, and arrays do not
+            self._fit_stream(scores, y, sample_weight, strata, named=named)
+            self.n_features_in_ = len(self.names_)
+            if named:
+                self.feature_names_in_ = np.array(self.names_, dtype=object)
+            return self
         matrix, given = as_matrix(scores), column_names(scores)
         if not matrix.size:
             raise ValueError(
@@ -143,7 +157,46 @@ class ELAMBlender(BlendEstimator):
             self.feature_names_in_ = np.array(given, dtype=object)
         return self
 
+    def _streams_map(self, scores: Any, strata: Any) -> bool:
+        """Whether to treat a memory map as a stream, to keep no array as long as its rows."""
+        large = isinstance(scores, np.memmap) and len(scores) > STREAMED_ROWS
+        return large and self.scale == "raw" and strata is None and self.n_pairs is None
+
+    def decision_function(self, X: Any) -> Any:
+        """The blended score minus ``threshold_``. Rank by this. Lazy for Dask input."""
+        return _apply(self.blend_.decision_function, X, np.empty(0))
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probabilities of ``classes_``, of shape (n_samples, 2). Lazy for Dask input."""
+        return _apply(self.blend_.predict_proba, X, np.empty((0, 2)))
+
+    def predict(self, X: Any) -> Any:
+        """``classes_[1]`` where ``decision_function`` is positive. Lazy for Dask input."""
+        blend = self.blend_
+        return _apply(blend.predict, X, blend.classes[:0])
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # weights are non-negative: made for scores, not X
         return tags
+
+
+def _apply(method: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> Any:
+    """``method(X)``, a partition at a time if X is Dask's; ``empty`` shows the result's kind."""
+    if not is_dask(X):
+        return method(X)
+    import dask
+    import dask.array as da
+
+    if isinstance(X, da.Array):
+        parts, lengths = X.rechunk({1: -1}).to_delayed().ravel(), X.chunks[0]
+    else:
+        parts = X.to_delayed()
+        lengths = [np.nan] * len(parts)
+    lazy = dask.delayed(method)
+    return da.concatenate(
+        [
+            da.from_delayed(lazy(part), (length, *empty.shape[1:]), meta=empty)
+            for part, length in zip(parts, lengths, strict=True)
+        ]
+    )

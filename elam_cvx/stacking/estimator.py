@@ -15,6 +15,7 @@ from elam_cvx.losses import resolve_loss
 from elam_cvx.metrics.inputs import as_fraction, split_classes
 from elam_cvx.metrics.tally import Tally
 from elam_cvx.problem import PairwiseProblem, check_settings
+from elam_cvx.solution import Certificate, Solution
 from elam_cvx.stacking.frozen import FrozenBlend, fit_decisions, shares_of
 from elam_cvx.stacking.matrix import finite_range, merge_if_wide, weighted_sum
 from elam_cvx.stacking.scale_choice import choose_scale, fit_transforms, probability_columns
@@ -121,6 +122,11 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
 
     def _check_settings(self, names: Sequence[str]) -> None:
         """Everything that can be judged without scores."""
+        self._check_options()
+        check_settings(names, **self._model_settings(), **self._solver_settings())
+
+    def _check_options(self) -> None:
+        """The settings that are not the problem's or the solver's."""
         if self.scale not in (*SCALES, "auto"):
             raise ValueError(f"scale must be one of {[*SCALES, 'auto']}, not {self.scale!r}.")
         if self.calibration not in ("auto", "sigmoid", "isotonic", None):
@@ -145,7 +151,6 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
             check_random_state(self.random_state)
         except ValueError as error:
             raise ValueError(f"random_state is not usable: {error}") from error
-        check_settings(names, **self._model_settings(), **self._solver_settings())
 
     def _model_settings(self) -> dict[str, Any]:
         keys = ("loss", "C", "constraints", "penalty", "max_models")
@@ -191,38 +196,78 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
         if may_merge and (merged := merge_if_wide(scaled, positive, weight)):
             solved = PairwiseProblem(merged[0], merged[1], sample_weight=merged[2], **settings)
         solution = solved.solve(**self._solver_settings(), random_state=seed)
-        weights = np.array(solution.weights)
+        weights = solution.weights
         certificate = problem.certify(weights) if sampled else solution.certificate
 
         used = np.flatnonzero(weights)
         blended = weighted_sum([scaled[:, j] for j in used], shares_of(weights)[used], len(scaled))
         tally = Tally.of(positive, blended, weight)
-        if method == "none" and (scale != "raw" or not len(used)):
-            method = "sigmoid"  # which, for the constant score of w = 0, is the base rate
-        calibration, cuts = fit_decisions(tally, method)
-
         counted = np.ones(len(positive), dtype=bool) if weight is None else weight > 0
         auc = tally.auc()
-        self._facts = FitFacts(
+        facts = FitFacts(
             n_rows=int(counted.sum()),
             n_pairs=problem.n_pairs,
-            n_sampled=solved.n_pairs if sampled else None,
             loss=repr(problem.loss),
             C=problem.C,
             max_models=self.max_models,
-            scale_was_chosen=self.scale == "auto",
             training_auc=auc,
-            within_strata_auc=None if strata is None else problem.auc(weights),
             separable=is_separable(scaled, positive, counted, blended, auc),
+            n_sampled=solved.n_pairs if sampled else None,
+            scale_was_chosen=self.scale == "auto",
+            within_strata_auc=None if strata is None else problem.auc(weights),
         )
-        self.solution_, self.certificate_ = solution, certificate
-        self.n_iter_ = max(solution.n_iter, 1)  # judging the start counts, as scikit-learn expects
-        self.weights_, self.normalized_weights_ = weights, shares_of(weights)
-        self.classes_, self.names_, self.scale_, self.training_auc_ = classes, names, scale, auc
         in_use = {names[j]: transform for j in used if (transform := transforms[j])}
-        self._blend: FrozenBlend = FrozenBlend(
-            names, weights.copy(), classes, scale, in_use, calibration, cuts, named=named
+        decisions = _decide(tally, method, scale == "raw" and len(used) > 0)
+        blend = FrozenBlend(names, weights.copy(), classes, scale, in_use, *decisions, named=named)
+        self._keep_fit(blend, solution, certificate, facts)
+
+    def _fit_stream(self, scores: Any, y: Any, weight: Any, strata: Any, *, named: bool) -> None:
+        """The same for rows that are never all in memory: a histogram stands in for a sort."""
+        if self.scale != "raw":
+            raise ValueError(
+                f"scale={self.scale!r} needs all rows in one place, and these scores are streamed. "
+                "Use scale='raw', and transform the columns beforehand if you wish."
+            )
+        self._check_options()
+        settings = self._model_settings()
+        problem = PairwiseProblem(scores, y, sample_weight=weight, strata=strata, **settings)
+        if self.n_pairs is not None:
+            problem.subsample(self.n_pairs)  # refuses, unless that is all the pairs anyway
+        method = self.calibration or "none"
+        if method == "auto":
+            method = "none" if problem._on_probabilities else "sigmoid"
+        if method == "none" and not problem._on_probabilities:
+            raise ValueError("calibration=None needs scores in [0, 1]. Use calibration='auto'.")
+        solution = problem.solve(**self._solver_settings(), random_state=self._seed())
+        weights = solution.weights.copy()
+        table, n_rows = problem._digest(shares_of(weights))
+        tally = Tally(*table)
+        highest_negative, lowest_positive = tally.border()
+        facts = FitFacts(
+            n_rows=n_rows,
+            n_pairs=problem.n_pairs,
+            loss=repr(problem.loss),
+            C=problem.C,
+            max_models=self.max_models,
+            training_auc=tally.auc(),
+            separable=lowest_positive > highest_negative,
+            n_bins=len(tally.values),
         )
+        decisions = _decide(tally, method, weights.any())
+        blend = FrozenBlend(
+            problem.names, weights, problem.classes, "raw", {}, *decisions, named=named
+        )
+        self._keep_fit(blend, solution, solution.certificate, facts)
+
+    def _keep_fit(
+        self, blend: FrozenBlend, solution: Solution, certificate: Certificate, facts: FitFacts
+    ) -> None:
+        self.solution_, self.certificate_, self._facts = solution, certificate, facts
+        self.n_iter_ = max(solution.n_iter, 1)  # judging the start counts, as scikit-learn expects
+        self.weights_, self.normalized_weights_ = blend.weights.copy(), shares_of(blend.weights)
+        self.classes_, self.names_, self.scale_ = blend.classes, blend.names, blend.scale
+        self.training_auc_ = facts.training_auc
+        self._blend: FrozenBlend = blend
 
     def _calibration_method(
         self, matrix: np.ndarray, weight: np.ndarray | None, names: tuple[str, ...]
@@ -242,6 +287,12 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
                 "others. Use calibration='auto', 'sigmoid' or 'isotonic'."
             )
         return "none" if inside.all() else "sigmoid"
+
+
+def _decide(tally: Tally, method: str, is_mean_of_raw_scores: Any) -> tuple[Any, Any]:
+    """The calibration and the thresholds. At w = 0 the sigmoid gives the base rate."""
+    usable = method != "none" or is_mean_of_raw_scores
+    return fit_decisions(tally, method if usable else "sigmoid")
 
 
 def _loss_params(name: str) -> dict[str, Any]:

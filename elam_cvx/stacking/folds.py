@@ -75,6 +75,7 @@ def _stratified(
     random_state: Any,
 ) -> list[Fold]:
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+    from sklearn.utils import check_random_state
 
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2, not {n_folds}.")
@@ -92,8 +93,12 @@ def _stratified(
             stacklevel=4,
         )
         n_folds = rarest
-    kind = StratifiedKFold if codes is None else StratifiedGroupKFold
-    splitter = kind(n_folds, shuffle=random_state is not None, random_state=random_state)
+    splitter = StratifiedKFold(n_folds, shuffle=random_state is not None, random_state=random_state)
+    if codes is not None:
+        # Renumbered here, since scikit-learn 1.6 shuffles the groups' counts but not the groups.
+        splitter = StratifiedGroupKFold(n_folds)
+        if random_state is not None:
+            codes = check_random_state(random_state).permutation(codes.max() + 1)[codes]
     rows = np.flatnonzero(counted)
     # Weightless rows are predicted too: with their group if it has a fold, else anywhere.
     fold_of_unit = np.arange(units.max() + 1) % n_folds

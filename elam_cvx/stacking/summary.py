@@ -25,14 +25,15 @@ class FitFacts:
 
     n_rows: int
     n_pairs: int
-    n_sampled: int | None
     loss: str
     C: float
     max_models: int | None
-    scale_was_chosen: bool
     training_auc: float
-    within_strata_auc: float | None
     separable: bool
+    n_sampled: int | None = None
+    scale_was_chosen: bool = False
+    within_strata_auc: float | None = None
+    n_bins: int | None = None  # of the histogram that stood in for streamed rows
 
 
 def summarize(
@@ -102,6 +103,11 @@ def _notes(
         yield f"These weights are not proven optimal. {solution.message}"
     if certificate.solver_accurate:
         yield "The gap is solver-accurate: its bound leans on an inner solver's residuals."
+    if facts.n_bins is not None:
+        yield (
+            "The rows were streamed. The weights and the gap are exact; the AUC, the threshold "
+            f"and the calibration come from {facts.n_bins:,} bins of the blended score."
+        )
     if facts.separable:
         yield (
             "The classes are separable on the training rows: some blend ranks them perfectly. "

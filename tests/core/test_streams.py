@@ -1,5 +1,6 @@
 """Memory maps, Parquet data sets and Dask collections give what the same rows in memory give."""
 
+import json
 import os
 import signal
 import tracemalloc
@@ -8,10 +9,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from elam_cvx import PairwiseProblem
+from elam_cvx import ELAMBlender, PairwiseProblem
 from elam_cvx.backends import newton
+from elam_cvx.cli import main
 from elam_cvx.constraints import MaxShare
+from elam_cvx.io import load_model
 from tests.core.oracle import make_scores
 
 N = 60_000
@@ -90,6 +94,85 @@ def test_a_missing_score_in_parquet_is_placed(tmp_path):
         PairwiseProblem(tmp_path / "absent.parquet", "y")
 
 
+def assert_same_blender(streamed, **options):
+    """Exact weights; and from the bins, nearly the AUC, cost and probabilities of a sort."""
+    true = ELAMBlender(**options).fit(X, Y, sample_weight=WEIGHT)
+    np.testing.assert_allclose(streamed.weights_, true.weights_, atol=1e-6)
+    exact = roc_auc_score(Y, X @ streamed.weights_, sample_weight=WEIGHT)
+    assert streamed.training_auc_ == pytest.approx(exact, abs=3e-5)
+    rows = FRAME[list("abcd")] if hasattr(streamed, "feature_names_in_") else X
+    assert np.abs(streamed.predict_proba(rows) - true.predict_proba(X)).mean() < 1e-3
+
+    def cost(model, rows):
+        wrong = (model.decision_function(rows) > 0) != Y
+        return np.average(wrong * np.where(Y, 0.8, 0.2), weights=WEIGHT)
+
+    assert cost(streamed, rows) == pytest.approx(cost(true, X), abs=1e-4)
+    assert "bins of the blended score" in " ".join(streamed.summary().split())
+
+
+@pytest.mark.parametrize("calibration", ["auto", "isotonic"])
+def test_the_blender_on_parquet(folder, calibration):
+    options = {"calibration": calibration, "cost": 0.2}
+    streamed = ELAMBlender(**options).fit(folder, "y", sample_weight="weight")
+    assert streamed.classes_.tolist() == ["no", "yes"]
+    assert_same_blender(streamed, **options)
+
+
+def test_the_blender_on_a_memory_map(tmp_path, monkeypatch):
+    monkeypatch.setattr("elam_cvx.stacking.blender.STREAMED_ROWS", 1_000)
+    np.save(tmp_path / "x.npy", X)
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    assert_same_blender(ELAMBlender(cost=0.2).fit(mapped, Y, sample_weight=WEIGHT), cost=0.2)
+
+
+def test_bins_keep_tied_scores_apart_and_probabilities_as_they_are(tmp_path):
+    frame = pd.DataFrame({"a": np.round(X[:, 0] * 4) / 4, "y": Y})
+    frame.to_parquet(tmp_path / "s.parquet")
+    streamed = ELAMBlender().fit(tmp_path / "s.parquet", "y")
+    assert streamed.training_auc_ == pytest.approx(roc_auc_score(Y, frame["a"]), abs=1e-12)
+    np.testing.assert_allclose(streamed.predict_proba(frame[["a"]])[:, 1], frame["a"])
+
+
+@pytest.mark.parametrize("options", [{"scale": "rank"}, {"n_pairs": 100}, {"loss": "hinge"}])
+def test_what_the_blender_refuses_on_a_stream(folder, options):
+    with pytest.raises(ValueError, match="streamed"):
+        ELAMBlender(**options).fit(folder, "y")
+
+
+def blend(capsys, *words):
+    status = main(["blend", *map(str, words), "--json"])
+    printed = capsys.readouterr()
+    return json.loads(printed.out) if status == 0 else printed.err
+
+
+def test_the_command_streams_what_it_cannot_load(tmp_path, capsys, monkeypatch):
+    path = tmp_path / "s.parquet"
+    FRAME.assign(id=np.arange(N), y=FRAME["y"].where(Y == 0, "Bad")).to_parquet(path)
+    words = [path, "--target", "Y", "--positive", "bad", "--sample-weight", "weight"]
+    loaded = blend(capsys, *words)
+    monkeypatch.setenv("ELAM_CVX_MAX_BYTES", "1000000")
+    streamed = blend(capsys, *words, "--save", tmp_path / "b.json")
+    assert streamed["objective"] == pytest.approx(loaded["objective"], abs=1e-10)
+    assert streamed["weights"] == pytest.approx(loaded["weights"], abs=1e-6)
+    for key in ("positive", "n_rows", "left_out", "status"):
+        assert streamed[key] == loaded[key]
+    saved = load_model(tmp_path / "b.json")
+    assert set(saved.predict(FRAME)) == {"no", "Bad"}
+    assert len(saved.inputs[0]["sha256"]) == 64
+    assert "--report" in blend(capsys, *words, "--report", tmp_path / "r.html")
+    assert "--positive" in blend(capsys, path, "--target", "y")
+
+
+def test_the_command_maps_an_array(tmp_path, capsys):
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "y.npy", 2 * Y - 1)
+    result = blend(capsys, tmp_path / "x.npy", "--labels", tmp_path / "y.npy")
+    assert result["objective"] == pytest.approx(PairwiseProblem(X, Y).solve().objective, abs=1e-10)
+    assert "--labels" in blend(capsys, tmp_path / "x.npy")
+    assert "one label a row" in blend(capsys, tmp_path / "x.npy", "--labels", tmp_path / "x.npy")
+
+
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
@@ -124,6 +207,43 @@ class TestDask:
         true = PairwiseProblem(X[WEIGHT > 0], Y[WEIGHT > 0]).objective(w)
         for y in (kept["y"], Y[WEIGHT > 0]):
             assert PairwiseProblem(kept[list("abcd")], y).objective(w) == pytest.approx(true, 1e-12)
+
+    def test_the_blender(self):
+        streamed = ELAMBlender(cost=0.2).fit(self.array, self.y, sample_weight=WEIGHT)
+        assert_same_blender(streamed, cost=0.2)
+        lazy = streamed.predict_proba(self.array)
+        np.testing.assert_array_equal(lazy.compute(), streamed.predict_proba(X))
+        named = ELAMBlender().fit(self.frame[[*"abcd", "y"]], "y")
+        lazy = named.predict(self.frame[list("abcd")])
+        np.testing.assert_array_equal(lazy.compute(), named.predict(FRAME[list("abcd")]))
+
+    def test_the_command(self, client, folder, capsys):
+        words = [folder, "--target", "y", "--ignore", "weight"]
+        result = blend(capsys, *words, "--scheduler", client.scheduler.address)
+        assert result["objective"] == pytest.approx(blend(capsys, *words)["objective"], abs=1e-10)
+        assert (result["n_rows"], result["positive"]) == (N, "yes")
+
+    def test_base_models_and_studies_through_joblib(self, client):
+        import joblib
+        from sklearn.naive_bayes import GaussianNB
+
+        from elam_cvx import ELAMClassifier
+        from elam_cvx.studies import reproduce_paper
+
+        def work():
+            model = ELAMClassifier([("bayes", GaussianNB())], cv=3, n_jobs=-1, random_state=0)
+            table = reproduce_paper("simulation-2-nested", repeats=1, n_jobs=n_jobs)
+            return model.fit(X[:300], Y[:300]).oof_scores_, table["auc_risk"]
+
+        n_jobs = 1
+        with joblib.parallel_config(backend="sequential"):
+            here = work()
+        before, n_jobs = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks), -1
+        with joblib.parallel_config(backend="dask"):
+            there = work()
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+        for ours, theirs in zip(here, there, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-12)
 
     def test_refusals(self):
         with pytest.raises(ValueError, match="sorts"):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from elam_cvx.metrics.intervals import _influence, _quantile, _standard_error
+from elam_cvx.metrics.intervals import influence_of, normal_quantile, standard_error_of
 
 BLEND = "blend"
 WINS, LOSES = "blend wins", "blend loses"
@@ -34,16 +34,16 @@ def tabulate(
     repeats = np.bincount(rows).max() > 1
     units = groups[rows] if groups is not None else rows if repeats else None
     sides, weights = positive[rows], np.ones(len(rows)) if weight is None else weight[rows]
-    quantile = _quantile(level)
+    quantile = normal_quantile(level)
 
     def measure(method: str) -> tuple[float, np.ndarray]:
         score = predictions[method].to_numpy(float)
-        parts = [_influence(sides[part], score[part], weights[part]) for part in members]
+        parts = [influence_of(sides[part], score[part], weights[part]) for part in members]
         aucs, influences = zip(*parts, strict=True)
         return float(np.mean(aucs)), np.concatenate(influences) / len(members)
 
     def reach(influence: np.ndarray) -> float:
-        return quantile * _standard_error(influence, sides, weights, units, len(members))
+        return quantile * standard_error_of(influence, sides, weights, units, len(members))
 
     blend_auc, blend_influence = measure(BLEND)
     records = []

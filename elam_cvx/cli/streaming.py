@@ -1,0 +1,114 @@
+"""``blend`` on rows that stay on disk, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from elam_cvx.cli import inputs, settings
+from elam_cvx.cli.output import progress
+
+if TYPE_CHECKING:
+    from elam_cvx.io.cases import Cases
+
+_CONNECT_SECONDS = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "large data",
+        "A folder of Parquet files, or one too large to load, is streamed. "
+        "So is SCORES.npy with --labels Y.npy, which needs no --target.",
+    ).add_argument
+    add("--stream", action="store_true", help="stream a Parquet file even if it would fit")
+    add("--scheduler", metavar="ADDRESS", help="sum on this Dask cluster, which reads the Parquet")
+
+
+def is_array(args: argparse.Namespace) -> bool:
+    return str(args.files[0]).lower().endswith(".npy")
+
+
+def wanted(args: argparse.Namespace) -> bool:
+    if args.stream or args.scheduler is not None or is_array(args):
+        return True
+    path = args.files[0]
+    if len(args.files) > 1 or not (os.path.isdir(path) or _starts_as_parquet(path)):
+        return False
+    from elam_cvx.io.large import is_large_parquet
+
+    return is_large_parquet(path)
+
+
+def _starts_as_parquet(path: str) -> bool:
+    if not os.path.isfile(path):  # a pipe can be read only once
+        return False
+    with open(path, "rb") as stream:
+        return stream.read(4) == b"PAR1"
+
+
+def fit_blender(args: argparse.Namespace) -> tuple[Any, Cases]:
+    from elam_cvx.io import large
+
+    _refuse_flags(args)
+    path, roles = args.files[0], inputs.roles_of(args)
+    if is_array(args):
+        scores, cases = large.open_arrays(path, args.labels, roles)
+        blender = settings.make_blender(args, [f"x{k}" for k in range(scores.shape[1])])
+        with progress("Solving"):
+            blender.fit(scores, cases.y)
+    else:
+        from elam_cvx.problem.streams import Selection
+
+        table = large.LargeTable(path, roles)
+        blender, cases = settings.make_blender(args, table.names), table.cases
+        with _source(args, table) as source, progress("Solving"):
+            selection = Selection(source, table.names, table.positives)
+            blender.fit(selection, table.target, sample_weight=table.weight)
+        cases.n_streamed = table.dataset.count_rows()
+    if args.save is not None and args.scheduler is None:
+        with progress("Taking checksums"):
+            large.add_checksums(cases.tables)
+    return blender, cases
+
+
+def _refuse_flags(args: argparse.Namespace) -> None:
+    refused = {"--report": args.report, "--strata": args.strata}
+    if is_array(args):
+        if args.labels is None:
+            raise ValueError(f"{args.files[0]} has no labels. Give them as --labels Y.npy.")
+        refused |= {
+            "--scheduler": args.scheduler,
+            "--sample-weight": args.sample_weight,
+            "--models": args.use,
+            "--ignore": args.ignore,
+        }
+    else:
+        refused["--labels"] = args.labels
+    for flag, value in refused.items():
+        if value:
+            raise ValueError(f"{args.files[0]} is streamed, so {flag} cannot be used. Drop it.")
+    if len(args.files) > 1:
+        raise ValueError("Streamed files cannot be joined. Give one Parquet file or folder.")
+
+
+@contextmanager
+def _source(args: argparse.Namespace, table: Any) -> Iterator[Any]:
+    if args.scheduler is None:
+        yield table.dataset
+        return
+    try:
+        import dask.dataframe as dd
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask. Install elam_cvx's extra 'dask'.") from None
+    try:
+        client = Client(args.scheduler, timeout=_CONNECT_SECONDS)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"--scheduler: no Dask cluster at {args.scheduler} ({error}).") from None
+    with client:
+        path = args.files[0]
+        columns = [*table.names, table.target, *filter(None, [table.weight])]
+        yield dd.read_parquet(os.path.abspath(path) if os.path.exists(path) else path, columns)
