@@ -9,8 +9,8 @@ import numpy as np
 
 from elam_cvx.backends.cone_program import Minorant
 from elam_cvx.backends.job import Ending, Job, Outcome
-from elam_cvx.pairs.block import rounding
 from elam_cvx.pairs.point import Point
+from elam_cvx.pairs.summation import rounding
 from elam_cvx.solution import Iterate
 
 

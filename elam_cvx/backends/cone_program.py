@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from elam_cvx.errors import InfeasibleError, SolverError
-from elam_cvx.pairs.block import rounding
+from elam_cvx.pairs.summation import rounding
 
 _USABLE = ("Solved", "AlmostSolved")
 _TOLERANCE = 1e-12  # asked for; the bound is built from whatever duals come back

@@ -15,9 +15,9 @@ from elam_cvx.backends.certificate import Ledger, first_point
 from elam_cvx.backends.job import Ending, Job, Outcome, Risk
 from elam_cvx.errors import SolverError
 from elam_cvx.losses import Logistic
-from elam_cvx.pairs.block import rounding
 from elam_cvx.pairs.methods import Method
 from elam_cvx.pairs.point import Point
+from elam_cvx.pairs.summation import rounding
 
 _IDLE_ROUNDS = 15  # a cut unused for this long is dropped
 

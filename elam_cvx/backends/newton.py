@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from elam_cvx.backends.certificate import Ledger, first_point
-from elam_cvx.backends.job import Ending, Job, Outcome, Risk
+from elam_cvx.backends.curvature import Curvature
+from elam_cvx.backends.job import Ending, Job, Outcome
 from elam_cvx.errors import SolverError, TooLargeError
 from elam_cvx.pairs.point import Point
 
 MAX_COLUMNS = 4_000  # of one Hessian
 MAX_MODELLED_COLUMNS = 1_000  # of one that an interior-point solver factors many times
-_ENTERING = 8  # models that may join the blend in one step, at least
+_FIRST_ENTERING = 64  # models that may join an empty blend in one step
+_ENTERING = 24  # and any other, at least
 
 
 def solve(job: Job) -> Outcome:
@@ -25,7 +28,7 @@ def solve(job: Job) -> Outcome:
         )
     ledger = Ledger(job, "newton", max_iter=300, patience=4)
     point, objective = first_point(job, _guess(job))
-    curvature, minorant = _Curvature(job.risk), None
+    curvature, minorant = Curvature(job.risk), None
     while True:
         ledger.visit(point, objective)
         ledger.tangent(point, minorant)
@@ -42,7 +45,9 @@ def solve(job: Job) -> Outcome:
             minorant = step.minorant
             if minorant is not None:
                 ledger.tangent(point, minorant)
-            moved = _search(job, point, objective, step.w, ledger.noise(point))
+            move = (step.w - point.w)[columns]
+            bend = move @ hessian @ move
+            moved = _search(job, point, objective, step.w, bend, ledger.noise(point))
         ledger.n_iter += 1
         if moved is not None:
             point, objective = moved
@@ -65,7 +70,7 @@ def _working_set(job: Job, point: Point) -> np.ndarray:
         return upper.nonzero()[0]
     inside = point.w > 0
     wanting = (~inside & (point.gradient < 0) & (upper > 0)).nonzero()[0]
-    room = max(_ENTERING, int(np.count_nonzero(inside)))
+    room = max(_ENTERING, int(np.count_nonzero(inside))) if inside.any() else _FIRST_ENTERING
     if len(wanting) > room:
         pull = point.gradient[wanting] / job.risk.pairs.columns.spread[wanting]
         wanting = wanting[np.argpartition(pull, room)[:room]]
@@ -79,58 +84,13 @@ def _working_set(job: Job, point: Point) -> np.ndarray:
     return columns
 
 
-class _Curvature:
-    """Hessians from a sample of the rows, mended by secants, for as long as they converge fast."""
-
-    def __init__(self, risk: Risk) -> None:
-        self._thinned, self._convex = risk.thinned, risk.loss.convex
-        self._secants: list[tuple[np.ndarray, np.ndarray]] = []
-        self._last: tuple[np.ndarray, np.ndarray, float] | None = None
-        self._sampled: tuple[np.ndarray, np.ndarray] | None = None
-        self._slow_steps = 0
-
-    def sharpen(self) -> bool:
-        """Use all rows from now on; False if that was so already."""
-        sampled, self._thinned = self._thinned is not None, None
-        return sampled
-
-    def at(self, point: Point, columns: np.ndarray, slack: float) -> np.ndarray:
-        if self._last is not None:
-            w, gradient, earlier = self._last
-            self._secants.append((point.w - w, point.gradient - gradient))
-            self._slow_steps += slack > 0.3 * earlier
-            if self._slow_steps >= 2:
-                self.sharpen()
-        if self._thinned is None:
-            self._last = None
-            hessian = point.hessian(columns)
-        else:
-            self._last = (point.w, point.gradient, slack)
-            hessian = self._from_sample(self._thinned, point.w, columns)
-        if self._convex:
-            return hessian
-        values, vectors = np.linalg.eigh(hessian)
-        return (vectors * np.abs(values)) @ vectors.T
-
-    def _from_sample(self, thinned: Risk, w: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        if self._sampled is None or not np.isin(columns, self._sampled[0]).all():
-            self._sampled = (columns, thinned.at(w).hessian(columns))
-        known = np.searchsorted(self._sampled[0], columns)
-        hessian = self._sampled[1][np.ix_(known, known)]
-        for move, change in self._secants:
-            if np.count_nonzero(move[columns]) == np.count_nonzero(move):
-                move, change = move[columns], change[columns]
-                image = hessian @ move
-                if move @ change > 0 and move @ image > 0:  # the BFGS update
-                    hessian += np.outer(change, change / (move @ change))
-                    hessian -= np.outer(image, image / (move @ image))
-        return hessian
-
-
 def _search(
-    job: Job, point: Point, objective: float, target: np.ndarray, noise: float
+    job: Job, point: Point, objective: float, target: np.ndarray, bend: float, noise: float
 ) -> tuple[Point, float] | None:
-    """A better point on the way to ``target`` or beyond, with its objective."""
+    """A better point on the way to ``target`` or beyond, with its objective.
+
+    ``bend`` is the model's second derivative along that way.
+    """
     region, w = job.region, point.w
     move = target - w
     if not move.any():
@@ -150,14 +110,23 @@ def _search(
         if length < 1e-30:
             return None
         trial, value = visit(w + length * move)
-    # A parabola gains half of what its slope promises; an exponential tail gains more.
-    if region.plain and length == 1 and value < objective + 0.57 * promised - 100 * noise:
+    # Gaining more than the parabola promised shows that the curvature fades along the way.
+    bonus = objective + promised + bend / 2 - value - 100 * noise
+    if region.plain and length == 1 and bonus > 0.05 * bend > 0:
+        length = _stretch(bonus / bend)
         while value - job.risk.loss.minimum > job.tol / 10 and length < 1e6:
-            length *= 2
             further, lower = visit(region.nearest(w + length * move))
             if not lower < value:
                 break
-            trial, value, gain = further, lower, (value - lower) / (objective - lower)
-            if gain < 0.15:
+            floor = job.risk.loss.minimum
+            trial, value, falling = further, lower, lower - floor < 0.4 * (value - floor)
+            if not falling:
                 break
+            length *= 2
     return trial, value
+
+
+def _stretch(bonus: float) -> float:
+    """The best step length if the curvature decays exponentially, as fast as ``bonus`` shows."""
+    rate = min(6 * bonus / (1 - 1.8 * min(bonus, 0.5)), 0.9)
+    return -math.log1p(-rate) / rate
