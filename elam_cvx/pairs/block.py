@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from elam_cvx.pairs.summation import binned_sums, rounding, row_sum
+
 T = TypeVar("T")
 
-ROUNDOFF = 2.0**-53
 BLOCK_ROWS = 32_768
+_SPARSE = 24  # with under one weight in this many, picking their columns beats a full product
+_GRAM_ENTRIES = 16_000
 _BLOCK_ENTRIES = 1_000_000
 # Past this size of scores, a second pass to bound each column's rounding on its own pays off.
 _LARGE_SCORES = 30.0
@@ -97,23 +99,30 @@ class Block:
 
     def matrix(self, columns: np.ndarray | None = None) -> np.ndarray:
         """The centred scores in float64; a view of the user's array where that serves."""
+        if columns is not None and len(columns) == self.raw.shape[1]:
+            columns = None
         if self._matrix is None and self.resident:
-            # By columns: picking some of them, and scaling rows, are then contiguous.
-            self._matrix = np.array(self.stored(), dtype=float, order="F")
-            if self.centre is not None:
-                self._matrix -= self.centre
+            self._matrix = self._prepared(self.stored(), self.centre)
+        x = self.stored() if self._matrix is None else self._matrix
+        if columns is not None:
+            x = x.take(columns, axis=1) if x.flags.c_contiguous else x[:, columns]
         if self._matrix is not None:
-            return self._matrix if columns is None else self._matrix.T[columns].T
-        x = self.stored() if columns is None else self.stored().take(columns, axis=1)
-        if self.centre is not None:
-            return x - (self.centre if columns is None else self.centre[columns])
+            return x
+        return self._prepared(
+            x, self.centre if columns is None or self.centre is None else self.centre[columns]
+        )
+
+    @staticmethod
+    def _prepared(x: np.ndarray, centre: np.ndarray | None) -> np.ndarray:
+        if centre is not None:
+            return x - centre
         return np.asarray(x, dtype=float, order="K" if x.itemsize in x.strides else "C")
 
     def blend(self, w: np.ndarray) -> np.ndarray:
         """``matrix() @ w``."""
-        used = w.nonzero()[0] if len(w) > 200 else None
-        if used is not None and 16 * len(used) < len(w):
-            return self.matrix(used) @ w[used]
+        if _SPARSE * np.count_nonzero(w) < len(w):
+            used = w.nonzero()[0]
+            return self.matrix(used) @ w.take(used)
         return self.matrix() @ w
 
     def ranking(self, w: np.ndarray) -> np.ndarray:
@@ -158,15 +167,7 @@ class Block:
 
     def group_sums(self, values: np.ndarray | None) -> np.ndarray:
         """Sums of ``values`` (counts for None), of shape (n_strata, 2)."""
-        return np.bincount(self.groups(), values, 2 * self.n_strata).reshape(-1, 2)
-
-
-def rounding(n_terms: int) -> float:
-    """Error of a sum of ``n_terms``, relative to the sum of their sizes.
-
-    Roundings of mixed sign grow as the square root of their number (Higham and Mary, 2019).
-    """
-    return ROUNDOFF * (8 + math.sqrt(n_terms))
+        return binned_sums(self.groups(), values, 2 * self.n_strata).reshape(-1, 2)
 
 
 def pull_back(
@@ -183,7 +184,7 @@ def pull_back(
     """
     x = block.matrix()
     result = np.empty((2, len(size)))
-    result[0] = slopes @ x
+    result[0] = row_sum(slopes, x)
     sizes, relative = np.abs(slopes), rounding(len(block))
     if size.max() > _LARGE_SCORES:
         result[1] = (relative * sizes + (noise() if noise else 0.0)) @ np.abs(x)
@@ -198,8 +199,13 @@ def weighted_gram(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """``x.T @ diag(weights) @ x``."""
     if weights.min() < 0:
         return (x.T * weights) @ x
-    scaled = x * np.sqrt(weights)[:, None]
-    return scaled.T @ scaled  # NumPy halves the work for this form
+    # A piece at a time: a fresh array as large as x would cost more to map than to multiply.
+    roots, step = np.sqrt(weights)[:, None], max(256, _GRAM_ENTRIES // x.shape[1])
+    gram = np.zeros((x.shape[1], x.shape[1]))
+    for start in range(0, len(x), step):
+        scaled = x[start : start + step] * roots[start : start + step]
+        gram += scaled.T @ scaled  # NumPy halves the work for this form
+    return gram
 
 
 def rows_per_block(n_models: int) -> int:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +18,12 @@ from elam_cvx.pairs.block import Block, pull_back, weighted_gram
 from elam_cvx.pairs.kernel import TERMS, Kernel, basis
 from elam_cvx.pairs.placement import Placement, place
 from elam_cvx.pairs.point import Point, Sample, add_each, combine
-from elam_cvx.pairs.scan import running_sum
+from elam_cvx.pairs.summation import running_sum
 
 _STEERING_TERMS = 3  # curvature to half a percent
 _WINDOW_ENTRIES = 200_000
 _BAND = 64
+_DENSE_ENTRIES = 50_000  # below this, building a sparse matrix costs more than it saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +101,9 @@ class CellPoint(Point):
         matrix = tables[near, :n_terms].reshape(-1, tables.shape[2])
         padded = np.zeros((n_cells + 1, n_terms))
         padded[1:] = moments
+        if n_cells <= _BAND and line[-1] == n_cells - 1:
+            around = padded.take(_windows(n_cells, span), axis=0)
+            return around.reshape(n_cells, -1) @ matrix, around[:, :, 0] @ errors[near]
         cell_at = np.zeros(line[-1] + 2 * span + 1, dtype=np.int32)
         cell_at[line + span] = np.arange(1, n_cells + 1)
         window = np.arange(2 * span + 1)
@@ -186,6 +191,13 @@ class CellPoint(Point):
             yield rows, near, band.swapaxes(1, 2).reshape(n_terms * len(offsets), -1)
 
 
+@cache
+def _windows(n_cells: int, span: int) -> np.ndarray:
+    """For a run of cells without gaps: each one's neighbours, counted from 1; 0 for none."""
+    around = np.arange(1, n_cells + 1)[:, None] + np.arange(-span, span + 1)
+    return around * ((around >= 1) & (around <= n_cells))
+
+
 def _placement(block: Block, w: np.ndarray, width: float) -> Placement:
     return block.remember(w, lambda: place(block, w, width))
 
@@ -219,13 +231,28 @@ def _curvature(
     field = bends.at(placement)
     n_terms = field.shape[2]
     slot, places = placement.in_cells()
-    terms = block.weighted(basis(places, n_terms)).T.copy()
-    entries = slot[:, None] * n_terms + np.arange(n_terms)
-    spread = sparse.csc_array(
-        (terms.ravel(), entries.ravel(), np.arange(0, terms.size + 1, n_terms)),
-        shape=(field.size, len(block)),
-    )
+    terms = block.weighted(basis(places, n_terms))
+    coefficients = field.reshape(-1, n_terms).T.take(slot, axis=1, mode="clip")
     x = block.matrix(columns)
-    diagonal = weighted_gram(x, np.einsum("nt,nt->n", terms, field.ravel().take(entries)))
-    sums = (spread @ x).reshape(*field.shape, -1)
+    diagonal = weighted_gram(x, np.einsum("tn,tn->n", terms, coefficients))
+    sums = _slot_sums(slot, terms, field.size // n_terms, x).reshape(*field.shape, -1)
     return diagonal, Table(placement.cells, placement.strata, sums)
+
+
+def _slot_sums(slot: np.ndarray, terms: np.ndarray, n_slots: int, x: np.ndarray) -> np.ndarray:
+    """For each slot and term in turn, the sum of ``term * x`` over the slot's rows."""
+    n_terms, n_rows = terms.shape
+    if n_slots * terms.size <= _DENSE_ENTRIES:
+        dense = np.zeros((n_slots, n_terms, n_rows))
+        dense[slot, :, np.arange(n_rows)] = terms.T
+        return dense.reshape(-1, n_rows) @ x
+    entries = np.empty((n_rows, n_terms), dtype=np.int32)
+    values = np.empty((n_rows, n_terms))
+    first = slot * n_terms
+    for k in range(n_terms):  # NumPy is slow along so short an axis
+        entries[:, k], values[:, k] = first + k, terms[k]
+    starts = np.arange(0, terms.size + 1, n_terms, dtype=np.int32)
+    spread = sparse.csc_array(
+        (values.ravel(), entries.ravel(), starts), (n_slots * n_terms, n_rows)
+    )
+    return spread @ x

@@ -13,7 +13,8 @@ import numpy as np
 
 from elam_cvx.pairs.block import Block
 from elam_cvx.pairs.rows import Rows, thin_block
-from elam_cvx.pairs.streams import Part, StreamRows, merge_all
+from elam_cvx.pairs.streams import Part, StreamRows
+from elam_cvx.pairs.summation import merge_all
 
 T = TypeVar("T")
 

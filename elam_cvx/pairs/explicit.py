@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from elam_cvx.losses import Loss
-from elam_cvx.pairs.block import Block, pull_back, rounding, weighted_gram
+from elam_cvx.pairs.block import Block, pull_back, weighted_gram
 from elam_cvx.pairs.point import Point, combine
+from elam_cvx.pairs.summation import binned_sums, rounding
 
 _TILE_PAIRS = 100_000
 
@@ -30,7 +31,7 @@ class Listing:
     def by_row(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Sums of the pairs' values, at their positives and at their negatives."""
         n_rows = len(self.block)
-        return np.bincount(self.positive, values, n_rows), np.bincount(
+        return binned_sums(self.positive, values, n_rows), binned_sums(
             self.negative, values, n_rows
         )
 

@@ -7,8 +7,9 @@ import operator
 import numpy as np
 from scipy import sparse
 
-from elam_cvx.pairs.block import Block, pull_back, rounding, weighted_gram
+from elam_cvx.pairs.block import Block, pull_back, weighted_gram
 from elam_cvx.pairs.point import Point, Sample, add_each, combine
+from elam_cvx.pairs.summation import rounding
 
 _SIGNS = np.array([-1.0, 1.0])  # a higher score lowers a positive's loss, and raises a negative's
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from elam_cvx.pairs.block import Block, pull_back, rounding, weighted_gram
+from elam_cvx.pairs.block import Block, pull_back, weighted_gram
 from elam_cvx.pairs.point import Point, Sample, combine
-from elam_cvx.pairs.scan import running_sum
+from elam_cvx.pairs.summation import rounding, running_sum
 
 
 class HingePoint(Point):

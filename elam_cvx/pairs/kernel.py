@@ -18,7 +18,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from elam_cvx.losses import Logistic, Loss
-from elam_cvx.pairs.block import ROUNDOFF
+from elam_cvx.pairs.summation import ROUNDOFF
 
 TERMS = 16  # Chebyshev moments of a cell
 SLICES = 128  # equal parts of a cell, within which fewer moments do

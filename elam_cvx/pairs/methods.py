@@ -53,7 +53,7 @@ class Method:
             return partial(SquaredPoint, sample, loss.margin)
         if type(loss) is Hinge or type(loss) is SquaredHinge:
             block = sample.rows.gather(f"The {loss.name} loss, which sorts the blended scores,")
-            whole = Sample(sample.rows, sample.size, sample.mass, len(block), sample.weighted)
+            whole = Sample(sample.rows, sample.size, sample.mass, len(block))
             return partial(HingePoint, whole, block, loss.margin, type(loss) is SquaredHinge)
         block = sample.rows.gather(f"The loss {loss.name}, which is summed pair by pair,")
         return partial(TiledPoint, block, sample.size, loss)

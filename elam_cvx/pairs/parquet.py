@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from elam_cvx.pairs.block import rows_per_block
-from elam_cvx.pairs.streams import Part, StreamRows, merge_all
+from elam_cvx.pairs.streams import Part, StreamRows
+from elam_cvx.pairs.summation import merge_all
 from elam_cvx.pairs.threads import in_threads
 
 T = TypeVar("T")

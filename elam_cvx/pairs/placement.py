@@ -8,6 +8,7 @@ import numpy as np
 
 from elam_cvx.pairs.block import Block
 from elam_cvx.pairs.kernel import SLICE_TERMS, SLICES, TERMS, basis, slice_basis
+from elam_cvx.pairs.summation import binned_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,12 @@ class Placement:
         terms = basis(self.place)
         if weight is not None:
             terms *= weight
-        sums = [np.bincount(self.slot, term, 2 * len(self.cells)) for term in terms]
+        # Each term counts about a twelfth of the one before, so later ones may round freely.
+        careful = 3 if self.strata is None else 1
+        sums = [
+            (binned_sums if k < careful else np.bincount)(self.slot, term, 2 * len(self.cells))
+            for k, term in enumerate(terms)
+        ]
         return np.stack(sums, axis=1).reshape(2, -1, TERMS)
 
     def evaluate(self, field: np.ndarray) -> np.ndarray:
@@ -58,7 +64,7 @@ class SlicedPlacement(Placement):
     def moments(self, weight: np.ndarray | None) -> np.ndarray:
         n_slots = 2 * len(self.cells) * SLICES
         sums = np.empty((SLICE_TERMS, n_slots))
-        sums[0] = np.bincount(self.slot, weight, n_slots)
+        sums[0] = binned_sums(self.slot, weight, n_slots)
         power = self.place.copy() if weight is None else self.place * weight
         for k in range(1, SLICE_TERMS):
             if k > 1:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from elam_cvx.pairs.block import ROUNDOFF, rounding
 from elam_cvx.pairs.rows import Rows
+from elam_cvx.pairs.summation import ROUNDOFF, rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +32,11 @@ class Sample:
     size: np.ndarray
     mass: float
     longest: int
-    weighted: bool
 
     @property
     def rounding(self) -> float:
-        """Relative error of a value. Equal weights can round the same way every time."""
-        return rounding(self.longest) + ROUNDOFF * (32 + self.longest * self.weighted)
+        """Relative error of a value: sums over both classes, and the arithmetic around them."""
+        return 2 * rounding(self.longest) + 32 * ROUNDOFF
 
 
 class Point(ABC):

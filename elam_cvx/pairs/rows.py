@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 
 from elam_cvx.pairs.block import Block, split
+from elam_cvx.pairs.summation import merge_all
 from elam_cvx.pairs.threads import in_threads
 
 T = TypeVar("T")
@@ -22,7 +22,6 @@ class Rows(ABC):
     """A collection of blocks."""
 
     n_models: int
-    resident = False  # whether blocks hold a centred copy
 
     @abstractmethod
     def fold(self, function: Callable[..., T], merge: Callable[[T, T], T], *args: Any) -> T:
@@ -55,7 +54,9 @@ class BlockRows(Rows):
     def fold(self, function: Callable[..., T], merge: Callable[[T, T], T], *args: Any) -> T:
         if len(self.blocks) == 1:
             return function(self.blocks[0], *args)
-        return reduce(merge, in_threads(lambda block: function(block, *args), self.blocks))
+        total = merge_all(merge, in_threads(lambda block: function(block, *args), self.blocks))
+        assert total is not None
+        return total
 
     def recentre(self, centre: np.ndarray) -> None:
         for block in self.blocks:
@@ -72,7 +73,7 @@ class ArrayRows(BlockRows):
     def __init__(self, raw: np.ndarray, positive: np.ndarray, weight: np.ndarray | None) -> None:
         self._arrays = (raw, positive, weight)
         blocks = list(split(raw, positive, weight, remembers=len(raw) <= _REMEMBERED_ROWS))
-        self.resident = blocks[0].resident = len(blocks) == 1
+        blocks[0].resident = len(blocks) == 1
         super().__init__(blocks)
 
     @classmethod
@@ -95,7 +96,7 @@ class ArrayRows(BlockRows):
 
     def gather(self, purpose: str) -> Block:
         first = self.blocks[0]
-        if self.resident:
+        if first.resident:
             return first
         # A matrix that must be centred or converted anyway is better done once.
         copied = first.centre is not None or first.raw.dtype != float

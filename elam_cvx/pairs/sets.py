@@ -14,7 +14,7 @@ from elam_cvx.pairs.explicit import ListedPoint, Listing, list_pairs
 from elam_cvx.pairs.methods import Method
 from elam_cvx.pairs.point import Evaluate, Sample
 from elam_cvx.pairs.rows import Rows
-from elam_cvx.pairs.scan import running_sum
+from elam_cvx.pairs.summation import running_sum
 from elam_cvx.pairs.survey import Census, count
 
 Draw = Callable[[int, np.random.Generator], Listing]
@@ -84,7 +84,7 @@ class AllPairs(Pairs):
         census = self.census
         longest = min(int(census.counts.sum()), rows_per_block(self.rows.n_models))
         mass = float(census.masses.prod())
-        return method.on(Sample(self.rows, self.columns.size, mass, longest, census.weighted))
+        return method.on(Sample(self.rows, self.columns.size, mass, longest))
 
     def gather(self, purpose: str) -> Block:
         return self.rows.gather(purpose)

@@ -92,9 +92,7 @@ class StratifiedPairs(Pairs):
             if listed:
                 parts.append(partial(ListedPoint, list_pairs(block), size, method.loss))
             else:
-                sample = Sample(
-                    BlockRows([block]), size, mass, len(block), block.weight is not None
-                )
+                sample = Sample(BlockRows([block]), size, mass, len(block))
                 parts.append(method.on(sample))
         return partial(MixedPoint, parts, np.array(masses) / sum(masses))
 

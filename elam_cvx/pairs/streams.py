@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ import numpy as np
 from elam_cvx.pairs import values
 from elam_cvx.pairs.block import split
 from elam_cvx.pairs.rows import Rows
+from elam_cvx.pairs.summation import merge_all
 
 T = TypeVar("T")
 
@@ -69,14 +70,6 @@ class StreamRows(Rows):
         if not found:
             raise ValueError("scores has no rows.")
         return found
-
-
-def merge_all(merge: Callable[[T, T], T], results: Iterable[T | None]) -> T | None:
-    total = None
-    for result in results:
-        if result is not None:
-            total = result if total is None else merge(total, result)
-    return total
 
 
 def _fold_part(

@@ -18,10 +18,9 @@ class Census:
 
     counts: np.ndarray
     masses: np.ndarray
-    weighted: bool
 
     def __add__(self, other: Census) -> Census:
-        return Census(self.counts + other.counts, self.masses + other.masses, self.weighted)
+        return Census(self.counts + other.counts, self.masses + other.masses)
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,9 @@ def count(block: Block) -> Census:
     negatives = np.count_nonzero(block.side)
     counts = np.array([len(block) - negatives, negatives])
     if block.weight is None:
-        return Census(counts, counts.astype(float), False)
+        return Census(counts, counts.astype(float))
     masses = [block.weight[block.side == side].sum() for side in (0, 1)]
-    return Census(counts, np.array(masses), True)
+    return Census(counts, np.array(masses))
 
 
 def survey(rows: Rows) -> tuple[Census, Columns]:
@@ -61,9 +60,9 @@ def survey(rows: Rows) -> tuple[Census, Columns]:
     with np.errstate(invalid="ignore", over="ignore"):
         spread = np.where(upper > lower, upper - lower, high - low)
         offset = np.abs(median)
-        # Centring a streamed block costs a copy in every pass, so it is done only for cause.
+        # Centring costs a large matrix a copy in every pass, so it is done only for cause.
         needed = (offset > 30 * spread) | ((offset > 8) & (offset > spread))
-        centre = median if rows.resident or needed.any() else None
+        centre = median if needed.any() else None
         origin = 0.0 if centre is None else centre
         size = np.maximum(high - origin, origin - low)
     if centre is not None:

@@ -186,7 +186,7 @@ def test_the_trace_has_a_row_for_each_iterate():
 
 def test_thousands_of_models():
     scores, y = make_scores(7, 60, 2_500)
-    scores = 0.001 * scores + np.random.default_rng(0).random((60, 1))
+    scores = 0.001 * scores + np.random.default_rng(0).random((60, 1)) + 0.3 * y[:, None]
     solution = PairwiseProblem(scores, y, C=1.0).solve()
     gradient = Oracle(scores, y).gradient(solution.weights)
     assert solution.status == "optimal"

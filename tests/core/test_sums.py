@@ -130,3 +130,25 @@ def test_many_repeated_rows_have_the_optimum_of_the_few(loss):
     assert solution.status == "optimal"
     assert solution.certificate.lower_bound <= oracle.best(start=solution.weights)
     assert solution.objective == pytest.approx(oracle.value(solution.weights), abs=1e-13)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "exponential", "squared", "squared_hinge", "hinge"])
+@pytest.mark.parametrize("weight", [None, 0.1])
+@pytest.mark.parametrize("strata", [False, True])
+def test_the_error_allowances_hold_on_long_runs_of_equal_rows(loss, weight, strata):
+    """Equal terms round the same way each time, so their errors add up and do not cancel."""
+    scores, y = make_scores(8, 6, 2, share=0.5)
+    counts = np.full(6, 30_000)
+    rows = np.repeat(np.arange(6), counts)
+    problem = PairwiseProblem(
+        scores[rows],
+        y[rows],
+        loss=loss,
+        sample_weight=weight and np.full(len(rows), weight),
+        strata=np.arange(len(rows)) % 100 if strata else None,
+    )
+    oracle = Oracle(scores, y, loss)
+    for w in ([1.3, 0.7], [4.1, 0.0]) + (([4096.0, 0.0],) if loss == "logistic" else ()):
+        point = problem._at(w)
+        assert abs(point.value - oracle.value(w)) <= point.value_error
+        assert np.all(np.abs(point.gradient - oracle.gradient(w)) <= point.gradient_error)
