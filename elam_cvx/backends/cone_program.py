@@ -12,8 +12,14 @@ from elam_cvx.errors import InfeasibleError, SolverError
 from elam_cvx.pairs.summation import rounding
 
 _USABLE = ("Solved", "AlmostSolved")
-_TOLERANCE = 1e-12  # asked for; the bound is built from whatever duals come back
-_TRUST = 1e3
+_TOLERANCES = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
+# Accuracy first, then reliability. The bound is built from whatever multipliers come back.
+_ATTEMPTS: tuple[dict[str, Any], ...] = (
+    {"verbose": False, "direct_solve_method": "qdldl", "static_regularization_constant": 1e-10}
+    | dict.fromkeys(_TOLERANCES, 1e-12),
+    {"verbose": False, "max_step_fraction": 0.8} | dict.fromkeys(_TOLERANCES, 1e-10),
+)
+_TRUST = 1e3  # the longest step, in a weight's own units and as a multiple of C
 _AUXILIARY_RANGE = 100.0  # an auxiliary variable is taken to stay within this times its value
 
 
@@ -86,8 +92,8 @@ class ConeProgram:
         squares = [(model, 0, 0), (sparse.triu(self.P if whole else self.P[kept][:, kept]), 0, 0)]
         rows = [(self.A if whole else self.A[:, kept], 0, 0), (-eye, n_rows, 0)]
         rows.append((eye, n_rows + n_free, 0))
-        limits = np.minimum(np.array([w[free], upper[free] - w[free]]) / units[:n_free], room)
-        sides = [self.b - self.A @ origin, *limits]
+        limits = np.concatenate([w[free], upper[free] - w[free]]) / np.tile(units[:n_free], 2)
+        sides = [self.b - self.A @ origin, np.minimum(limits, room)]
         first_cut = n_rows + 2 * n_free
         if cuts is not None:
             slopes, levels = cuts
@@ -99,24 +105,21 @@ class ConeProgram:
             linear = np.append(linear, 1.0)
         side = np.concatenate(sides)
 
-        settings = clarabel.DefaultSettings()
-        settings.verbose = False
-        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _TOLERANCE
-        settings.direct_solve_method = "qdldl"
-        settings.static_regularization_constant = 1e-10
-        arguments = (
+        square, matrix = (
             _assemble(squares, units, units),
-            linear * units,
             _assemble(rows, np.ones(len(side)), units),
-            side,
-            [*self._cones(), clarabel.NonnegativeConeT(len(side) - n_rows)],
         )
-        result = clarabel.DefaultSolver(*arguments, settings).solve()
-        if str(result.status) not in _USABLE:
+        cones = [*self._cones(), clarabel.NonnegativeConeT(len(side) - n_rows)]
+        for options in _ATTEMPTS:
             settings = clarabel.DefaultSettings()
-            settings.verbose, settings.max_step_fraction = False, 0.8
-            settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-10
-            result = clarabel.DefaultSolver(*arguments, settings).solve()
+            for name, value in options.items():
+                setattr(settings, name, value)
+            result = clarabel.DefaultSolver(
+                square, linear * units, matrix, side, cones, settings
+            ).solve()
+            if str(result.status) in _USABLE:
+                break
+            side[n_rows:first_cut] = limits  # only the whole box can show that nothing is feasible
         status = str(result.status)
         if "PrimalInfeasible" in status:
             raise InfeasibleError(

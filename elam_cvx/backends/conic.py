@@ -27,6 +27,7 @@ _OPTION_NAMES: dict[str, tuple[tuple[str, ...], str | None, str | None]] = {
     "OSQP": (("eps_abs", "eps_rel"), "max_iter", "time_limit"),
     "HIGHS": ((), None, "time_limit"),
 }
+WELL_KNOWN = frozenset(_OPTION_NAMES)
 
 
 def check_size(n_pairs: int, max_pairs: float, what: str) -> None:

@@ -31,6 +31,9 @@ class ModelledRegion(Region):
         # The zero term keeps w in the problem, and CVXPY wants at least one constraint.
         objective = cp.Minimize(self._penalty + np.zeros(n) @ w)
         self._problem = cp.Problem(objective, [*self._constraints, np.zeros(n) @ w <= 1])
+        self._parameters = [(p, np.array(p.value)) for p in self._problem.parameters()]
+        if any(p.value is None for p, _ in self._parameters):
+            raise ValueError("A cp.Parameter in constraints or penalty has no value.")
         data, self._chain, self._inverse = self._problem.get_problem_data(
             cp.CLARABEL, solver_opts={}, ignore_dpp=True
         )
@@ -70,6 +73,13 @@ class ModelledRegion(Region):
             else:
                 self._bare = ModelledRegion(self.upper, replace(self._terms, penalties=())).program
         return self._bare
+
+    def current(self) -> Region:
+        if all(np.array_equal(p.value, value) for p, value in self._parameters):
+            return self
+        region = ModelledRegion(self.upper, self._terms)
+        region.check(None)
+        return region
 
     def check(self, max_models: int | None) -> None:
         """Raise unless some blend is feasible. Shares that contradict each other leave w = 0."""

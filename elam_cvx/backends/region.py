@@ -45,6 +45,10 @@ class Region:
         """Whether the constraints describe a polyhedron."""
         return True
 
+    def current(self) -> Region:
+        """This region; or a new one, if a ``cp.Parameter`` in it has changed."""
+        return self
+
     def only(self, allowed: np.ndarray) -> Self:
         """The same region with every other weight held at 0."""
         narrowed = copy.copy(self)

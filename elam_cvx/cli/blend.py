@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Example: elam-cvx blend oof.csv --target y --id id --apply test.csv --out pred.csv"
     )
-    parser.set_defaults(preload="elam_cvx.stacking.blender")
+    parser.set_defaults(preload="elam_cvx.stacking.fitting")
     results.add_output_arguments(parser, "BLEND.json")
     inputs.add_score_arguments(parser, required=False)
     streaming.add_arguments(parser)
@@ -46,5 +46,5 @@ def run(args: argparse.Namespace) -> int:
 
 def fit_blender(args: argparse.Namespace, cases: Cases, scores: pd.DataFrame) -> Any:
     with progress("Solving"):
-        blender = settings.make_blender(args, list(scores))
+        blender = settings.make_blender(args, list(scores), plain=args.report is None)
         return blender.fit(scores, cases.y, sample_weight=cases.sample_weight, strata=cases.strata)

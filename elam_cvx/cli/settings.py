@@ -134,7 +134,12 @@ def blender_settings(args: argparse.Namespace, names: Sequence[str]) -> dict[str
     }
 
 
-def make_blender(args: argparse.Namespace, names: Sequence[str]) -> Any:
+def make_blender(args: argparse.Namespace, names: Sequence[str], *, plain: bool = False) -> Any:
+    """``plain`` gives one that only fits, and spares the import of scikit-learn."""
+    if plain:
+        from elam_cvx.stacking.fitting import PlainBlender
+
+        return PlainBlender(**blender_settings(args, names))
     from elam_cvx.stacking import ELAMBlender
 
     return ELAMBlender(**blender_settings(args, names))

@@ -22,6 +22,8 @@ from elam_cvx.pairs.values import (
     two_classes,
 )
 
+_COPIED_ENTRIES = 1_000_000
+
 
 def read_arrays(
     scores: Any, y: Any, sample_weight: Any, strata: Any, names: Sequence[Any] | None
@@ -48,6 +50,8 @@ def read_arrays(
             weight = weight / weight.max()
         if not weight.all():  # the sums will never see these rows
             refuse_missing_scores(raw, labels)
+    if raw.size <= _COPIED_ENTRIES:  # then nothing done to the caller's arrays can spoil a proof
+        raw, weight = np.array(raw, order="C"), None if weight is None else weight.copy()
     pairs = all_pairs(ArrayRows(raw, y == classes[1], weight), classes)
     if not np.isfinite(pairs.columns.size).all():
         refuse_missing_scores(raw, labels)

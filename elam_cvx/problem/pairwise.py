@@ -36,8 +36,9 @@ class PairwiseProblem:
     Parameters
     ----------
     scores : array or frame of shape (n_samples, n_models)
-        Out-of-fold predictions. A large array is read in place, so do not change it while the
-        problem is in use. A Dask array or frame, a Parquet path or a PyArrow data set is streamed.
+        Out-of-fold predictions. An array of over 1,000,000 entries is read in place, so do not
+        change it while the problem is in use.
+        A Dask array or frame, a Parquet path or a PyArrow data set is streamed.
     y : array of shape (n_samples,)
         Two labels; the greater is the positive one. For a streamed table, a column's name.
     loss : str, elam_cvx.losses.Loss or function of a CVXPY expression
@@ -107,6 +108,9 @@ class PairwiseProblem:
         return self._risk.at(as_vector("w", w, self.names))
 
     def _job(self, tol: float = 1e-8, **budget: Any) -> Job:
+        if (region := self._region.current()) is not self._region:
+            self._region = region
+            self._use(self._risk)  # forget the old optimum
         return Job(self._risk, self._region, self._terms, tol, **budget)
 
     def _digest(self, w: np.ndarray) -> Digest:
@@ -168,6 +172,9 @@ class PairwiseProblem:
         """
         settings.check_budget(tol, max_iter, time_limit)
         settings.positive_number("max_pairs", max_pairs, finite=False)
+        if isinstance(solver, str) and solver.upper() in conic.WELL_KNOWN:
+            # Before CVXPY's slow import.
+            conic.check_size(self.n_pairs, max_pairs, f"solver={solver.lower()!r}")
         backend = choose(solver, self.loss)
         start = initial_weights
         job = self._job(
@@ -193,7 +200,8 @@ class PairwiseProblem:
         rescale : bool
             Judge the best feasible multiple of ``w``, as suits weights that sum to 1.
         """
-        weights, region = as_vector("w", w, self.names), self._region
+        weights, job = as_vector("w", w, self.names), self._job()
+        region = job.region
         with serial_blas():
             if rescale:
                 from elam_cvx.backends.rescale import best_multiple
@@ -206,7 +214,7 @@ class PairwiseProblem:
             feasible = bool(excess <= FEASIBLE and used <= (self.max_models or used))
             if not self.loss.convex:
                 return Certificate(weights, objective, -math.inf, math.inf, feasible)
-            reference = self._runner.reference(self._job())
+            reference = self._runner.reference(job)
             assert reference.lower_bound is not None
             gap = math.inf
             if feasible and math.isfinite(objective):

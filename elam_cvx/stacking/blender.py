@@ -9,12 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, metadata_routing
 
-from elam_cvx.metrics.inputs import as_labels, as_weights
-from elam_cvx.problem.streams import is_dask, is_stream
+from elam_cvx.problem.streams import is_dask
 from elam_cvx.stacking.estimator import BlendEstimator
-from elam_cvx.stacking.matrix import as_matrix, check_distinct, column_names, default_names
-
-STREAMED_ROWS = 5_000_000
 
 
 class ELAMBlender(BlendEstimator):
@@ -128,39 +124,7 @@ class ELAMBlender(BlendEstimator):
         strata : array-like of shape (n_samples,), optional
             Pair rows only within a stratum: a fold, a query, a site.
         """
-        self._forget_fit()
-        if is_stream(scores) or self._streams_map(scores, strata):
-            named = not hasattr(scores, "dtype")  # tables have names, and arrays do not
-            self._fit_stream(scores, y, sample_weight, strata, named=named)
-            self.n_features_in_ = len(self.names_)
-            if named:
-                self.feature_names_in_ = np.array(self.names_, dtype=object)
-            return self
-        matrix, given = as_matrix(scores), column_names(scores)
-        if not matrix.size:
-            raise ValueError(
-                f"scores has 0 {'feature' if len(matrix) else 'sample'}(s) (shape={matrix.shape}) "
-                "while a minimum of 1 is required."
-            )
-        names = given or default_names(matrix.shape[1])
-        check_distinct(names, "column of scores")
-        _, classes, positive = self._read_labels(y, len(matrix))
-        weight = as_weights(sample_weight, positive)
-        if strata is not None:
-            strata = as_labels(strata, "strata", len(matrix))
-        self._check_settings(names)
-        self._fit_blend(
-            matrix, positive, weight, strata, names=names, classes=classes, named=bool(given)
-        )
-        self.n_features_in_ = len(names)
-        if given and all(isinstance(name, str) for name in scores.columns):
-            self.feature_names_in_ = np.array(given, dtype=object)
-        return self
-
-    def _streams_map(self, scores: Any, strata: Any) -> bool:
-        """Whether to treat a memory map as a stream, to keep no array as long as its rows."""
-        large = isinstance(scores, np.memmap) and len(scores) > STREAMED_ROWS
-        return large and self.scale == "raw" and strata is None and self.n_pairs is None
+        return self._fit_scores(scores, y, sample_weight, strata)
 
     def decision_function(self, X: Any) -> Any:
         """The blended score minus ``threshold_``. Rank by this. Lazy for Dask input."""

@@ -182,3 +182,19 @@ def test_ready_made_terms_check_their_numbers():
         MaxShare(30)
     with pytest.raises(ValueError, match="strength"):
         Ridge(-1)
+
+
+def test_a_changed_parameter_is_followed():
+    strength = cp.Parameter(nonneg=True, value=0.1)
+    problem = PairwiseProblem(X, Y, penalty=lambda w: strength * cp.sum_squares(w))
+    first = problem.certify(problem.solve().weights)
+    strength.value = 0.01
+    second = problem.solve()
+    assert_agrees(second, "logistic", penalty=PENALTIES["ridge"][1])
+    assert problem.certify(first.weights).lower_bound == pytest.approx(second.objective, abs=1e-8)
+
+
+def test_a_start_far_outside_the_constraints():
+    problem = PairwiseProblem(X, Y, constraints=Total(30))
+    solution = problem.solve(initial_weights=[-1e9, 1e9, -1e9, 0])
+    assert_agrees(solution, "logistic", constraints=lambda w: [cp.sum(w) == 30])

@@ -199,3 +199,12 @@ def test_labels_of_any_kind_and_the_input_is_left_alone():
     problem = PairwiseProblem(scores, pd.Series(np.where(Y == 1, "yes", "no")))
     assert list(problem.classes) == ["no", "yes"]
     assert problem.objective([1, 2]) == pytest.approx(Oracle(X, Y).value([1, 2]), abs=1e-14)
+
+
+def test_changing_small_arrays_afterwards_changes_nothing():
+    scores, weight = X.copy(), np.ones(10)
+    problem = PairwiseProblem(scores, Y, sample_weight=weight)
+    before = problem.objective([1, 2])
+    scores *= 3
+    weight[:5] = 7
+    assert problem.objective([1, 2]) == before

@@ -120,7 +120,7 @@ def test_the_blender_on_parquet(folder, calibration):
 
 
 def test_the_blender_on_a_memory_map(tmp_path, monkeypatch):
-    monkeypatch.setattr("elam_cvx.stacking.blender.STREAMED_ROWS", 1_000)
+    monkeypatch.setattr("elam_cvx.stacking.fitting.STREAMED_ROWS", 1_000)
     np.save(tmp_path / "x.npy", X)
     mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
     assert_same_blender(ELAMBlender(cost=0.2).fit(mapped, Y, sample_weight=WEIGHT), cost=0.2)
