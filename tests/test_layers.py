@@ -46,3 +46,13 @@ def test_a_plain_solve_imports_neither_cvxpy_nor_scikit_learn():
         "print(sorted({'cvxpy', 'sklearn', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_blend_does_not_import_scikit_learn(tmp_path):
+    (tmp_path / "oof.csv").write_text("y,a\n0,0.1\n0,0.6\n1,0.4\n1,0.9\n")
+    code = (
+        "import sys; from elam_cvx.cli import main;"
+        "status = main('blend oof.csv --target y --save b.json'.split());"
+        "sys.exit(status or 'sklearn' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from elam_cvx.errors import BlendWarning, ConvergenceWarning
+from elam_cvx import errors
 from elam_cvx.problem import PairwiseProblem
 from elam_cvx.stacking.scales import SCALES, Logit, Rank, Transform, apply_transforms
 
@@ -73,8 +73,8 @@ def choose_scale(
             problem = problem.subsample(n_pairs, random_state=seed)
         with warnings.catch_warnings():
             # The final solve repeats whatever applies to the scale that wins.
-            warnings.simplefilter("ignore", BlendWarning)
-            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.simplefilter("ignore", errors.BlendWarning)
+            warnings.simplefilter("ignore", errors.ConvergenceWarning)
             objective = problem.solve(tol=_TOLERANCE, time_limit=time_limit).objective
         if objective < least - _TOLERANCE:
             best, least = scale, objective

@@ -7,16 +7,22 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from elam_cvx import PairwiseProblem
 from solvers.figures import Figure, best_time
+
+_RIVAL = """
+import pandas
+from elam_cvx import PairwiseProblem
+frame = pandas.read_csv(path)
+y = frame.pop("y")
+objective = PairwiseProblem(frame, y).solve().objective
+"""
 
 
 def run(n_rows: int = 1_000_000, n_models: int = 20) -> list[Figure]:
-    return [_help(), _blend(n_rows, n_models)]
+    return [_help(), *_blend(n_rows, n_models)]
 
 
 def _python(*words: str) -> str:
@@ -32,32 +38,34 @@ def _help() -> Figure:
     return Figure("elam-cvx --help, against importing NumPy", ours / rival, 4.0, True, detail)
 
 
-def _blend(n_rows: int, n_models: int) -> Figure:
-    """Our time is a whole process, imports included; the rival's libraries are already loaded."""
+def _blend(n_rows: int, n_models: int) -> list[Figure]:
+    """The command is a whole process. The rival is timed as one too, and with its imports done."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "oof.csv")
         _write_scores(path, n_rows, n_models)
-
-        def read_and_solve() -> float:
-            frame = pd.read_csv(path)
-            y = frame.pop("y")
-            return PairwiseProblem(frame, y).solve().objective
-
-        rival, objective = best_time(read_and_solve)
+        script = compile(_RIVAL, "rival", "exec")
+        loaded, _ = best_time(lambda: exec(script, {"path": path}))
+        process, objective = best_time(
+            lambda: _python("-c", f"path = {str(path)!r}\n{_RIVAL}\nprint(objective)")
+        )
         ours, printed = best_time(
             lambda: _python("-m", "elam_cvx", "blend", str(path), "--target", "y", "--json")
         )
         megabytes = path.stat().st_size / 1e6
     result = json.loads(printed)
-    if result["status"] != "optimal" or abs(result["objective"] - objective) > 1e-8:
+    if result["status"] != "optimal" or abs(result["objective"] - float(objective)) > 1e-8:
         raise RuntimeError(f"The command found {result['objective']}, and the library {objective}.")
-    return Figure(
-        f"blend on a CSV of {n_rows:,} x {n_models}, against pandas.read_csv plus the solve",
-        ours / rival,
-        2.0,
-        True,
-        f"{ours:.2f} s against {rival:.2f} s, {megabytes:.0f} MB",
-    )
+    work = f"blend on a CSV of {n_rows:,} x {n_models}, against pandas.read_csv plus the solve"
+    return [
+        Figure(
+            f"{work} {how}",
+            ours / rival,
+            2.0,
+            True,
+            f"{ours:.2f} s against {rival:.2f} s, {megabytes:.0f} MB",
+        )
+        for how, rival in (("as a script", process), ("without their imports", loaded))
+    ]
 
 
 def _write_scores(path: Path, n_rows: int, n_models: int) -> None:
