@@ -151,7 +151,10 @@ class ModelledRegion(Region):
 
     def nearest(self, w: np.ndarray) -> np.ndarray:
         n, inside = len(w), np.clip(w, 0.0, self.upper)
-        return self.constraint_program.minimise(self.upper, inside, inside - w, np.ones(n))[0]
+        unit = 1 / max(1.0, np.abs(inside - w).max())  # keeps the numbers small for a far-off w
+        return self.constraint_program.minimise(
+            self.upper, inside, unit * (inside - w), np.full(n, unit)
+        )[0]
 
     def project(self, w: np.ndarray) -> np.ndarray:
         inside = super().nearest(w)

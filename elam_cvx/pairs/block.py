@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -155,6 +156,14 @@ class Block:
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         return values if self.weight is None else values * self.weight
+
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """The total weight of the positives and of the negatives."""
+        if self.weight is None:
+            negatives = np.count_nonzero(self.side)
+            return np.array([len(self) - negatives, negatives], dtype=float)
+        return np.array([self.weight[self.side == side].sum() for side in (0, 1)])
 
     @property
     def n_strata(self) -> int:

@@ -213,13 +213,12 @@ def _gradient(
     placement = _placement(block, w, width)
     field = pulls.at(placement)
     errors = field[:, :, TERMS]
-    total_weight = len(block) if block.weight is None else block.weight.sum()
     return pull_back(
         block,
         size,
         block.weighted(placement.evaluate(field[:, :, :TERMS])),
         lambda: block.weighted(errors.ravel()[placement.in_cells()[0]]),
-        float(errors.max() * total_weight),
+        float(errors.max(axis=1) @ block.masses),
     )
 
 

@@ -88,10 +88,7 @@ class TiledPoint(Point):
         self.w, self._block, self._size, self._loss = w, block, size, loss
         self._scores = block.blend(w)
         self._negatives = np.flatnonzero(block.side)
-        weight = block.weighted(np.ones(len(block)))
-        self._shares = (
-            weight / np.array([weight[block.side == k].sum() for k in (0, 1)])[block.side]
-        )
+        self._shares = block.weighted(1 / block.masses[block.side])
         sums = []
         for _, d, shares in self._tiles():
             terms = shares * loss.value(d)

@@ -42,11 +42,7 @@ class _Findings:
 
 def count(block: Block) -> Census:
     negatives = np.count_nonzero(block.side)
-    counts = np.array([len(block) - negatives, negatives])
-    if block.weight is None:
-        return Census(counts, counts.astype(float))
-    masses = [block.weight[block.side == side].sum() for side in (0, 1)]
-    return Census(counts, np.array(masses))
+    return Census(np.array([len(block) - negatives, negatives]), block.masses)
 
 
 def survey(rows: Rows) -> tuple[Census, Columns]:

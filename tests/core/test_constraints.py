@@ -198,3 +198,15 @@ def test_a_start_far_outside_the_constraints():
     problem = PairwiseProblem(X, Y, constraints=Total(30))
     solution = problem.solve(initial_weights=[-1e9, 1e9, -1e9, 0])
     assert_agrees(solution, "logistic", constraints=lambda w: [cp.sum(w) == 30])
+
+
+@pytest.mark.parametrize("solver", ["newton", "first-order"])
+def test_a_cap_on_each_of_many_models(solver):
+    scores, y = make_scores(0, 40, 30)
+    solution = PairwiseProblem(scores, y, constraints=MaxShare(0.05), penalty=Ridge(0.01)).solve(
+        solver
+    )
+    true = Oracle(scores, y).conic(10, lambda w: [w <= 0.05 * cp.sum(w)], PENALTIES["ridge"][1])
+    assert (solution.status, solution.certificate.solver_accurate) == ("optimal", False)
+    assert solution.objective == pytest.approx(true[0], abs=1e-7)
+    np.testing.assert_allclose(solution.duals[0], true[2][0], atol=1e-5)

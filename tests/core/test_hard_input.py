@@ -208,3 +208,9 @@ def test_changing_small_arrays_afterwards_changes_nothing():
     scores *= 3
     weight[:5] = 7
     assert problem.objective([1, 2]) == before
+
+
+def test_one_positive_among_very_many_rows():
+    scores, y = make_scores(0, 400_000, 10)
+    solution = PairwiseProblem(scores, np.arange(len(y)) == np.flatnonzero(y)[2], C=100).solve()
+    assert solution.status == "optimal"
