@@ -1,10 +1,8 @@
-"""Blend binary classifiers for the best AUC: the exact optimum over all pairs, with a proof.
+"""Blend binary classifiers for the best AUC: the exact optimum over all pairs, with a proof."""
 
-Names load on first use, because importing CVXPY and scikit-learn takes seconds.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from elam_cvx.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from elam_cvx.problem import PairwiseProblem
@@ -27,14 +25,4 @@ _MODULES = (
     "studies",
 )
 
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"elam_cvx.{_HOMES[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"elam_cvx.{name}")
-    raise AttributeError(f"module 'elam_cvx' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted([*__all__, *_MODULES, "__version__"])
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES, _MODULES)

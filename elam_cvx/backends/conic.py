@@ -80,6 +80,9 @@ def solve(job: Job, name: str) -> Outcome:
     try:
         raw = chain.solve_via_data(problem, data, False, options.pop("verbose", False), options)
         seconds = perf_counter() - modelled
+        if name == "ECOS" and raw["info"]["exitFlag"] == -1:
+            # At its iteration cap. CVXPY 1.7 would drop the weights; "inaccurate" keeps them.
+            raw["info"]["exitFlag"] = 10
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # our gap says so
             problem.unpack_results(raw, chain, inverse)

@@ -1,7 +1,8 @@
 """Plots and self-contained HTML pages from finished results."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from elam_cvx.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from elam_cvx.reports.blend_report import write_report
@@ -22,13 +23,6 @@ __all__ = [
     "write_report",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        home = "blend_report" if name == "write_report" else "plots"
-        return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = lazy_exports(
+    __name__, dict.fromkeys(__all__, "plots") | {"write_report": "blend_report"}
+)

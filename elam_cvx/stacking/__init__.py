@@ -1,7 +1,8 @@
 """The two estimators, and families of base models. Names load on first use."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from elam_cvx.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from elam_cvx.stacking.blender import ELAMBlender
@@ -18,12 +19,4 @@ _HOMES = {
     "subset_models": "families",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

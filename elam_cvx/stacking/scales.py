@@ -38,6 +38,7 @@ class Rank:
 
     @classmethod
     def fit(cls, column: np.ndarray, weight: np.ndarray | None) -> Rank:
+        mass: np.ndarray
         if weight is None:
             knots, mass = np.unique(column, return_counts=True)
         else:

@@ -1,7 +1,8 @@
 """Evaluation, solver comparison, loss ablation and the paper's experiments, as tidy tables."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from elam_cvx.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from elam_cvx.studies.evaluation import evaluate
@@ -19,12 +20,4 @@ _HOMES = {
     "reproduce_paper": "paper",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

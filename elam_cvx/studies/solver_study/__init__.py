@@ -3,8 +3,9 @@
 Names load on first use, because every run's process imports this package.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from elam_cvx.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from elam_cvx.studies.solver_study.exchange import export_instance, load_instance
@@ -30,12 +31,4 @@ _HOMES = {
     "summarize_solvers": "summary",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)
