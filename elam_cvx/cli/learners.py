@@ -1,7 +1,7 @@
 """The stack for a raw table.
 
 Its five base models err in different ways. None keeps training rows, all take sample weights,
-and their fitted state loads in later releases of scikit-learn.
+and a test holds their saved state to loading in later releases of scikit-learn.
 """
 
 from __future__ import annotations
@@ -30,13 +30,15 @@ def default_learners(n_rows: int, seed: int, names: Sequence[str] = NAMES) -> li
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
+    # scikit-learn 1.10 deprecates C for its inverse.
+    weak_ridge = {"alpha": 0.1} if "alpha" in LogisticRegression().get_params() else {"C": 10.0}
     learners = {
         "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
         "naive_bayes": make_pipeline(StandardScaler(), GaussianNB(var_smoothing=1e-2)),
         "kernel": make_pipeline(
             StandardScaler(),
             RBFSampler(gamma="scale", n_components=300, random_state=seed),
-            LogisticRegression(C=10.0, max_iter=1000),
+            LogisticRegression(max_iter=1000, **weak_ridge),
         ),
         "forest": RandomForestClassifier(
             100, min_samples_leaf=2, max_leaf_nodes=2000, random_state=seed

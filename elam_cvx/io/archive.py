@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import warnings
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -93,15 +93,21 @@ def unpack(data: bytes, trusted: Collection[str]) -> dict[str, Any]:
     import skops.io
     from sklearn.exceptions import InconsistentVersionWarning
 
+    from elam_cvx.io.tree_migration import complete, migrate_archive
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InconsistentVersionWarning)  # the caller tests instead
-        models = skops.io.loads(data, trusted=[*_TRUSTED, *trusted])
-    _check_trees(models, 0, set())
+        models = skops.io.loads(migrate_archive(data), trusted=[*_TRUSTED, *trusted])
+    for estimator in _checked_estimators(models, 0, set()):
+        complete(estimator)
     return dict(models)
 
 
-def _check_trees(item: Any, n_features: int, seen: set[tuple[int, int]]) -> None:
-    """Refuse trees with indices out of range, which compiled code would follow unchecked."""
+def _checked_estimators(item: Any, n_features: int, seen: set[tuple[int, int]]) -> Iterator[Any]:
+    """Every estimator within ``item``.
+
+    Trees with indices out of range, which compiled code would follow unchecked, are refused.
+    """
     if (id(item), n_features) in seen:
         return
     seen.add((id(item), n_features))
@@ -118,14 +124,15 @@ def _check_trees(item: Any, n_features: int, seen: set[tuple[int, int]]) -> None
     elif isinstance(item, dict | list | tuple) or getattr(item, "dtype", None) == np.dtype(object):
         parts = item.values() if isinstance(item, dict) else getattr(item, "flat", item)
         for part in parts:
-            _check_trees(part, n_features, seen)
+            yield from _checked_estimators(part, n_features, seen)
     elif hasattr(item, "get_params") or kind == "_CalibratedClassifier":
         own = vars(item).get("n_features_in_", n_features)
         # An ensemble hands its own input to its trees, whatever width they claim.
         is_member = "tree_" in vars(item) and n_features > 0
         is_ensemble = "criterion" in vars(item) or "_predictors" in vars(item)
         inner = min(own, n_features) if is_member else own if is_ensemble else 0
-        _check_trees(vars(item), inner, seen)
+        yield from _checked_estimators(vars(item), inner, seen)
+        yield item
 
 
 def _check_nodes(

@@ -79,6 +79,11 @@ def fit_clone(
 def _requests(model: Any, key: str) -> bool:
     if not get_config()["enable_metadata_routing"] or isinstance(model, FrozenEstimator):
         return False
+    inner = getattr(model, "estimator", None)
+    named_scorer = isinstance(getattr(model, "scoring", 0), str | None)
+    if key == "sample_weight" and inner is not None and named_scorer:
+        # From scikit-learn 1.10 a search's scorer asks for weights unbidden.
+        return bool(get_routing_for_object(inner).consumes("fit", [key]))
     routing = get_routing_for_object(model)
     return isinstance(routing, MetadataRouter) and bool(routing.consumes("fit", [key]))
 

@@ -20,7 +20,7 @@ from elam_cvx.errors import TooLargeError
 from elam_cvx.io import load_model, save_model
 from elam_cvx.stacking import LogisticFamily, batched_logistic, nested_models, subset_models
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:'C' was deprecated:FutureWarning")
 
 
 def sample(n=150, width=4, seed=0):
