@@ -98,7 +98,10 @@ class AllPairs(Pairs):
         if 3 * (counts / strides).sum() > counts.sum():
             return None
         rows = self.rows.thin((int(strides[0]), int(strides[1])))
-        return AllPairs(rows, rows.fold(count, operator.add), self.columns)
+        census = rows.fold(count, operator.add)
+        # Each partition keeps a row of each class, so very many partitions stop shrinking.
+        shrunk = 2 * census.counts.sum() < counts.sum()
+        return AllPairs(rows, census, self.columns) if shrunk else None
 
 
 class ListedPairs(Pairs):

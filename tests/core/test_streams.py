@@ -293,3 +293,16 @@ def test_dask_without_a_cluster():
     with dask.config.set(scheduler="threads"):
         problem = PairwiseProblem(da.from_array(X, chunks=(20_000, 4)), Y)
         assert_same(problem)
+
+
+def test_partitions_too_small_to_thin(monkeypatch):
+    da = pytest.importorskip("dask.array")
+    import dask
+
+    monkeypatch.setattr("elam_cvx.pairs.sets._THIN_FROM", 1)
+    monkeypatch.setattr("elam_cvx.pairs.sets._THIN_ROWS_PER_MODEL", 1)
+    scores, y = X[:24, :1], np.arange(24) % 2
+    with dask.config.set(scheduler="synchronous"):
+        solution = PairwiseProblem(da.from_array(scores + 0.1 * y[:, None], chunks=2), y).solve()
+    true = PairwiseProblem(scores + 0.1 * y[:, None], y).solve()
+    assert solution.objective == pytest.approx(true.objective, abs=1e-10)
