@@ -35,7 +35,7 @@ def check_size(n_pairs: int, max_pairs: float, what: str) -> None:
         raise TooLargeError(
             f"{what} lists every pair, and {n_pairs:,} pairs exceed max_pairs={max_pairs:,}. Use "
             "solver='auto', which needs no list; or problem.subsample(n_pairs) (n_pairs= on an "
-            "estimator); or raise max_pairs, at about 5 kB of memory a pair."
+            "estimator); or raise max_pairs, at about 6 kB of memory a pair."
         )
 
 
