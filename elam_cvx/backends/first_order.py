@@ -25,9 +25,9 @@ def solve(job: Job) -> Outcome:
     ahead, momentum, stiffness = point, 1.0, 1.0
     while not (ending := ledger.ending()):
         stiffness *= 0.9
+        inside = np.clip(ahead.w, 0.0, region.upper)
         while True:
             try:
-                inside = np.clip(ahead.w, 0.0, region.upper)
                 pull = ahead.gradient + stiffness * metric * (inside - ahead.w)
                 step = region.step(inside, pull, stiffness * metric)
             except SolverError:

@@ -113,13 +113,13 @@ def _search(
     # Gaining more than the parabola promised shows that the curvature fades along the way.
     bonus = objective + promised + bend / 2 - value - 100 * noise
     if region.plain and length == 1 and bonus > 0.05 * bend > 0:
-        length = _stretch(bonus / bend)
-        while value - job.risk.loss.minimum > job.tol / 10 and length < 1e6:
+        length, floor = _stretch(bonus / bend), job.risk.loss.minimum
+        while value - floor > job.tol / 10 and length < 1e6:
             further, lower = visit(region.nearest(w + length * move))
             if not lower < value:
                 break
-            floor = job.risk.loss.minimum
-            trial, value, falling = further, lower, lower - floor < 0.4 * (value - floor)
+            falling = lower - floor < 0.4 * (value - floor)
+            trial, value = further, lower
             if not falling:
                 break
             length *= 2

@@ -27,10 +27,8 @@ class Columns:
 
     Attributes
     ----------
-    centre : ndarray or None
-        Subtracted from every row. An offset cancels in each pair, but costs digits first.
     size : ndarray
-        The largest ``|score - centre|``.
+        The largest absolute score, after any centring.
     spread : ndarray
         A typical distance from the median, which one outlier does not move.
     constant : ndarray of bool
@@ -39,7 +37,6 @@ class Columns:
         Whether every score lies in [0, 1].
     """
 
-    centre: np.ndarray | None
     size: np.ndarray
     spread: np.ndarray
     constant: np.ndarray
@@ -61,6 +58,8 @@ class Block:
         The rows of ``raw`` in use, if some have weight 0.
     strata : ndarray or None
         Codes 0, 1, ... in rising order; every stratum has both classes.
+    centre : ndarray or None
+        Subtracted from every row. An offset cancels in each pair, but costs digits first.
     resident : bool
         Whether to hold on to the centred float64 matrix.
     """

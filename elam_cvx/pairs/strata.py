@@ -54,7 +54,7 @@ class StratifiedPairs(Pairs):
         size = np.maximum(centred.max(axis=0), -centred.min(axis=0))
         pairs = cls(
             Block(centred, originals.side, originals.weight, strata=strata),
-            Columns(None, size, np.minimum(columns.spread, 2 * size), size == 0),
+            Columns(size, np.minimum(columns.spread, 2 * size), size == 0),
         )
         pairs._originals = originals
         return pairs

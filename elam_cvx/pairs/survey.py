@@ -64,7 +64,7 @@ def survey(rows: Rows) -> tuple[Census, Columns]:
     if centre is not None:
         rows.recentre(centre)
     return found.census, Columns(
-        centre, size, spread, low == high, bool(low.min() >= 0 and high.max() <= 1)
+        size, spread, low == high, bool(low.min() >= 0 and high.max() <= 1)
     )
 
 
