@@ -120,13 +120,14 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
     """A saved blend, and its models' scores on the new rows."""
     import numpy as np
 
+    from elam_cvx.blend.frozen_classes import ClassBlends
     from elam_cvx.io.models import load_model
-    from elam_cvx.io.predictions import scores_in_files
-    from elam_cvx.tables.scores import find_scores
+    from elam_cvx.io.predictions import score_reader
+    from elam_cvx.tables.scores import locate_scores
     from elam_cvx.tables.spelling import key
 
     saved = load_model(args.model, trusted=args.trust)
-    several = not hasattr(saved.blend_, "positive")
+    several = isinstance(saved.blend_, ClassBlends)
     args.classes_by = "model" if several else None
     if args.positive is None and not several:
         args.positive = str(saved.blend_.positive.label)
@@ -142,18 +143,21 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
     target = str(cases.roles.target)
     saved = replace(saved, columns=saved.columns | {"target": target})
     others = [*cases.roles.named().values(), *args.ignore, "id"]
-    scores = scores_in_files(saved, tables, others)
+    scores = score_reader(saved, tables, others)()
     if several:
         return replace(blend, classes=np.arange(len(cases.classes)), named=True), scores, cases
     for name in blend.names if saved.base_models is None and hasattr(scores, "columns") else ():
         if name not in scores:
             with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
-                scores[name] = find_scores(tables, [name], blend.names, others, target=target)[name]
+                table, column = locate_scores(tables, [name], blend.names, others, target=target)[
+                    name
+                ]
+                scores[name] = table.numbers(column)
     return replace(blend, classes=np.array([False, True]), named=True, pos_place=1), scores, cases
 
 
 def _champion(name: str | None, X: Any, cases: Cases) -> Any:
-    from elam_cvx.tables.scores import find_scores
+    from elam_cvx.tables.scores import locate_scores, score_frame
     from elam_cvx.tables.spelling import key, match_name
 
     if name is None or cases.several:
@@ -161,4 +165,5 @@ def _champion(name: str | None, X: Any, cases: Cases) -> Any:
     models = [model for model in getattr(X, "columns", ()) if isinstance(model, str)]
     if key(name) in map(key, models):
         return X[match_name(name, models, "--champion")]
-    return find_scores(cases.tables, [name], (), cases.roles.named().values(), "--champion")[name]
+    others = cases.roles.named().values()
+    return score_frame(locate_scores(cases.tables, [name], (), others, "--champion"))[name]

@@ -48,11 +48,11 @@ def _write_out_of_fold(path: str, stack: ELAMClassifier, cases: Cases) -> None:
     """The ids, the columns that have a role, each prediction's fold, and a column a model."""
     import pandas as pd
 
-    from elam_cvx.tables.joining import read_ids
+    from elam_cvx.tables.joining import output_ids, read_ids
     from elam_cvx.tables.writing import write_table
 
-    title, ids = read_ids(cases.tables[0], cases.roles.id)
-    columns = {title: ids[stack.oof_rows_]}
+    title, ids = output_ids(cases.tables[0], cases.roles.id)
+    columns = {title: read_ids(cases.tables[0], ids)[stack.oof_rows_]}
     for name in cases.roles.named().values():
         table = next(table for table in cases.tables[::-1] if table.get(name))
         column = table.find(name, "--oof-out")

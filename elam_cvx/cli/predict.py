@@ -11,8 +11,7 @@ from elam_cvx.cli import inputs, settings
 from elam_cvx.cli.output import print_json, progress, say
 
 if TYPE_CHECKING:
-    import numpy as np
-
+    from elam_cvx.io.predictions import Counts
     from elam_cvx.io.saved import SavedModel
 
 
@@ -40,26 +39,25 @@ def add_trust_argument(group: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from elam_cvx.blend.frozen_classes import ClassBlends
     from elam_cvx.files.atomic import check_outputs
     from elam_cvx.tables.writing import check_table_name
 
     check_outputs([args.out], [args.model, *args.files, args.like])
     check_table_name(args.out)
     saved = load_deciding(args, args.trust)
-    labels = write_predictions(args, saved, args.files)
-    if not hasattr(saved.blend_, "positive"):
-        if args.json:
-            print_json({"out": args.out, "n_rows": len(labels), "classes": saved.classes_})
-        else:
-            say(f"Wrote {args.out}: {len(labels):,} rows.")
-        return 0
-    positive = saved.blend_.positive.label
-    n_positive = int((labels == positive).sum())
-    if args.json:
-        counts = {"n_rows": len(labels), "n_positive": n_positive}
-        print_json({"out": args.out, **counts, "positive": positive, "threshold": saved.threshold_})
+    counts = write_predictions(args, saved, args.files)
+    result, said = {"out": args.out, "n_rows": counts.n_rows}, f"{counts.n_rows:,} rows"
+    if isinstance(blend := saved.blend_, ClassBlends):
+        result["classes"] = blend.classes
     else:
-        say(f"Wrote {args.out}: {len(labels):,} rows, {n_positive:,} labelled {positive!r}.")
+        positive, n_positive = blend.positive.label, counts.n_positive
+        result |= {"n_positive": n_positive, "positive": positive, "threshold": blend.threshold}
+        said += f", {n_positive:,} labelled {positive!r}"
+    if args.json:
+        print_json(result)
+    else:
+        say(f"Wrote {args.out}: {said}.")
     return 0
 
 
@@ -75,15 +73,8 @@ def load_deciding(args: argparse.Namespace, trusted: Sequence[str]) -> SavedMode
     return replace(saved, blend_=deciding(saved.blend_, args.cost, args.operating_point))
 
 
-def write_predictions(
-    args: argparse.Namespace, saved: SavedModel, paths: Sequence[str]
-) -> np.ndarray:
-    """Gives the labels of the rows that were written."""
+def write_predictions(args: argparse.Namespace, saved: SavedModel, paths: Sequence[str]) -> Counts:
     from elam_cvx.io.predictions import predict_files
-    from elam_cvx.tables.writing import write_table
 
     with progress("Predicting"):
-        options = inputs.file_options(args)
-        predictions, labels = predict_files(saved, paths, args.id, options, args.like)
-        write_table(predictions, args.out)
-    return labels
+        return predict_files(saved, paths, args.out, args.id, inputs.file_options(args), args.like)

@@ -13,7 +13,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, BinaryIO
 
 from elam_cvx.errors import BlendWarning, TooLargeError
 from elam_cvx.files.atomic import StrPath
@@ -82,10 +82,20 @@ def open_archive(path: str, data: bytes) -> zipfile.ZipFile:
     return archive
 
 
+def _opener(data: bytes) -> Any:
+    return next((opener for start, opener in _COMPRESSIONS if re.match(start, data)), None)
+
+
+def open_unpacked(path: str) -> BinaryIO:
+    """A regular file's content, as `decompress` would give it, to be read in parts."""
+    with open(path, "rb") as stream:
+        opener = _opener(stream.read(16))
+    return (opener or open)(path, "rb")
+
+
 def decompress(path: str, data: bytes) -> bytes:
     """Undo gzip, bzip2 or xz; anything else comes back as it is."""
-    opener = next((opener for start, opener in _COMPRESSIONS if re.match(start, data)), None)
-    if opener is None:
+    if (opener := _opener(data)) is None:
         return data
     limit = max_bytes()
     try:

@@ -3,45 +3,87 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from elam_cvx.blend.frozen_classes import ClassBlends
+from elam_cvx.errors import TooLargeError
 from elam_cvx.io.saved import SavedModel
-from elam_cvx.tables.classes import find_class_scores
+from elam_cvx.tables.classes import locate_models
 from elam_cvx.tables.features import plain_frame
-from elam_cvx.tables.joining import join, may_have_ids, read_ids
+from elam_cvx.tables.joining import id_columns, join, may_have_ids, output_ids, read_ids
+from elam_cvx.tables.pages import PagedTable, open_table
 from elam_cvx.tables.readers import FileOptions
-from elam_cvx.tables.scores import find_scores
+from elam_cvx.tables.scores import locate_scores, score_frame
 from elam_cvx.tables.table import SparseTable, Table, read_table, warn
 from elam_cvx.tables.template import Template
+from elam_cvx.tables.writing import write_pages
 from elam_cvx.text import listed
 from elam_cvx.validation.columns import model_names
 
 _NO_COLUMNS = ("first_index", "class_column")
 
 
+class _OutOfStep(Exception):
+    """Paged files do not list the same rows in the same order."""
+
+
+@dataclass
+class Counts:
+    n_rows: int = 0
+    n_positive: int = 0  # for two classes
+
+
 def predict_files(
     saved: SavedModel,
     paths: Sequence[str],
+    out: str,
     id_name: str | None,
     options: FileOptions,
     like: str | None = None,
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The table to write, and its rows' labels.
+) -> Counts:
+    """Write each row's id, blended score, probability and label, in the order of the first file.
 
-    It has each row's id, blended score, probability and label, in the order of the first file; or
-    the layout of the file ``like``.
+    Or fill in the layout of the file ``like``. Large files are read a page at a time, unless their
+    rows must be matched by id.
     """
-    usual_id = saved.columns.get("id")
-    classes = saved.blend_.wanted if isinstance(saved.blend_, ClassBlends) else []
+
+    def attempt(read: Callable[..., Table]) -> Counts:
+        opened = partial(read, options=options)
+        write_pages(_predictions(saved, paths, id_name, opened, like, counts := Counts()), out)
+        return counts
+
+    with suppress(_OutOfStep):
+        return attempt(open_table)
+    try:
+        return attempt(read_table)
+    except TooLargeError as error:
+        raise TooLargeError(
+            f"{error} Files are streamed only if all list the same ids in the same order."
+        ) from None
+
+
+def _predictions(
+    saved: SavedModel,
+    paths: Sequence[str],
+    id_name: str | None,
+    opened: Callable[..., Table],
+    like: str | None,
+    counts: Counts,
+) -> Iterator[pd.DataFrame]:
+    usual_id, blend = saved.columns.get("id"), replace(saved.blend_, named=True)
+    classes = blend.wanted if isinstance(blend, ClassBlends) else []
     wanted = [id_name or usual_id or "id", *input_names(saved), *map(str, classes)]
-    tables = [read_table(path, wanted=wanted, options=options) for path in paths]
-    template = None if like is None else Template(like, id_name or usual_id, options, classes)
+    tables, template = [opened(path, wanted=wanted) for path in paths], None
+    if like is not None:
+        template = Template(opened(like, wanted=wanted[:1]), id_name or usual_id, classes)
     if id_name == usual_id and not any(may_have_ids(table, id_name) for table in tables):
         id_name = None  # only the file of labels had them
     for name in (usual_id, template and template.id):
@@ -49,20 +91,55 @@ def predict_files(
             id_name = name
     if id_name is None and usual_id is not None and like is None:
         warn(f"{tables[0].path} has no column {usual_id!r}. Name the ids with --id.")
+    for order in _in_step(tables, id_name, template):
+        if not counts.n_rows:
+            read = score_reader(saved, tables, [id_name or "id"])
+            title, ids = output_ids(tables[0], id_name)
+        score = blend.blended_score(read())[order]
+        probability = blend.probabilities(score) if classes else blend.calibration(score)
+        labels = blend.decide(score)
+        if template is not None:
+            yield template.filled(probability, labels)
+        else:
+            results: dict[str, Any] = {}
+            for kind, values in (("score", score), ("probability", probability), ("label", labels)):
+                by_class = {f"{kind}_{c}": each for c, each in zip(classes, values.T, strict=False)}
+                results |= by_class if values.ndim == 2 else {kind: values}
+            named = {"id" if title in results else title: read_ids(tables[0], ids, counts.n_rows)}
+            yield pd.DataFrame(named | results)
+        counts.n_rows += len(labels)
+        counts.n_positive += 0 if classes else int((labels == blend.positive.label).sum())
+
+
+def _in_step(
+    tables: Sequence[Table], id_name: str | None, template: Template | None
+) -> Iterator[Any]:
+    """Bring the same rows into all the tables, again and again; each time, their order."""
+    every, pairs = [*tables, *([template.table] if template else [])], []
+    if paged := any(isinstance(table, PagedTable) for table in every):
+        if isinstance(tables[0], SparseTable):
+            raise _OutOfStep
+        if len(tables) > 1:
+            pairs = list(pairwise(zip(tables, id_columns(tables, id_name), strict=False)))
+        if template and (columns := template.id_columns(tables[0])):
+            pairs.append((columns[0], columns[1]))
+
+    def align() -> None:
+        n_rows = min(map(len, every))
+        for table in every:
+            table.hold_back(n_rows)
+        if not all(a.text(own).equals(b.text(other)) for (a, own), (b, other) in pairs):
+            raise _OutOfStep
+
+    if paged:
+        align()
     join(tables, id_name)
-    blend = replace(saved.blend_, named=True)  # the scores come under the models' names
-    score = blend.blended_score(scores_in_files(saved, tables, [id_name or "id"]))
-    score = score if template is None else score[template.order(tables[0])]
-    probability = blend.probabilities(score) if classes else blend.calibration(score)
-    labels = blend.decide(score)
-    if template is not None:
-        return template.filled(probability, labels), labels
-    results: dict[str, Any] = {}
-    for title, values in {"score": score, "probability": probability, "label": labels}.items():
-        by_class = {f"{title}_{c}": column for c, column in zip(classes, values.T, strict=False)}
-        results |= by_class if values.ndim == 2 else {title: values}
-    title, ids = read_ids(tables[0], id_name)
-    return pd.DataFrame({"id" if title in results else title: ids, **results}), labels
+    yield slice(None) if template is None else template.order(tables[0])
+    while any(turned := [table.turn() for table in every]):
+        if not all(turned):
+            raise _OutOfStep
+        align()
+        yield slice(None)
 
 
 def input_names(saved: SavedModel) -> list[str]:
@@ -73,8 +150,13 @@ def input_names(saved: SavedModel) -> list[str]:
     return [entry["name"] for entry in base.encoding] if base.encoding else base.features or []
 
 
-def scores_in_files(saved: SavedModel, tables: Sequence[Table], others: Collection[str]) -> Any:
-    """The scores of the models in use. ``others`` names columns that are no input."""
+def score_reader(
+    saved: SavedModel, tables: Sequence[Table], others: Collection[str]
+) -> Callable[[], Any]:
+    """Finds the columns of the models in use, and then reads them from whatever rows are held.
+
+    ``others`` names columns that are no input.
+    """
     blend, base, table = saved.blend_, saved.base_models, tables[0]
     others = [*others, *(name for role, name in saved.columns.items() if role not in _NO_COLUMNS)]
     if isinstance(blend, ClassBlends) and base is None:
@@ -83,8 +165,10 @@ def scores_in_files(saved: SavedModel, tables: Sequence[Table], others: Collecti
             (t, [n for n in t.names if n not in skip])
             for t, skip in zip(tables, skipped, strict=True)
         ]
-        found = find_class_scores(free, blend.wanted, blend.used_names)
-        return found or {"": np.zeros((len(table), len(blend.classes)))}
+        found = locate_models(free, blend.wanted, blend.used_names)
+        if not found:
+            return lambda: {"": np.zeros((len(table), len(blend.classes)))}
+        return lambda: {name: model.read(blend.wanted) for name, model in found.items()}
     for each in tables:
         each.score = saved.columns.get("class_column", "x1") if each.score == "x1" else each.score
     if table.is_array and len(table.names) > 1 and "x0" in blend.names and base is None:
@@ -92,24 +176,23 @@ def scores_in_files(saved: SavedModel, tables: Sequence[Table], others: Collecti
     if base is not None and len(tables) > 1:
         raise ValueError("A stack takes one table of features. Join the files first.")
     if isinstance(table, SparseTable):
-        return _sparse_scores(saved, table)
-    if base is None and (blend.named or all(map(table.get, blend.used_names))):
-        scores = find_scores(
-            tables, blend.used_names, blend.names, others, target=saved.columns.get("target", "")
-        )
-        return scores if blend.used_names else pd.DataFrame(index=range(len(table)))
+        return partial(_sparse_scores, saved, table)
     if base is None:
-        names = _by_position(table, others, len(blend.names))
-        used = zip(blend.used_names, blend.used, strict=True)
-        return pd.DataFrame({model: table.numbers(names[j]) for model, j in used})
+        if blend.named or all(map(table.get, blend.used_names)):
+            target = saved.columns.get("target", "")
+            columns = locate_scores(tables, blend.used_names, blend.names, others, target=target)
+        else:
+            names = _by_position(table, others, len(blend.names))
+            columns = {blend.names[j]: (table, names[j]) for j in blend.used}
+        return lambda: score_frame(columns) if columns else pd.DataFrame(index=range(len(table)))
     if base.encoding is not None:
-        return base.scores(table, blend)
-    if base.features is not None:
-        return base.scores(plain_frame(table, base.features, base.kinds), blend)
+        return lambda: base.scores(table, blend)
+    if (features := base.features) is not None:
+        return lambda: base.scores(plain_frame(table, features, base.kinds), blend)
+    names = _by_position(table, others, base.n_features or 1)
     if base.n_features is None:  # fitted on a list of texts
-        return base.scores(table.text(_by_position(table, others, 1)[0]).to_pylist(), blend)
-    names = _by_position(table, others, base.n_features)
-    return base.scores(plain_frame(table, names).to_numpy(), blend)
+        return lambda: base.scores(table.text(names[0]).to_pylist(), blend)
+    return lambda: base.scores(plain_frame(table, names).to_numpy(), blend)
 
 
 def _sparse_scores(saved: SavedModel, table: SparseTable) -> Any:

@@ -64,7 +64,9 @@ def read_class_scores(
 ) -> dict[str, np.ndarray]:
     """Each model's matrix, with the classes in this order. ``use`` picks some of them."""
     if use:
-        return find_class_scores(free, classes, use, "--models")
+        return {
+            n: m.read(classes) for n, m in locate_models(free, classes, use, "--models").items()
+        }
     models, scores = _models(free, classes), {}
     for model in models:
         if model.names[0] in scores:
@@ -82,11 +84,11 @@ def read_class_scores(
     return scores
 
 
-def find_class_scores(
+def locate_models(
     free: Free, classes: Sequence[Any], wanted: Sequence[str], purpose: str = "the blend"
-) -> dict[str, np.ndarray]:
+) -> dict[str, _Model]:
     """The models ``wanted``, by their names or else without words such as ``oof`` and ``test``."""
-    models, scores, used = _models(free, classes), {}, []
+    models, located = _models(free, classes), dict[str, _Model]()
     for name in wanted:
         matches = (
             [m for m in models if form(name) in map(form, m.names)] for form in (key, stageless)
@@ -95,12 +97,11 @@ def find_class_scores(
             filter(None, matches),
             models if len(models) == len(wanted) == 1 and not model_words(name) else [],
         )
-        if len(found) != 1 or found[0] in used:
+        if len(found) != 1 or found[0] in located.values():
             fault = "more than one file could be" if found else "no file or columns are named"
             raise ValueError(
                 f"{listed([table.path for table, _ in free], 5)}: {fault} {shown(name)}, which "
                 f"{purpose} needs. {suggest(name, [model.names[0] for model in models])}"
             )
-        scores[name] = found[0].read(classes)
-        used.append(found[0])
-    return scores
+        located[name] = found[0]
+    return located

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -29,21 +28,8 @@ def join(
         if id_name is not None and (fault := _id_fault(first, first.find(id_name, "--id"))):
             warn(f"{fault}. Every row is kept.")
         return
-    for table in tables:
-        if isinstance(table, SparseTable):
-            raise ValueError(
-                f"{table.path} is a LIBSVM file, with no ids to join on. Give it alone."
-            )
-    if not any(may_have_ids(table, id_name) for table in tables if table not in may_have_more):
-        if id_name is not None and may_have_more:
-            tables[-1].find(id_name, "--id")
+    if not (names := id_columns(tables, id_name, may_have_more)):
         return by_position(tables)
-    if id_name is None and not all(table.get("id") for table in tables):
-        raise ValueError(
-            "Several files are joined on a column of ids. Name it with --id. They are joined by "
-            "position only if no file of scores has ids."
-        )
-    names = [table.find(id_name or "id", "--id") for table in tables]
     ids = [unique_ids(table, name) for table, name in zip(tables, names, strict=True)]
     for table, own in zip(tables[1:], ids[1:], strict=True):
         if own.equals(ids[0]):
@@ -54,6 +40,27 @@ def join(
         elif len(table) > len(first):
             raise ValueError(_lacking(first, table, own, pc.invert(pc.is_in(own, ids[0]))))
         table.keep(positions)
+
+
+def id_columns(
+    tables: Sequence[Table], id_name: str | None, may_have_more: Collection[Table] = ()
+) -> list[str]:
+    """The column of each on which they are joined; none if they go by position."""
+    for table in tables:
+        if isinstance(table, SparseTable):
+            raise ValueError(
+                f"{table.path} is a LIBSVM file, with no ids to join on. Give it alone."
+            )
+    if not any(may_have_ids(table, id_name) for table in tables if table not in may_have_more):
+        if id_name is not None and may_have_more:
+            tables[-1].find(id_name, "--id")
+        return []
+    if id_name is None and not all(table.get("id") for table in tables):
+        raise ValueError(
+            "Several files are joined on a column of ids. Name it with --id. They are joined by "
+            "position only if no file of scores has ids."
+        )
+    return [table.find(id_name or "id", "--id") for table in tables]
 
 
 def may_have_ids(table: Table, id_name: str | None) -> bool:
@@ -129,16 +136,19 @@ def _id_fault(table: Table, name: str) -> str | None:
     )
 
 
-def read_ids(table: Table, id_name: str | None) -> tuple[str, Any]:
-    """The name and the values of the ids to write. The last resort is to count the rows."""
+def output_ids(table: Table, id_name: str | None) -> tuple[str, str | None]:
+    """The title of the ids to write, and their column; None if the rows must be counted."""
     if id_name is not None:
-        return id_name.strip(), table.text(table.find(id_name, "--id")).to_numpy()
+        return id_name.strip(), table.find(id_name, "--id")
     if table.get("id"):
-        return read_ids(table, "id")
+        return "id", table.get("id")
     for name in table.names:
         if words(name)[-1:] == ["id"] and not _id_fault(table, name):
-            return read_ids(table, name)
-    for name in table.names:
-        if name in table.unnamed or key(name) == "index":
-            return "id", table.text(name).to_numpy()
-    return "id", np.arange(1, len(table) + 1)
+            return name, name
+    return "id", next((n for n in table.names if n in table.unnamed or key(n) == "index"), None)
+
+
+def read_ids(table: Table, column: str | None, n_before: int = 0) -> np.ndarray:
+    if column is None:
+        return np.arange(n_before + 1, n_before + len(table) + 1)
+    return table.text(column).to_numpy()

@@ -14,7 +14,7 @@ from elam_cvx.files.content import sha256
 from elam_cvx.files.limits import max_bytes
 from elam_cvx.tables.cases import Cases
 from elam_cvx.tables.labels import read_labels
-from elam_cvx.tables.readers import Grid
+from elam_cvx.tables.readers import Grid, parquet_errors
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
 from elam_cvx.tables.spelling import key, suggest
@@ -32,13 +32,16 @@ def starts_as_parquet(path: str) -> bool:
         return stream.read(4) == b"PAR1"
 
 
+def holds_parquet(path: str) -> bool:
+    """Whether it is such a file, or a folder with some."""
+    files = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
+    return starts_as_parquet(path) or any(map(starts_as_parquet, files))
+
+
 def is_large_parquet(path: str) -> bool:
     """Whether ``path`` is a folder of Parquet files, or such a file that would crowd the memory."""
-    if os.path.isdir(path):
-        files = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
-        return any(map(starts_as_parquet, files))
     if not starts_as_parquet(path):
-        return False
+        return holds_parquet(path)
     try:
         about = read_metadata(path)
     except (pa.ArrowException, OSError):
@@ -76,12 +79,10 @@ class LargeTable:
                     f"{path} has no column {shown(name)} for --ignore. "
                     + suggest(name, files.columns)
                 )
-        try:
+        with parquet_errors(path):
             head = files.dataset.head(
                 _HEAD_ROWS, columns=columns, batch_readahead=1, fragment_readahead=1
             )
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(f"{path} is damaged Parquet ({error}). Save it again.") from None
         table = _table(path, head.column_names, head.columns)
         taken = {flag: table.find(name, flag) for flag, name in roles.by_flag().items()}
         free = [(table, [name for name in table.names if name not in taken.values()])]

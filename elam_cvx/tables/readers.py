@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain, islice
@@ -54,6 +55,16 @@ class Grid(NamedTuple):
     score: str | None = None  # the column that such a file is about, if it is one model's
 
 
+class Gap(NamedTuple):
+    """So many ``lines`` of a file are left out of a text, ``after`` its first ones."""
+
+    after: int
+    lines: int
+
+
+_NO_GAP = Gap(0, 0)
+
+
 def read_grid(path: str, data: bytes, wanted: Collection[str], options: FileOptions) -> Grid:
     """Read a table of any supported format, which is told by content and not by name."""
     try:
@@ -76,14 +87,20 @@ def read_grid(path: str, data: bytes, wanted: Collection[str], options: FileOpti
         columns = [pa.chunked_array([pa.array(column)]) for column in found.values()]
         numbers: Sequence[int] = range(1, len(columns[0]) + 1)
         return Grid(list(found), columns, numbers, is_array=True, score=arrays.score_column(found))
-    text = decode(path, data, options.encoding)
+    return read_text(path, decode(path, data, options.encoding), wanted, options)
+
+
+def read_text(
+    path: str, text: str, wanted: Collection[str], options: FileOptions, gap: Gap = _NO_GAP
+) -> Grid:
     if is_libsvm(text[:_HEAD_CHARACTERS]):
         cells, numbers, features = read_libsvm(path, text)
         columns = [pa.chunked_array([column]) for column in cells.values()]
         return Grid(list(cells), columns, numbers, features=features)
     separator = options.separator or find_separator(text[:_HEAD_CHARACTERS])
-    clean = _read_clean_text(path, text, separator, wanted, options)
-    return clean or _read_text(path, text, separator, wanted)
+    if clean := _read_clean_text(path, text, separator, wanted, options):
+        return clean._replace(rows=range(2 + gap.lines, len(clean.rows) + 2 + gap.lines))
+    return _read_any_text(path, text, separator, wanted, gap)
 
 
 def _read_clean_text(
@@ -151,7 +168,7 @@ def _parse(
             return None
 
 
-def _read_text(path: str, text: str, separator: str, wanted: Collection[str]) -> Grid:
+def _read_any_text(path: str, text: str, separator: str, wanted: Collection[str], gap: Gap) -> Grid:
     # A quote that is never closed swallows this last line, and so gives itself away.
     reader = split_rows(text + "\n\x00", separator)
 
@@ -164,7 +181,7 @@ def _read_text(path: str, text: str, separator: str, wanted: Collection[str]) ->
                 if row and row[-1].endswith(("\n\x00", "\n\x00\n")):
                     break
                 yield start, row
-                start = reader.line_num + 1
+                start = reader.line_num + 1 + gap.lines * (reader.line_num >= gap.after)
         except csv.Error:
             pass
         raise ValueError(
@@ -225,20 +242,31 @@ def _assemble(path: str, records: Iterator[tuple[int, list[str]]], wanted: Colle
 def _read_parquet(path: str, data: bytes) -> Grid:
     from pyarrow.parquet import ParquetFile
 
-    try:
+    with parquet_errors(path):
         file = ParquetFile(pa.BufferReader(pa.scalar(data, pa.large_binary()).as_buffer()))
         about = file.metadata
         check_width(path, about.num_columns)
         stored = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
         check_size(path, max(stored, 8 * about.num_rows * about.num_columns))
-        table = file.read()
-        table.validate(full=True)
-        for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
-            if isinstance(index, dict) and index["name"]:  # evenly spaced ids, stored as a range
-                ids = range(index["start"], index["stop"], index["step"])
-                if len(ids) == table.num_rows and index["name"] not in table.column_names:
-                    table = table.add_column(0, str(index["name"]), pa.array(ids))
-        return Grid(table.column_names, table.columns, range(1, table.num_rows + 1))
+        return parquet_grid(file.read(), 0, about.num_rows)
+
+
+def parquet_grid(table: pa.Table, start: int, n_rows: int) -> Grid:
+    """Of the rows from ``start`` on, in a file of ``n_rows``."""
+    table.validate(full=True)
+    own = slice(start, start + table.num_rows)
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"]:  # evenly spaced ids, stored as a range
+            ids = range(index["start"], index["stop"], index["step"])
+            if len(ids) == n_rows and index["name"] not in table.column_names:
+                table = table.add_column(0, str(index["name"]), pa.array(ids[own]))
+    return Grid(table.column_names, table.columns, range(own.start + 1, own.stop + 1))
+
+
+@contextmanager
+def parquet_errors(path: str) -> Iterator[None]:
+    try:
+        yield
     except (TooLargeError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:

@@ -14,13 +14,12 @@ from elam_cvx.tables.classes import read_class_scores
 from elam_cvx.tables.joining import ID_WORDS
 from elam_cvx.tables.model_names import file_names, model_words, stageless
 from elam_cvx.tables.spelling import key, suggest, words
-from elam_cvx.tables.table import SparseTable, Table, warn
+from elam_cvx.tables.table import Column, SparseTable, Table, warn
 from elam_cvx.text import listed, shown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Column = tuple[Table, str]
 
 _FOLD_WORDS = {"fold", "folds", "kfold", "split"}
 _OTHER_ROLES = {"weight", "weights", "sample weight", "group", "time", "timestamp", "date"}
@@ -67,7 +66,7 @@ def read_scores(cases: Cases) -> Any:
         named = [
             (table, [n for n in names if n not in table.unnamed]) for table, names in cases.free
         ]
-        return _frame(_locate(named, cases.roles.use, "--models", own_names=True))
+        return score_frame(_locate(named, cases.roles.use, "--models", own_names=True))
     found = [(table, _score_columns(cases, table, names)) for table, names in cases.free]
     for table, names in found:
         if not names and (len(found) == 1 or not table.get(str(cases.roles.target))):
@@ -78,19 +77,19 @@ def read_scores(cases: Cases) -> Any:
     columns = _name_models([(table, names) for table, names in found if names], cases.roles.target)
     if not columns:
         raise ValueError("The files have labels but no scores. Give a file for each model.")
-    frame = _frame(columns)
+    frame = score_frame(columns)
     _check_whole_numbers(columns)
     return frame
 
 
-def find_scores(
+def locate_scores(
     tables: Sequence[Table],
     names: Sequence[str],
     known: Collection[str],
     others: Collection[str],
     purpose: str = "the blend",
     target: str = "",
-) -> pd.DataFrame:
+) -> dict[str, Column]:
     """The columns of the models ``names`` in new files.
 
     ``known`` are all of the blend's models, and ``others`` its columns of other roles. One of
@@ -102,7 +101,7 @@ def find_scores(
         return key(name) not in skipped or (key(name) == key(target) and table.has_fractions(name))
 
     free = [(table, [n for n in table.names if is_free(table, n)]) for table in tables]
-    return _frame(_locate(free, names, purpose, known=known))
+    return _locate(free, names, purpose, known=known)
 
 
 def _whole(values: np.ndarray) -> bool:
@@ -239,7 +238,7 @@ def _lone_score(table: Table, names: list[str], known: Collection[str]) -> list[
     return numeric if len(numeric) == 1 and key(numeric[0]) not in known else []
 
 
-def _frame(columns: Mapping[str, Column]) -> pd.DataFrame:
+def score_frame(columns: Mapping[str, Column]) -> pd.DataFrame:
     import pandas as pd
 
     values = [table.numbers(name, remedy=_REMEDY) for table, name in columns.values()]

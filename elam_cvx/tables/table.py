@@ -10,7 +10,7 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -92,10 +92,9 @@ class Table:
         self.unnamed: set[str] = set()
         self.is_array, self.score = grid.is_array, grid.score
         self._decimal = decimal
-        self._rows = grid.rows
         self._has_points = grid.has_points
-        self._columns: dict[str, pa.ChunkedArray] = {}
-        self._numbers: dict[str, np.ndarray] = {}
+        self._places: dict[str, int] = {}
+        self._held_back: tuple[Sequence[int], dict[str, pa.ChunkedArray]] | None = None
         for position, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
             name = name.strip().removeprefix("# " if position == 0 else "")  # as NumPy writes it
             if _NO_NAME.fullmatch(key(name)):
@@ -103,10 +102,10 @@ class Table:
                     continue
                 name = f"(column {position + 1})"
                 self.unnamed.add(name)
-            if name in self._columns:
+            if name in self._places:
                 raise ValueError(f"{path} has two columns named {shown(name)}. Rename one.")
-            is_text = pa.types.is_large_string(column.type)
-            self._columns[name] = column.cast(pa.string()) if is_text else column
+            self._places[name] = position
+        self._hold(grid)
         self.names = list(self._columns)
         self._by_key: dict[str, list[str]] = {}
         for name in self.names:
@@ -119,6 +118,15 @@ class Table:
             self._drop_totals()
         if tidy and len(self) > 1 and len(self.names) > 1:
             self._drop_rule()
+
+    def _hold(self, grid: Grid) -> None:
+        self._rows = grid.rows
+        self._numbers: dict[str, np.ndarray] = {}
+        self._columns: dict[str, pa.ChunkedArray] = {}
+        for name, position in self._places.items():
+            column = grid.columns[position]
+            is_text = pa.types.is_large_string(column.type)
+            self._columns[name] = column.cast(pa.string()) if is_text else column
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -161,6 +169,23 @@ class Table:
         self._rows = np.asarray(self._rows)[positions].tolist()
         self._columns = {name: cells.take(positions) for name, cells in self._columns.items()}
         self._numbers.clear()
+
+    def hold_back(self, n_rows: int) -> None:
+        """Keep the first so many rows, and leave the others for the next `turn`."""
+        if n_rows < len(self):
+            (self._rows, self._columns), self._held_back = (
+                (self._rows[part], {name: cells[part] for name, cells in self._columns.items()})
+                for part in (slice(n_rows), slice(n_rows, None))
+            )
+            self._numbers.clear()
+
+    def turn(self) -> bool:
+        """Go on to the rows that follow; False if there are none."""
+        if self._held_back is None:
+            return False
+        (self._rows, self._columns), self._held_back = self._held_back, None
+        self._numbers.clear()
+        return True
 
     def text(self, name: str) -> pa.ChunkedArray:
         """A column's cells without stray spaces; a missing one is empty."""
@@ -318,6 +343,9 @@ class Table:
                 warn(f"{self.where(name, len(self) - 1)}: left out the row {shown(last)}.")
                 self.keep(np.arange(len(self) - 1))
                 return
+
+
+Column = tuple[Table, str]
 
 
 class SparseTable(Table):

@@ -10,9 +10,7 @@ import numpy as np
 from elam_cvx.tables.classes import count_models
 from elam_cvx.tables.labels import read_classes, read_labels, unlabelled
 from elam_cvx.tables.roles import Roles
-from elam_cvx.tables.table import Table, warn
-
-Column = tuple[Table, str]
+from elam_cvx.tables.table import Column, Table, warn
 
 _REMEDY = "; --drop-unlabelled leaves out all such rows"
 _ROWS_OF_A_CLASS = 5  # a rarer label may be a slip

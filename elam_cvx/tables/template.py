@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from elam_cvx.tables.joining import by_position, may_have_ids, positions_in, unique_ids
-from elam_cvx.tables.readers import FileOptions
 from elam_cvx.tables.scores import bookkeeping
-from elam_cvx.tables.table import Table, read_table, warn
+from elam_cvx.tables.table import Column, Table, warn
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.classes import class_columns, in_class_order
 
@@ -21,11 +20,8 @@ if TYPE_CHECKING:
 class Template:
     """A column of ids, unless it is left out, and one to fill; or one for each of ``classes``."""
 
-    def __init__(
-        self, path: str, id_name: str | None, options: FileOptions, classes: Sequence[Any] = ()
-    ) -> None:
-        self._table = table = read_table(path, wanted=[id_name or "id"], options=options)
-        self._id_name, self._by_class = id_name, []
+    def __init__(self, table: Table, id_name: str | None, classes: Sequence[Any] = ()) -> None:
+        self.table, self._id_name, self._by_class, path = table, id_name, [], table.path
         if columns := max(class_columns(table.names, classes).values(), key=len, default={}):
             self._by_class = in_class_order(columns, classes, path)
         others = [name for name in table.names if name not in self._by_class]
@@ -39,19 +35,25 @@ class Template:
             )
         self.id = (table.get(id_name or "id") or others[0]) if has_ids else None
 
-    def order(self, rows: Table) -> np.ndarray:
-        """For each of the template's rows, its position in ``rows``."""
-        table = self._table
+    def id_columns(self, rows: Table) -> list[Column]:
+        """That of ``rows``, and its own; none if they go by position."""
         name = self.id and (rows.get(self.id) or rows.get(self._id_name or "id"))
         if self.id is None or not (name or may_have_ids(rows, None)):
-            by_position([rows, table])
-            return np.arange(len(rows))
+            return []
         if not name:
             raise ValueError(
-                f"{rows.path} has no column {shown(self.id)}, as {table.path} has. Name its ids "
-                "with --id."
+                f"{rows.path} has no column {shown(self.id)}, as {self.table.path} has. Name its "
+                "ids with --id."
             )
-        order = positions_in(rows, unique_ids(rows, name), table, unique_ids(table, self.id))
+        return [(rows, name), (self.table, self.id)]
+
+    def order(self, rows: Table) -> np.ndarray:
+        """For each of the template's rows, its position in ``rows``."""
+        table = self.table
+        if not (columns := self.id_columns(rows)):
+            by_position([rows, table])
+            return np.arange(len(rows))
+        order = positions_in(rows, unique_ids(*columns[0]), table, unique_ids(*columns[1]))
         if len(order) < len(rows):
             warn(f"{rows.path}: left out {len(rows) - len(order):,} ids that {table.path} lacks.")
         return order
@@ -60,7 +62,7 @@ class Template:
         """Of several classes, a single column gets the label."""
         import pandas as pd
 
-        table = self._table
+        table = self.table
         if labels.ndim == 2 and not self._by_class:
             raise ValueError(f"--like needs a column for each label, which {table.path} lacks.")
         given = dict(zip(self._by_class, probability.T, strict=False))

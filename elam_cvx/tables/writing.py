@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,19 +32,43 @@ def write_table(frame: pd.DataFrame, path: StrPath) -> None:
 
     That is UTF-8 CSV by default, in which no cell is a live formula.
     """
+    write_pages([frame], path)
+
+
+def write_pages(frames: Iterable[pd.DataFrame], path: StrPath) -> None:
+    """The same for one table in parts. Only an archive holds them all at once."""
+    import pandas as pd
+
     check_table_name(path)
-    if Path(path).suffix.lower() in (".parquet", ".parq", ".pq"):
-        with atomic_path(path) as temporary:
-            frame.to_parquet(temporary, index=False)
-        return
+    suffixes = Path(str(path).lower()).suffixes
+    if {".zip", ".tar"}.intersection(suffixes[-2:]):
+        frames = [pd.concat(frames)]
+    with atomic_path(path) as temporary:
+        if Path(path).suffix.lower() in (".parquet", ".parq", ".pq"):
+            return _write_parquet(frames, temporary)
+        how = {"index": False, "sep": "\t" if ".tsv" in suffixes else ",", "lineterminator": "\n"}
+        for k, frame in enumerate(frames):
+            _defused(frame).to_csv(temporary, header=k == 0, mode="a" if k else "w", **how)
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    with ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _defused(frame: pd.DataFrame) -> pd.DataFrame:
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufmM":
             safe.isetitem(position, frame.iloc[:, position].astype(object).map(_defuse))
     safe.columns = [_defuse(name) for name in frame.columns]
-    separator = "\t" if ".tsv" in Path(str(path).lower()).suffixes else ","
-    with atomic_path(path) as temporary:
-        safe.to_csv(temporary, index=False, sep=separator, lineterminator="\n")
+    return safe
 
 
 def _defuse(value: Any) -> Any:

@@ -1,0 +1,144 @@
+"""A large file's rows, a page at a time, so that memory does not grow with the file."""
+
+from __future__ import annotations
+
+import lzma
+import os
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from itertools import chain
+from typing import BinaryIO
+
+from elam_cvx.files.content import ARCHIVE_ERRORS, decode, open_unpacked
+from elam_cvx.files.limits import check_size, check_width, max_bytes
+from elam_cvx.tables.large import holds_parquet
+from elam_cvx.tables.layout import HEAD_ROWS
+from elam_cvx.tables.libsvm import is_libsvm
+from elam_cvx.tables.readers import (
+    FileOptions,
+    Gap,
+    Grid,
+    parquet_errors,
+    parquet_grid,
+    read_text,
+)
+from elam_cvx.tables.table import Table, read_table
+
+PAGE_BYTES = 2**23
+_LONGEST = 2**20  # that is read as one line, or searched for a closing quote
+
+
+def open_table(path: str, wanted: Collection[str], options: FileOptions) -> Table:
+    """Paged, if it is Parquet or lines of text and over two pages long. A pipe is read whole."""
+    grids: Iterator[Grid] = iter(())
+    if holds_parquet(path):
+        grids = _parquet_pages(path)
+    elif os.path.isfile(path):
+        grids = _text_pages(path, wanted, options)
+    if (first := next(grids, None)) is None:
+        return read_table(path, wanted=wanted, options=options)
+    return PagedTable(path, first, grids, options.decimal)
+
+
+class PagedTable(Table):
+    """Holds one page. Which columns are numbers, and their decimal mark, is judged on the first."""
+
+    def __init__(self, path: str, first: Grid, rest: Iterator[Grid], decimal: str | None) -> None:
+        self._rest, self._next = rest, next(rest, None)
+        self._shares: dict[str, float | None] = {}
+        super().__init__(path, first, decimal, tidy=not first.is_array)
+
+    def number_share(self, name: str) -> float | None:
+        if name not in self._shares:
+            self._shares[name] = super().number_share(name)
+        return self._shares[name]
+
+    def _drop_totals(self) -> None:
+        if self._next is None and len(self):
+            super()._drop_totals()
+
+    def turn(self) -> bool:
+        if super().turn():
+            return True
+        while self._next is not None:
+            self._hold(self._next)
+            self._next = next(self._rest, None)
+            self._drop_blank_rows()
+            self._drop_totals()
+            if len(self):
+                return True
+        return False
+
+
+def _text_pages(path: str, wanted: Collection[str], options: FileOptions) -> Iterator[Grid]:
+    """Each is parsed below the file's first lines, so that all get one header and one separator."""
+    try:
+        with open_unpacked(path) as stream:
+            head = b"".join(stream.readline(_LONGEST) for _ in range(2 * HEAD_ROWS))
+            # Binary files, UTF-16 and a lone carriage return do not part at a line feed.
+            if b"\x00" in head or len(head.splitlines()) != head.count(b"\n"):
+                return
+            if is_libsvm(head.decode("latin-1")):  # its columns are known only at its end
+                return
+            head = _whole_rows(path, stream, head)
+            n_head, pages = head.count(b"\n"), _pages(path, stream, max(PAGE_BYTES, 4 * len(head)))
+            first, second = next(pages, b""), next(pages, None)
+            if second is None:
+                return
+            skipped = 0
+            for page in chain([first, second], pages):
+                text = decode(path, head + page, options.encoding)
+                grid = read_text(path, text, wanted, options, Gap(n_head, skipped))
+                seen = bisect_right(grid.rows, n_head + skipped) if page is not first else 0
+                yield grid._replace(columns=[c[seen:] for c in grid.columns], rows=grid.rows[seen:])
+                skipped += page.count(b"\n")
+    except (*ARCHIVE_ERRORS, lzma.LZMAError, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise ValueError(f"{path} is damaged or cut short ({error}). Save it again.") from None
+
+
+def _whole_rows(path: str, stream: BinaryIO, data: bytes) -> bytes:
+    """Read on to the end of a line: one that is outside quotes, if there is one nearby."""
+    more, quotes, limit = bytearray(), data.count(b'"'), max_bytes()
+    while (quotes % 2 and len(more) < _LONGEST) or not (more or data).endswith(b"\n"):
+        if not (line := stream.readline(_LONGEST)):
+            break
+        more += line
+        quotes += line.count(b'"')
+        check_size(path, len(more), limit)
+    return data + more
+
+
+def _pages(path: str, stream: BinaryIO, size: int) -> Iterator[bytes]:
+    """A short end joins the page before it."""
+    page = _whole_rows(path, stream, stream.read(size))
+    while len(following := _whole_rows(path, stream, stream.read(size))) >= size:
+        yield page
+        page = following
+    yield page + following
+
+
+def _parquet_pages(path: str) -> Iterator[Grid]:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    from elam_cvx.data.parquet import ParquetFiles
+
+    is_folder, n_read, names = os.path.isdir(path), 0, None
+    if is_folder:
+        files = ParquetFiles(path)
+        files.check(files.columns)
+    for name in sorted(files.dataset.files) if is_folder else [path]:
+        with parquet_errors(name), ParquetFile(name, buffer_size=2**16, pre_buffer=False) as file:
+            about, start = file.metadata, 0
+            check_width(name, about.num_columns)
+            step = max(1, PAGE_BYTES // (8 * about.num_columns))
+            if not is_folder and about.num_rows < 2 * step:
+                return
+            for batch in file.iter_batches(step):
+                grid = parquet_grid(pa.table(batch), start, about.num_rows)
+                names = names or [n for n in grid.names if not is_folder or n in files.columns]
+                columns = [grid.columns[grid.names.index(each)] for each in names]
+                yield Grid(names, columns, range(n_read + 1, n_read + len(batch) + 1))
+                start, n_read = start + len(batch), n_read + len(batch)
