@@ -23,7 +23,7 @@ LAYERS = [
     ["metrics"],
     ["ranking"],
     ["validation", "solution", "errors", "expressions", "summation"],
-    ["lazy", "parallel", "plain", "text", "__version__"],
+    ["lazy", "parallel", "plain", "text", "threads", "__version__"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

@@ -14,7 +14,6 @@ from cvxpy.reductions.solution import Solution
 
 from elam_cvx import errors, expressions
 from elam_cvx.atoms.atom import PairRiskAtom, replaced
-from elam_cvx.data.threads import serial_blas
 from elam_cvx.feasible.compilation import Compiled
 from elam_cvx.feasible.cone_program import Minorant
 from elam_cvx.problem.options import check_budget
@@ -22,6 +21,7 @@ from elam_cvx.problem.verdict import describe_contradiction
 from elam_cvx.solution import Status
 from elam_cvx.solve.epigraph import Approximation, Search
 from elam_cvx.solve.job import Ending
+from elam_cvx.threads import serial_blas
 
 _MOST_STEPS = 2_000
 _CVXPY_STATUS = {

@@ -12,8 +12,8 @@ import pyarrow.dataset as ds
 
 from elam_cvx.data.block import rows_per_block
 from elam_cvx.data.streams import Part, StreamSource
-from elam_cvx.data.threads import in_threads
 from elam_cvx.summation import merge_all
+from elam_cvx.threads import in_threads
 
 T = TypeVar("T")
 

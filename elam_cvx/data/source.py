@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from elam_cvx.data.block import Block, rows_per_block, split
-from elam_cvx.data.threads import in_threads
 from elam_cvx.summation import merge_all
+from elam_cvx.threads import in_threads
 
 T = TypeVar("T")
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from elam_cvx import __version__
-from elam_cvx.data.threads import serial_blas
 from elam_cvx.errors import BlendWarning
 from elam_cvx.files.atomic import StrPath, atomic_path, check_outputs
 from elam_cvx.files.content import sha256
@@ -20,6 +19,7 @@ from elam_cvx.plain import to_plain
 from elam_cvx.problem.pairwise import PairwiseProblem, internals
 from elam_cvx.proofs.statement import Statement, arrays_of, describe_loss, refusal
 from elam_cvx.proofs.witness import find_witness
+from elam_cvx.threads import serial_blas
 
 _FILES = ("data.npz", "verify.py", "proof.json")
 

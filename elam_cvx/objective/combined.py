@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elam_cvx.data.block import Columns
-from elam_cvx.data.threads import in_threads
 from elam_cvx.objective.base import Evaluate, Objective, Point
+from elam_cvx.threads import in_threads
 
 if TYPE_CHECKING:
     import cvxpy as cp

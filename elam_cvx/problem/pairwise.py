@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from elam_cvx import errors
-from elam_cvx.data.threads import serial_blas
 from elam_cvx.losses import Loss
 from elam_cvx.losses.checks import check_loss, fingerprint
 from elam_cvx.objective.base import Objective, Point
@@ -34,6 +33,7 @@ from elam_cvx.solve.ledger import shortfall
 from elam_cvx.solve.methods import conic
 from elam_cvx.solve.policy import Backend, choose
 from elam_cvx.solve.reference import Driver
+from elam_cvx.threads import serial_blas
 from elam_cvx.validation.columns import as_vector
 from elam_cvx.validation.rows import Rows
 from elam_cvx.validation.settings import as_count, as_list, as_positive
