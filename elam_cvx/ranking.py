@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from elam_cvx.summation import binned_sums, running_sum
+from elam_cvx.threads import map_in_threads
 from elam_cvx.validation.columns import as_numbers, chunks
 from elam_cvx.validation.rows import Rows
 
-_FEW_ROWS = 1024
+_RUNS = 16  # for a thread at a time
+_SORTED_APART = 20_000  # rows
 
 
 def blended(columns: Sequence[np.ndarray] | np.ndarray, w: np.ndarray, n_rows: int) -> np.ndarray:
@@ -22,14 +24,20 @@ def blended(columns: Sequence[np.ndarray] | np.ndarray, w: np.ndarray, n_rows: i
     ties; this gives a row the same score in any batch.
     """
     total, used = np.zeros(n_rows), np.flatnonzero(w)
-    for rows in chunks(n_rows, len(w)):
-        part = total[rows]
-        if isinstance(columns, np.ndarray) and 1 < len(part) <= _FEW_ROWS:
-            # The same additions in the same order, in one call.
-            np.multiply(columns[used, rows], w[used, None], order="C").sum(axis=0, out=part)
-            continue
-        for j in used.tolist():
-            part += np.multiply(columns[j][rows], w[j], dtype=np.float64)
+
+    def add_up(runs: list[slice]) -> None:
+        for rows in runs:
+            part = total[rows]
+            if isinstance(columns, np.ndarray) and len(part) > 1:
+                # The same additions in the same order, in two calls.
+                terms = columns[:, rows] if len(used) == len(w) else columns[used, rows]
+                np.multiply(terms, w[used, None], order="C").sum(axis=0, out=part)
+                continue
+            for j in used.tolist():
+                part += np.multiply(columns[j][rows], w[j], dtype=np.float64)
+
+    runs = list(chunks(n_rows, len(w)))
+    map_in_threads(add_up, (runs[k : k + _RUNS] for k in range(0, len(runs), _RUNS)))
     return total
 
 
@@ -55,7 +63,14 @@ class Tally(NamedTuple):
         strata: np.ndarray | None = None,
     ) -> Tally:
         """From checked columns; ``strata`` are codes. Rows of weight 0 are left out."""
-        order = np.argsort(score) if strata is None else np.lexsort((score, strata))
+        if weight is None and strata is None and len(score) > _SORTED_APART:
+            # Sorting values is far quicker than ordering rows, and two sorted runs merge at once.
+            masks = (is_positive, ~is_positive)
+            runs = map_in_threads(lambda mask: np.sort(score.compress(mask)), masks)
+            score, is_positive = np.concatenate(runs), np.arange(len(score)) < len(runs[0])
+            order = np.argsort(score, kind="stable")
+        else:
+            order = np.argsort(score) if strata is None else np.lexsort((score, strata))
         if weight is not None and not weight.all():
             order = order[weight[order] > 0]
         values, ones = score[order], is_positive[order].astype(np.float64)

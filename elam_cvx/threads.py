@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 
 
+_NAME = "elam_cvx pool"
 _HOLDING = threading.Lock()
 _allowed = 1  # BLAS's threads, as the holder found them
 
@@ -29,7 +30,7 @@ def _blas() -> ThreadpoolController:
 @cache
 def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="elam_cvx")
+    return ThreadPoolExecutor(n_threads, thread_name_prefix=_NAME)
 
 
 @contextmanager
@@ -58,8 +59,13 @@ def serial_blas(wanted: bool = True) -> Iterator[int]:
 def in_threads(
     function: Callable[[Any], T], items: Sequence[Any], wanted: bool = True
 ) -> Iterator[Iterator[T]]:
-    """``map(function, items)``, in order. ``function`` must not call this on several items."""
-    wanted = wanted and len(items) > 1
+    """``map(function, items)``, in order. Within such a call, it uses no further threads."""
+    wanted = wanted and len(items) > 1 and not threading.current_thread().name.startswith(_NAME)
     with serial_blas(wanted) as n_threads:
         shared = wanted and n_threads > 1
         yield (_pool(n_threads, os.getpid()).map if shared else map)(function, items)
+
+
+def map_in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    with in_threads(function, list(items)) as results:
+        return list(results)

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from elam_cvx import errors
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scales import SCALES, Logit, Rank, Transform, apply_transforms
+from elam_cvx.data.survey import extremes
 from elam_cvx.problem.inputs import pairs_of
 from elam_cvx.problem.pairwise import problem_on
-from elam_cvx.validation.columns import is_sparse
+from elam_cvx.threads import map_in_threads
+from elam_cvx.validation.columns import chunks, is_sparse
 from elam_cvx.validation.rows import Rows
 
 # Shared between the ends as the classes are, so that rare events keep their resolution. Chosen on
 # the development tables of solvers/races/scales.py: with much less, a tree's exact 0 or 1
 # outweighs every other model; with much more, the scale is nearly the raw one.
 _SMOOTHING = 2e-3
-_MOST_ROWS_A_CLASS = 50_000
+_WHOLE_UP_TO, _ROWS_A_CLASS, _MOST_STRATA = 100_000, 20_000, 100
 _TOLERANCE = 1e-6
 
 Transforms = list[Transform | None]
@@ -28,9 +29,12 @@ Transforms = list[Transform | None]
 
 def probability_columns(rows: Rows) -> np.ndarray:
     """A mask of the columns that lie in [0, 1] on the rows that count."""
-    counted: Any = True if rows.weight is None else rows.counted[:, None]
-    low = rows.X.min(axis=0, where=counted, initial=np.inf)
-    return (low >= 0) & (rows.X.max(axis=0, where=counted, initial=-np.inf) <= 1)
+    runs = (
+        rows.X[run] if rows.weight is None else rows.X[run][rows.weight[run] > 0]
+        for run in chunks(len(rows))
+    )
+    found = np.array([extremes(x) for x in runs if len(x)])
+    return (found[:, 0].min(axis=0) >= 0) & (found[:, 1].max(axis=0) <= 1)
 
 
 def fit_transforms(rows: Rows, scale: str) -> Transforms:
@@ -41,7 +45,7 @@ def fit_transforms(rows: Rows, scale: str) -> Transforms:
             "columns beforehand if you wish."
         )
     if scale == "rank":
-        return [Rank.fit(column, rows.weight) for column in rows.X.T]
+        return map_in_threads(lambda column: Rank.fit(column, rows.weight), rows.X.T)
     if scale == "logit":
         sides = (rows.is_positive, ~rows.is_positive)
         logit = Logit(
@@ -62,11 +66,13 @@ def choose_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, T
     The costly ``max_models`` is left out here.
     """
     seed, options = options.seed(), replace(options, max_models=None)
-    candidates = {scale: fit_transforms(basis, scale) for scale in SCALES}
+    whole, some = basis, _thinned(rows, seed)
+    if some is not rows:
+        rows, basis = some, some if basis is rows else _thinned(basis, seed)
+    # Ranks on a sample are near enough to choose by; the log-odds cost little to learn in full.
+    candidates = {each: fit_transforms(basis if each == "rank" else whole, each) for each in SCALES}
     if not any(candidates["logit"]):
         del candidates["logit"]
-    if rows.strata is None and len(rows) > 2 * _MOST_ROWS_A_CLASS:
-        rows = rows.take(rows.thinned(_MOST_ROWS_A_CLASS, seed))
     best, least = "raw", np.inf
     for scale, transforms in candidates.items():
         problem = problem_on(pairs_of(scaled(rows, transforms)), options)
@@ -78,4 +84,15 @@ def choose_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, T
             objective = problem.solve(tol=_TOLERANCE, time_limit=options.time_limit).objective
         if objective < least - _TOLERANCE:
             best, least = scale, objective
-    return best, candidates[best]
+    again = best == "rank" and basis is not whole
+    return best, fit_transforms(whole, best) if again else candidates[best]
+
+
+def _thinned(rows: Rows, seed: int) -> Rows:
+    """Each class keeps its mass. Small strata would lose their pairs, so they stay whole."""
+    n_strata = 1 if rows.strata is None else len(set(rows.strata[:: len(rows) // 10_000 + 1]))
+    if len(rows) <= _WHOLE_UP_TO or n_strata > _MOST_STRATA:
+        return rows
+    some = rows.take(rows.thinned(_ROWS_A_CLASS, seed))
+    whole, kept = (np.bincount(each.is_positive, each.weight) for each in (rows, some))
+    return replace(some, weight=some.full_weight * (whole / kept).take(some.is_positive))

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from elam_cvx.decisions.calibration import interpolate
+from elam_cvx.threads import map_in_threads
+from elam_cvx.validation.columns import chunks
 
 SCALES = ("raw", "logit", "rank")
 
@@ -23,7 +25,10 @@ class Logit:
 
     def __call__(self, column: np.ndarray) -> np.ndarray:
         p = np.clip(column.astype(np.float64, copy=False), 0.0, 1.0)
-        return np.log(p + self.low) - np.log(1.0 - p + self.high)
+        against = 1.0 - p
+        against += self.high
+        p += self.low
+        return np.subtract(np.log(p, out=p), np.log(against, out=against), out=p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +66,15 @@ def apply_transforms(matrix: np.ndarray, transforms: Sequence[Transform | None])
     """The scaled matrix, which is ``matrix`` itself if no column has a transform."""
     if not any(transforms):
         return matrix
-    scaled = np.empty(matrix.shape)
-    for j, transform in enumerate(transforms):
-        scaled[:, j] = transform(matrix[:, j]) if transform else matrix[:, j]
+    scaled, first = np.empty(matrix.shape), transforms[0]
+    alike = first if all(transform is first for transform in transforms) else None
+
+    def fill(rows: slice) -> None:
+        if alike:
+            scaled[rows] = alike(matrix[rows])
+            return
+        columns = zip(transforms, matrix[rows].T.copy(), strict=True)
+        scaled[rows] = np.array([each(column) if each else column for each, column in columns]).T
+
+    map_in_threads(fill, chunks(len(matrix), matrix.shape[1] if alike else matrix.shape[1] // 8))
     return scaled

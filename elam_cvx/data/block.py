@@ -17,6 +17,7 @@ from elam_cvx.summation import binned_sums
 T = TypeVar("T")
 
 BLOCK_ROWS = 32_768
+_IN_PLACE = 4  # times as long, where rows need no copy: threads then wait less for each other
 _SPARSE = 24  # with under one weight in this many, picking their columns beats a full product
 _BLOCK_ENTRIES = 1_000_000
 
@@ -177,7 +178,7 @@ class Block:
     def take(self, rows: np.ndarray, **changes: Any) -> Block:
         """A copy of some rows."""
         fields: dict[str, Any] = {
-            "raw": self.raw[rows if self.keep is None else self.keep[rows]],
+            "raw": _rows_of(self.raw, rows if self.keep is None else self.keep[rows]),
             "side": self.side[rows],
             "weight": None if self.weight is None else self.weight[rows],
             "keep": None,
@@ -230,22 +231,44 @@ class Block:
     def groups(self) -> np.ndarray:
         """``2 * stratum + side`` of each row."""
         side = self.side.astype(np.intp)
-        return side if self.strata is None else 2 * self.strata + side
+        return side if self.strata is None else side + 2 * self.strata
 
     def group_sums(self, values: np.ndarray | None) -> np.ndarray:
         """Sums of ``values`` (counts for None), of shape (n_strata, 2)."""
         return binned_sums(self.groups(), values, 2 * self.n_strata).reshape(-1, 2)
 
 
+def _rows_of(raw: Any, rows: np.ndarray) -> Any:
+    """``take`` is the quicker, but would first copy an array of another layout."""
+    is_plain = isinstance(raw, np.ndarray) and raw.flags.c_contiguous
+    return np.asarray(raw).take(rows, axis=0) if is_plain else raw[rows]
+
+
+def most_rows(n_models: int) -> int:
+    """In any block that `split` makes of dense rows."""
+    return _IN_PLACE * rows_per_block(n_models)
+
+
 def rows_per_block(n_models: int) -> int:
     return min(BLOCK_ROWS, max(1024, _BLOCK_ENTRIES // n_models))
+
+
+def block_rows(raw: Any, copied: bool = False) -> int:
+    """For these rows, of which a block may be ``copied`` in each pass."""
+    if not isinstance(raw, np.ndarray):
+        return BLOCK_ROWS
+    step = rows_per_block(raw.shape[1])
+    if copied or raw.dtype != float:
+        return step
+    return min(max(step, -(-len(raw) // 8)), _IN_PLACE * step)
 
 
 def split(
     raw: np.ndarray, is_positive: np.ndarray, weight: np.ndarray | None, **options: Any
 ) -> Iterator[Block]:
     """Cut rows into blocks, without copying the scores."""
-    step = rows_per_block(raw.shape[1]) if isinstance(raw, np.ndarray) else BLOCK_ROWS
+    copied = options.get("centre") is not None or not (weight is None or weight.all())
+    step = block_rows(raw, copied)
     for start in range(0, raw.shape[0], step):
         rows = slice(start, start + step)
         block = Block.of(

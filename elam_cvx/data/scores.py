@@ -11,6 +11,9 @@ from scipy import sparse
 
 from elam_cvx.summation import ROUNDOFF, rounding, row_sum
 
+Operator = Callable[[np.ndarray], np.ndarray]
+
+_ALL = slice(None)
 _GRAM_ENTRIES = 16_000
 _SANDWICH_ENTRIES = 500_000
 _RUN_ENTRIES = 50_000
@@ -53,9 +56,9 @@ class Scores:
             gram += scaled.T @ scaled  # NumPy halves the work for this form
         return gram
 
-    def sandwich(self, operator: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """``X' K X``, where ``operator`` applies K to each column of a dense matrix."""
-        return self._x.T @ operator(self._x)
+    def sandwich(self, operator: Operator, left: Any = _ALL, right: Any = _ALL) -> np.ndarray:
+        """``X[left]' K X[right]``, where ``operator`` applies K to a dense matrix's columns."""
+        return self._x[left].T @ operator(self._x[right])
 
     def gradient(
         self,
@@ -81,7 +84,7 @@ class Scores:
 
 
 class SparseScores(Scores):
-    """The same of a CSR matrix, which is never made dense."""
+    """The same of a CSR matrix, which is never made dense as a whole."""
 
     def rmatvec(self, v: np.ndarray) -> np.ndarray:
         """``X' v``. Within each of `_runs`, a column's terms are added one by one."""
@@ -96,13 +99,16 @@ class SparseScores(Scores):
         return self._x[rows]
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        return (self._transposed @ self._x.multiply(weights[:, None]).tocsr()).toarray()
+        x = self._x
+        scaled = on_arrays(sparse.csr_array, x.shape, x, 0, x.shape[0])
+        scaled.data = x.data * weights.repeat(np.diff(x.indptr))
+        return (self._transposed.tocsr() @ scaled).toarray()
 
-    def sandwich(self, operator: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        x = self._x.tocsc()
+    def sandwich(self, operator: Operator, left: Any = _ALL, right: Any = _ALL) -> np.ndarray:
+        transposed, x = self._x[left].T, self._x[right].tocsc()
         step = max(1, _SANDWICH_ENTRIES // x.shape[0])
-        pieces = (x[:, start : start + step].toarray("C") for start in range(0, x.shape[1], step))
-        return np.hstack([self._transposed @ operator(piece) for piece in pieces])
+        pieces = (x[:, start : start + step].toarray() for start in range(0, x.shape[1], step))
+        return np.hstack([transposed @ operator(piece) for piece in pieces])
 
     def gradient(
         self,

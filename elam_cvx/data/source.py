@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from elam_cvx.data.block import Block, rows_per_block, split
+from elam_cvx.data.block import Block, most_rows, split
 from elam_cvx.summation import merge_all
 from elam_cvx.threads import in_threads
 
@@ -29,7 +29,7 @@ class RowSource(ABC):
     @property
     def longest(self) -> int:
         """The most rows in a block."""
-        return rows_per_block(self.n_models)
+        return most_rows(self.n_models)
 
     def has_changed(self) -> bool:
         """By a quick look, which may miss a few changed cells."""

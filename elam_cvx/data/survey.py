@@ -101,8 +101,13 @@ def _inspect(block: Block) -> _Findings:
     x = block.stored()
     probe = np.sort(x[:: max(1, len(x) // _PROBE_ROWS)], axis=0)
     quartiles = probe[[len(probe) // 4, len(probe) // 2, 3 * len(probe) // 4]].astype(float)
-    low, high = _extreme(np.minimum, x), _extreme(np.maximum, x)
+    low, high = extremes(x)
     return _Findings(count(block), low, high, quartiles[None])
+
+
+def extremes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's least and greatest, or NaN."""
+    return _extreme(np.minimum, x), _extreme(np.maximum, x)
 
 
 def _extreme(pick: np.ufunc, x: np.ndarray) -> np.ndarray:

@@ -59,6 +59,12 @@ class Objective(Protocol):
     def thinned(self) -> Objective | None:
         """A much cheaper objective with about the same optimum, if there is one."""
 
+    def within(self, allowance: float) -> Objective | None:
+        """The same F by quicker sums, if there are any, whose values may be about so far off.
+
+        ``value_error`` covers that. A gradient may be slightly off too, but its plane is under F.
+        """
+
     def logistic(self) -> Objective:
         """A smooth, convex objective on the same rows, to steer by."""
 

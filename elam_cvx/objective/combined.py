@@ -41,9 +41,14 @@ class Sum:
         return point
 
     def thinned(self) -> Objective | None:
-        thinned = [part.thinned() for part in self.parts]
-        parts = [thin or part for thin, part in zip(thinned, self.parts, strict=True)]
-        return type(self)(parts, self._coefficients) if any(thinned) else None
+        return self._with([part.thinned() for part in self.parts])
+
+    def within(self, allowance: float) -> Objective | None:
+        return self._with([part.within(allowance) for part in self.parts])
+
+    def _with(self, others: Sequence[Objective | None]) -> Objective | None:
+        parts = [other or part for other, part in zip(others, self.parts, strict=True)]
+        return type(self)(parts, self._coefficients) if any(others) else None
 
     def logistic(self) -> Objective:
         return Sum([part.logistic() for part in self.parts], self._coefficients)
@@ -87,7 +92,7 @@ class Max(Sum):
 
 
 class SumPoint(Point):
-    """``threads`` shares the parts among threads, if none of them uses threads itself."""
+    """``threads`` shares the parts among threads, in place of each one's blocks."""
 
     def __init__(
         self,
@@ -112,6 +117,23 @@ class SumPoint(Point):
     def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
         with in_threads(lambda p: p.hessian(columns, exact), self._points, self._threads) as parts:
             return np.asarray(sum(c * h for c, h in zip(self._coefficients, parts, strict=True)))
+
+
+class FusedPoint(Point):
+    """A part's value and gradient at once, while its rows are in cache. Nothing else is kept."""
+
+    def __init__(self, evaluate: Evaluate, w: np.ndarray) -> None:
+        self.w, self._evaluate, point = w, evaluate, evaluate(w)
+        self.value, self.noise, self._found = point.value, point.noise, point.differentiate()
+
+    def differentiate(self) -> np.ndarray:
+        return self._found
+
+    def differences(self) -> Iterator[np.ndarray]:
+        return self._evaluate(self.w).differences()
+
+    def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
+        return self._evaluate(self.w).hessian(columns, exact)
 
 
 class MaxPoint(Point):

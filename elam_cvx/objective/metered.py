@@ -47,6 +47,9 @@ class _Metered:
     def thinned(self) -> Objective | None:
         return None if (risk := self._risk.thinned()) is None else self._work.on(risk)
 
+    def within(self, allowance: float) -> Objective | None:
+        return None if (risk := self._risk.within(allowance)) is None else self._work.on(risk)
+
     def logistic(self) -> Objective:
         return self._work.on(self._risk.logistic())
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -47,6 +48,7 @@ class Pairs(ABC):
         """The same rows, with their scores as the user gave them."""
         return self.gather(purpose)
 
+    @cached_property
     def thinned(self) -> Pairs | None:
         """A much smaller set with about the same optimum, if there is one."""
         return None
@@ -109,9 +111,12 @@ class AllPairs(Pairs):
     def gather(self, purpose: str) -> Block:
         return self.rows.gather(purpose)
 
+    @cached_property
     def thinned(self) -> Pairs | None:
         counts = self.census.counts
-        least = max(_THIN_FROM, _THIN_ROWS_PER_MODEL * self.rows.n_models)
+        # A sparse matrix's Hessian costs as much as ten gradients, so a rougher one pays.
+        per_model = _THIN_ROWS_PER_MODEL / (1 if self.columns.row_length == math.inf else 5)
+        least = max(_THIN_FROM, int(per_model * self.rows.n_models))
         # About the same number from each class, since the rarer one sets the accuracy.
         each = max(least, min(counts.sum() // (2 * _THINNING), 4_000_000 // self.rows.n_models))
         strides = np.maximum(1, counts // each)

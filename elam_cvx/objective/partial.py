@@ -37,6 +37,9 @@ class PartialRisk(PairRisk):
     def on(self, pairs: Pairs) -> PairRisk:
         return PartialRisk(pairs, self.loss, self.summation, self.max_fpr)
 
+    def within(self, allowance: float) -> Objective | None:
+        return None
+
     def smoothed(self, width: float) -> Objective | None:
         return None
 

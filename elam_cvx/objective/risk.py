@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -50,8 +51,12 @@ class PairRisk:
 
     @cached_property
     def _thinned(self) -> PairRisk | None:
-        pairs = self.pairs.thinned()
+        pairs = self.pairs.thinned
         return None if pairs is None else self.on(pairs)
+
+    def within(self, allowance: float) -> Objective | None:
+        summation = self.summation.within(allowance, self.n_rows)
+        return None if summation is None else PairRisk(self.pairs, self.loss, summation)
 
     def logistic(self) -> Objective:
         return PairRisk(self.pairs, Logistic())
@@ -59,7 +64,8 @@ class PairRisk:
     def smoothed(self, width: float) -> Objective | None:
         if type(self.loss) is not Hinge:
             return None
-        risk = PairRisk(self.pairs, SmoothedHinge(self.loss.margin, width * self.loss.margin))
+        loss = SmoothedHinge(self.loss.margin, width * self.loss.margin)
+        risk = PairRisk(self.pairs, loss, replace(self.summation, loss=loss))
         risk.scale = width * self.loss.margin
         return risk
 

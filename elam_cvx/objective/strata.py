@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
 
-from elam_cvx.data.block import BLOCK_ROWS, Block, Columns
-from elam_cvx.data.source import BlockSource
-from elam_cvx.objective.base import Evaluate
-from elam_cvx.objective.combined import SumPoint
+from elam_cvx.data.block import Block, Columns, block_rows
+from elam_cvx.data.source import ArraySource, BlockSource, RowSource
+from elam_cvx.objective.base import Evaluate, Point
+from elam_cvx.objective.combined import FusedPoint, SumPoint
 from elam_cvx.objective.pairs import Pairs
 from elam_cvx.objective.sums.choice import Summation
 from elam_cvx.objective.sums.common import PairedRows
 from elam_cvx.objective.sums.listed import ListedPoint, list_pairs
 
-_LISTED_PAIRS_PER_ROW = 10  # up to here, listing a stratum's pairs is the fastest way
+_LISTED_ROWS = 40  # up to here, listing a stratum's pairs is the fastest way
 _OWN_BLOCK_ROWS = 2_000  # from here, a stratum is worth its own sum
 _THIN_FROM = 40_000
+_FUSED_FROM = 300_000  # rows, beyond which a solve keeps nothing for each row or pair
 _THINNING = 12
 _COPIED_ENTRIES = 1_000_000  # a larger matrix is centred only for cause
 
@@ -30,24 +31,26 @@ class StratifiedPairs(Pairs):
 
     def __init__(self, block: Block, columns: Columns) -> None:
         self._block, self.columns = block, columns
-        self._counts = block.group_sums(None)
+        assert block.strata is not None
+        self._counts = _count(block.strata, block.side)
         self.n_pairs = int(self._counts.prod(axis=1).sum())
         self._originals, self.n_rows = block, len(block)
 
     @classmethod
     def of(cls, block: Block, codes: np.ndarray, columns: Columns) -> StratifiedPairs:
         """From rows in any order; strata with one class are dropped."""
-        counts = np.bincount(2 * codes + block.side, minlength=2 * codes.max() + 2).reshape(-1, 2)
+        counts = _count(codes, block.side)
         mixed = np.flatnonzero(counts.min(axis=1) > 0)
         if len(mixed) == 0:
             raise ValueError("strata: no stratum holds both classes, so there are no pairs.")
         mixed = mixed[np.argsort(counts[mixed].sum(axis=1), kind="stable")]
-        rank = np.full(len(counts), len(mixed))
+        rank = np.full(len(counts), len(mixed), np.min_scalar_type(len(mixed)))  # a quicker sort
         rank[mixed] = np.arange(len(mixed))
         sizes = counts[mixed].sum(axis=1)
         order = np.argsort(rank[codes], kind="stable")[: sizes.sum()]
-        strata = np.repeat(np.arange(len(mixed)), sizes)
-        originals = block.take(order, strata=strata, resident=False, centre=None)
+        originals = block.take(order, resident=False, centre=None)
+        del order
+        strata = originals.strata = np.repeat(np.arange(len(mixed), dtype=np.int32), sizes)
 
         if originals.is_sparse:
             pairs = cls(
@@ -61,7 +64,7 @@ class StratifiedPairs(Pairs):
         middle = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)).astype(float)
         offset, scatter = np.abs(middle).max(axis=0), np.ptp([a, b, c], axis=0).mean(axis=0)
         harmless = block.centre is None and (offset < np.minimum(30 * scatter, 8)).all()
-        if harmless and raw.size > _COPIED_ENTRIES and raw.dtype == float:
+        if harmless and raw.size > _COPIED_ENTRIES:
             return cls(originals, columns)
         centred = np.repeat(-middle, sizes, axis=0)
         centred += raw
@@ -104,47 +107,74 @@ class StratifiedPairs(Pairs):
     def auc(self, w: np.ndarray) -> float:
         return self._originals.tally(w).auc()
 
+    @cached_property
     def thinned(self) -> Pairs | None:
         """Some of the small strata whole, and some rows of each large one."""
         block = self._block
         assert block.strata is not None
         if len(block) < max(_THIN_FROM, 1_000 * block.raw.shape[1]):
             return None
-        large = (self._counts.min(axis=1) >= 10 * _THINNING)[block.strata]
-        picked = ~large & (block.strata % _THINNING == 0)
+        few = 20 * _THINNING * self._counts.sum(axis=1) > len(block)
+        large = (few & (self._counts.min(axis=1) >= 10 * _THINNING))[block.strata]
+        picked = ~large & (np.arange(len(self._counts)) % _THINNING == 0)[block.strata]
         for side in (0, 1):
             picked[np.flatnonzero(large & (block.side == side))[::_THINNING]] = True
         rows = np.flatnonzero(picked)
         if 3 * len(rows) > len(block):
             return None
         # Thinning both classes keeps the square of the share of pairs, so those rows weigh more.
-        weight = block.weighted(np.where(large, np.sqrt(_THINNING), 1.0))[rows]
+        weight = np.where(large[rows], np.sqrt(_THINNING), 1.0)
+        weight *= 1.0 if block.weight is None else block.weight[rows]
         return StratifiedPairs.of(block.take(rows, weight=weight), block.strata[rows], self.columns)
 
     def evaluator(self, summation: Summation) -> Evaluate:
-        size = self.columns.size
         parts: list[Evaluate] = []
         masses = []
-        for block, listed in self._batches(summation):
-            mass = float(block.group_sums(block.weight).prod(axis=1).sum())
-            masses.append(mass)
-            if listed:
-                parts.append(partial(ListedPoint, list_pairs(block), size, summation.loss))
-            else:
-                paired = PairedRows(BlockSource([block]), size, mass, len(block))
-                parts.append(summation.on(paired))
+        for rows, listed in self._batches(summation):
+            block = self._batch(rows)
+            masses.append(mass := float(block.group_sums(block.weight).prod(axis=1).sum()))
+            prepare = partial(self._summed, summation, rows, listed, mass)
+            large = self.n_rows >= _FUSED_FROM
+            parts.append(partial(FusedPoint, partial(_afresh, prepare)) if large else prepare())
         return partial(SumPoint, parts, np.array(masses) / sum(masses))
 
-    def _batches(self, summation: Summation) -> Iterator[tuple[Block, bool]]:
+    def _summed(self, summation: Summation, rows: slice, listed: bool, mass: float) -> Evaluate:
+        block, size = self._batch(rows), self.columns.size
+        if listed:
+            return partial(ListedPoint, list_pairs(block), size, summation.loss)
+        source: RowSource = BlockSource([block])
+        if block.strata is None and len(block) > block_rows(self._block.raw):
+            source = ArraySource(block.raw, block.side == 0, block.weight)
+        return summation.on(PairedRows(source, size, mass, source.longest))
+
+    def _batch(self, rows: slice) -> Block:
+        assert self._block.strata is not None
+        strata = self._block.strata[rows]
+        several = strata[0] < strata[-1]
+        return self._block.run(rows, (strata - strata[0]).astype(np.intp) if several else None)
+
+    def _batches(self, summation: Summation) -> Iterator[tuple[slice, bool]]:
         """Runs of whole strata, and whether to list their pairs."""
-        whole, sizes = self._block, self._counts.sum(axis=1)
-        assert whole.strata is not None
+        sizes = self._counts.sum(axis=1)
         ends = np.cumsum(sizes)
-        listed = sizes <= 4 * _LISTED_PAIRS_PER_ROW * (1 if summation.fast else 3)
+        listed = sizes <= _LISTED_ROWS * (1 if summation.fast else 3)
         alone = ~listed & ((sizes >= _OWN_BLOCK_ROWS) | (not summation.fast))
-        batch = np.cumsum(np.where(listed, np.maximum(sizes, sizes**2 // 12), sizes)) // BLOCK_ROWS
+        load = np.where(listed, np.maximum(sizes, sizes**2 // 12), sizes)
+        batch = np.cumsum(load) // block_rows(self._block.raw)
         cuts = np.flatnonzero((np.diff(batch) != 0) | (listed[1:] != listed[:-1]) | alone[1:]) + 1
         for first, last in zip([0, *cuts], [*cuts, len(sizes)], strict=True):
-            rows = slice(ends[first] - sizes[first], ends[last - 1])
-            strata = whole.strata[rows] - first if last - first > 1 else None
-            yield whole.run(rows, strata), listed[first]
+            yield slice(ends[first] - sizes[first], ends[last - 1]), listed[first]
+
+
+def _afresh(prepare: Callable[[], Evaluate], w: np.ndarray) -> Point:
+    """So that a batch's lists, tables and copies do not outlive its turn."""
+    return prepare()(w)
+
+
+def _count(codes: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """The positives and the negatives of each code."""
+    n_bins = 2 * int(codes.max()) + 2
+    step = max(n_bins, 2**18)  # which bounds the temporaries
+    runs = (slice(start, start + step) for start in range(0, len(codes), step))
+    counts = sum(np.bincount(2 * codes[r].astype(np.intp) + side[r], None, n_bins) for r in runs)
+    return np.reshape(counts, (-1, 2))

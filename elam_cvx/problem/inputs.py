@@ -47,7 +47,8 @@ def pairs_of(rows: Rows) -> NamedPairs:
     if rows.strata is not None:
         import pandas as pd
 
-        block, codes = pairs.gather("strata"), pd.factorize(rows.strata)[0]
+        block, codes = pairs.gather("strata"), pd.factorize(rows.strata, size_hint=1_000)[0]
+        codes = codes.astype(np.min_scalar_type(codes.max()))
         codes = codes if block.keep is None else codes[block.keep]
         pairs = StratifiedPairs.of(block, codes, pairs.columns)
     return NamedPairs(pairs, rows.names, rows.classes)

@@ -21,6 +21,7 @@ Backend = Callable[[Job], Outcome]
 _POLISHED = 1e-12
 _SMOOTHED_FROM = 100_000  # pairs, among which enough lie near the kink
 _BUNDLED_MODELS = 100
+_ALLOWANCE = 0.01  # of tol, for quicker sums
 
 OURS: dict[str, Backend] = {
     "newton": newton.solve,
@@ -138,12 +139,15 @@ def best_effort(job: Job) -> Outcome:
     many = risk.n_pairs >= _SMOOTHED_FROM or len(job.region.box.free) > _BUNDLED_MODELS
     if many and risk.smoothed(1.0) is not None:
         names.insert(0, "smoothing")
+    tries = [(name, risk) for name in names]
+    if names[0] != "cutting-plane" and (quicker := risk.within(_ALLOWANCE * job.tol)):
+        tries.insert(0, (names[0], quicker))
     attempts: list[Attempt] = []
     result: Outcome | None = None
-    for name in names:
+    for name, summed in tries:
         began = perf_counter()
         try:
-            outcome = (OURS | {"smoothing": smoothing.solve})[name](job)
+            outcome = (OURS | {"smoothing": smoothing.solve})[name](replace(job, risk=summed))
         except (TooLargeError, SolverError) as error:
             if name == names[-1] and result is None:
                 raise
@@ -154,7 +158,8 @@ def best_effort(job: Job) -> Outcome:
             outcome if result is None else cross_checked(job, _join(result, outcome, risk.convex))
         )
         own_cap = outcome.ending is Ending.ITERATIONS and job.max_iter is None
-        if outcome.ending is not Ending.STALLED and not own_cap:
+        own_floor = outcome.ending is Ending.ROUNDING and summed is not risk
+        if outcome.ending is not Ending.STALLED and not own_cap and not own_floor:
             break
         left = None if job.max_iter is None else job.max_iter - outcome.n_iter
         job = replace(job, start=outcome.point.w, max_iter=left)

@@ -75,7 +75,7 @@ class CellPoint(Point):
         moments = table.values
         # For positives: the negatives' loss and its slope, then bounds on the errors of both.
         self._forward, self._forward_errors = self._convolve(
-            moments[1], kernel.forward, kernel.errors.T[::-1]
+            moments[1], kernel.forward, kernel.errors.T[::-1], moments[0]
         )
         terms = moments[0] * self._forward[:, :TERMS]
         total, size = terms.sum(), np.abs(terms).sum()
@@ -89,9 +89,12 @@ class CellPoint(Point):
         self.noise = float((noise + paired.rounding * size) / paired.mass)
 
     def _convolve(
-        self, moments: np.ndarray, tables: np.ndarray, errors: np.ndarray
+        self, moments: np.ndarray, tables: np.ndarray, errors: np.ndarray, own: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """At each cell, apply ``tables`` to the moments around it and ``errors`` to the masses."""
+        """At each cell, apply ``tables`` to the moments around it and ``errors`` to the masses.
+
+        Cells in which the ``own`` moments have no mass may be passed over.
+        """
         n_cells, n_terms = moments.shape
         span, line = self._span, self._line
         near = slice(self._kernel.span - span, self._kernel.span + span + 1)
@@ -104,10 +107,10 @@ class CellPoint(Point):
         cell_at = np.zeros(line[-1] + 2 * span + 1, dtype=np.int32)
         cell_at[line + span] = np.arange(1, n_cells + 1)
         window = np.arange(2 * span + 1)
-        field, noise = np.empty((n_cells, matrix.shape[1])), np.empty((n_cells, errors.shape[1]))
-        step = max(1, _WINDOW_ENTRIES // len(matrix))
-        for start in range(0, n_cells, step):
-            part = slice(start, start + step)
+        field, noise = np.zeros((n_cells, matrix.shape[1])), np.zeros((n_cells, errors.shape[1]))
+        step, filled = max(1, _WINDOW_ENTRIES // len(matrix)), np.flatnonzero(own[:, 0])
+        for start in range(0, len(filled), step):
+            part = filled[start : start + step]
             around = padded.take(cell_at[line[part, None] + window], axis=0)
             field[part] = around.reshape(len(around), -1) @ matrix
             noise[part] = around[:, :, 0] @ errors[near]
@@ -141,7 +144,9 @@ class CellPoint(Point):
 
     def differentiate(self) -> np.ndarray:
         paired, kernel, table = self._paired, self._kernel, self._table
-        backward, errors = self._convolve(table.values[0], kernel.backward, kernel.errors.T)
+        backward, errors = self._convolve(
+            table.values[0], kernel.backward, kernel.errors.T, table.values[1]
+        )
         # The last entry for each cell is the bound on its polynomial's error.
         field = np.empty((2, len(table.cells), TERMS + 1))
         field[0, :, :TERMS], field[0, :, TERMS] = (

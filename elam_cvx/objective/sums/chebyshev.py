@@ -88,6 +88,13 @@ def basis(places: np.ndarray, n_terms: int = TERMS) -> np.ndarray:
 
 
 @cache
+def power_basis() -> np.ndarray:
+    """A cell's polynomials, one a column, in powers of ``2 * place - 1``."""
+    columns = (chebyshev.cheb2poly(unit) for unit in np.eye(TERMS))
+    return np.column_stack([np.pad(column, (0, TERMS - len(column))) for column in columns])
+
+
+@cache
 def slice_basis() -> np.ndarray:
     """A cell's polynomials in powers of the place within a slice: (SLICE_TERMS, SLICES, TERMS)."""
     nodes, fit = _fit(SLICE_TERMS)
@@ -132,7 +139,8 @@ def _build(loss: Loss, width: float, span: int) -> Kernel | None:
     sliced = np.einsum("pn,pnt->tn", powers, slice_basis()[:, slices.astype(int)])
     d = width * (offsets + np.subtract.outer(places, places))
     truth = np.array([formula(d) for formula in formulas[:2]])
-    misses = [np.abs(terms.T @ tables[:2] @ terms - truth) for terms in (basis(places), sliced)]
+    whole = power_basis().T @ (2 * places - 1) ** np.arange(TERMS)[:, None]
+    misses = [np.abs(terms.T @ tables[:2] @ terms - truth) for terms in (whole, sliced)]
     sizes = np.abs(truth).max(axis=(2, 3))
     errors = 2 * np.max(misses, axis=(0, 3, 4)) + 2 * ROUNDOFF * sizes
     if not (errors.max(axis=1) <= _ACCURACY * sizes.max(axis=1)).all():

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+import numpy as np
 
 from elam_cvx.errors import BlendWarning
 from elam_cvx.losses import Exponential, Loss, Squared
 from elam_cvx.losses.piecewise import pieces_of
 from elam_cvx.objective.base import Evaluate
+from elam_cvx.objective.sums.binned import LEAST_ROWS, binned_point
 from elam_cvx.objective.sums.cells import CellPoint
 from elam_cvx.objective.sums.chebyshev import Kernel, tabulate
 from elam_cvx.objective.sums.common import PairedRows
@@ -25,10 +28,11 @@ def _has_own_sum(loss: Loss) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Summation:
-    """A loss, with its tables if it has any."""
+    """A loss, with its tables if it has any. A value may be off by about ``allowance``."""
 
     loss: Loss
     kernel: Kernel | None
+    allowance: float = 0.0
 
     @classmethod
     def of(cls, loss: Loss) -> Summation:
@@ -52,6 +56,11 @@ class Summation:
         """Whether the time grows with the rows, and not with the pairs."""
         return self.kernel is not None or _has_own_sum(self.loss)
 
+    def within(self, allowance: float, n_rows: int) -> Summation | None:
+        """With that allowance, if it may save time on so many rows."""
+        pays = n_rows >= LEAST_ROWS and self.loss.convex and pieces_of(self.loss) is not None
+        return replace(self, allowance=allowance) if pays else None
+
     def on(self, paired: PairedRows) -> Evaluate:
         loss = self.loss
         if self.kernel is not None:
@@ -63,6 +72,10 @@ class Summation:
         if (pieces := pieces_of(loss)) is not None:
             block = paired.rows.gather(f"The {loss.name} loss, which sorts the blended scores,")
             whole = PairedRows(paired.rows, paired.size, paired.mass, len(block))
-            return partial(PiecewisePoint, whole, block, pieces)
+            exact = partial(PiecewisePoint, whole, block, pieces)
+            bends = np.diff(pieces.squares).any() and loss.smooth and loss.convex
+            if self.allowance and bends and block.strata is None and len(block) >= LEAST_ROWS:
+                return partial(binned_point, paired, pieces, self.allowance, exact)
+            return exact
         block = paired.rows.gather(f"The loss {loss.name}, which is summed pair by pair,")
         return partial(TiledPoint, block, paired.size, loss)

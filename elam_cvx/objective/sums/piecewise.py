@@ -46,7 +46,11 @@ class _Line(NamedTuple):
         valid = (places >= 0) & (places < len(self.x))
         if self.strata is not None:
             valid &= self.strata.take(places, mode="clip") == others.strata
-        found = sums.take(places, axis=0, mode="clip")
+        found = (
+            sums.take(places, axis=0, mode="clip")
+            if sums.ndim == 1
+            else sums[places.clip(0, len(sums) - 1)]
+        )
         found[~valid] = 0.0
         return found
 
@@ -194,17 +198,24 @@ class PiecewisePoint(Point):
 
         def partners(z: np.ndarray) -> np.ndarray:
             """For each positive, the sum of z over its negatives, times the pairs' curvatures."""
-            terms = z[self._rows[1]] * negatives.mass[:, None]
-            above, sums = running_sum(terms, negatives.strata, back=True), np.zeros(z.shape)
-            found = sum(step * negatives.read(above, cut, positives) for step, cut in rises)
-            sums[self._rows[0]] = found * positives.mass[:, None]
-            return sums
+            terms = z if self._block.weight is None else z * negatives.mass[:, None]
+            if negatives.strata is None:  # nothing is proven from a Hessian, so it may round
+                above = np.cumsum(terms[::-1], axis=0)[::-1]
+            else:
+                above = running_sum(terms, negatives.strata, back=True)
+            found = [negatives.read(above, cut, positives) for _, cut in rises]
+            for sums, (step, _) in zip(found, rises, strict=True):
+                sums *= (step * positives.mass)[:, None]
+            return sum(found[1:], found[0])
 
-        curvatures = partners(np.ones((len(self._block), 1)))[:, 0]
+        curvatures = np.zeros(len(self._block))
+        curvatures[self._rows[0]] = partners(np.ones((len(negatives.x), 1)))[:, 0]
         below = running_sum(positives.mass, positives.strata)
         for step, cut in rises:
             ends = np.bincount(cut, minlength=len(negatives.x) + 1).cumsum()[:-1]
             masses = positives.read(below, ends - 1, negatives)
             curvatures[self._rows[1]] += step * negatives.mass * masses
+        if squares.min() >= 0:
+            curvatures = curvatures.clip(0)  # what steps that cancel leave
         x = self._block.scores(columns)
-        return pair_gram(x.gram(curvatures), x.sandwich(partners)) / self._paired.mass
+        return pair_gram(x.gram(curvatures), x.sandwich(partners, *self._rows)) / self._paired.mass

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elam_cvx.data.block import Block
-from elam_cvx.objective.sums.chebyshev import SLICE_TERMS, SLICES, TERMS, basis, slice_basis
+from elam_cvx.objective.sums.chebyshev import SLICE_TERMS, SLICES, TERMS, power_basis, slice_basis
 from elam_cvx.summation import binned_sums
 
 
@@ -37,21 +37,20 @@ class Placement:
 
     def moments(self, weight: np.ndarray | None) -> np.ndarray:
         """Chebyshev moments, of shape (2, n_cells, TERMS)."""
-        terms = basis(self.place)
-        if weight is not None:
-            terms *= weight
-        # Each term counts about a twelfth of the one before, so later ones may round freely.
-        careful = 3 if self.strata is None else 1
-        sums = [
-            (binned_sums if k < careful else np.bincount)(self.slot, term, 2 * len(self.cells))
-            for k, term in enumerate(terms)
-        ]
-        return np.stack(sums, axis=1).reshape(2, -1, TERMS)
+        centred, n_slots = 2 * self.place - 1, 2 * len(self.cells)
+        sums = np.empty((TERMS, n_slots))
+        sums[0] = binned_sums(self.slot, weight, n_slots)
+        power = centred.copy() if weight is None else centred * weight
+        # Each power counts about a sixth of the one before, so later ones may round freely.
+        careful = 4 if self.strata is None else 1
+        for k in range(1, TERMS):
+            sums[k] = (binned_sums if k < careful else np.bincount)(self.slot, power, n_slots)
+            power *= centred
+        return (sums.T @ power_basis()).reshape(2, -1, TERMS)
 
     def evaluate(self, field: np.ndarray) -> np.ndarray:
         """At each row, the polynomial of its cell; ``field`` has shape (2, n_cells, TERMS)."""
-        coefficients = field.reshape(-1, TERMS).take(self.slot, axis=0)
-        return np.einsum("nt,tn->n", coefficients, basis(self.place))
+        return _horner(power_basis() @ field.reshape(-1, TERMS).T, self.slot, 2 * self.place - 1)
 
 
 class SlicedPlacement(Placement):
@@ -75,11 +74,17 @@ class SlicedPlacement(Placement):
 
     def evaluate(self, field: np.ndarray) -> np.ndarray:
         powers = (field.reshape(-1, TERMS) @ slice_basis().swapaxes(1, 2)).reshape(SLICE_TERMS, -1)
-        result = powers[-1].take(self.slot, mode="clip")  # clipping skips the bounds check
-        for coefficients in powers[-2::-1]:
-            result *= self.place
-            result += coefficients.take(self.slot, mode="clip")
-        return result
+        return _horner(powers, self.slot, self.place)
+
+
+def _horner(powers: np.ndarray, slot: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """At each row, the polynomial in ``x`` whose coefficients are its slot's column."""
+    result = powers[-1].take(slot, mode="clip")  # clipping skips the bounds check
+    term = np.empty(len(x))
+    for coefficients in powers[-2::-1]:
+        result *= x
+        result += coefficients.take(slot, mode="clip", out=term)
+    return result
 
 
 def place(block: Block, w: np.ndarray, width: float) -> Placement:

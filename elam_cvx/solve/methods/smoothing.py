@@ -11,6 +11,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from elam_cvx.feasible.plane import Plane
 from elam_cvx.objective.base import Objective
 from elam_cvx.solve.job import Ending, Job, Outcome
@@ -20,13 +22,30 @@ from elam_cvx.solve.methods import newton
 _FIRST = 2.0  # margins: at w = 0 every pair is then where the loss curves
 _WIDER = 1.25  # of the secant's far end
 _NARROWEST = 1e-7
+_ROUGH, _AT_ONCE = 3e-3, 1e-6  # the gap on a sample, and the least that all rows then aim for
 _SHRINKING = (0.1, 0.5)  # the next width, as a share of the last
 
 
 def solve(job: Job) -> Outcome:
+    thinned = job.risk.thinned() if job.start is None else None
+    if thinned is None:
+        return _narrow(job, None, _FIRST, 1e-2)[0]
+    # A sample shows where to start, and how the gap falls with the width.
+    rough = replace(job, risk=thinned, tol=_ROUGH, max_iter=30, cutoff=math.inf)
+    sampled, width = _narrow(rough, None, _FIRST, 1e-2)
+    if not 0 < sampled.gap < math.inf:
+        return _narrow(job, sampled.point.w, width, 1e-2)[0]
+    tol = max(job.tol, _AT_ONCE)
+    # A power of two, so that the knots fall on the edges of any bins.
+    width = 2.0 ** math.floor(math.log2(width * min(1.0, 0.8 * math.sqrt(tol / sampled.gap))))
+    return _narrow(job, sampled.point.w, width, tol / 4)[0]
+
+
+def _narrow(job: Job, start: np.ndarray | None, width: float, tol: float) -> tuple[Outcome, float]:
+    """From this width, solved to this ``tol``. Also returns the last width."""
     risk, region = job.risk, job.region
     ledger = Ledger(job, "smoothing", max_iter=300, patience=300)
-    width, start, tol, slow_rounds = _FIRST, job.start, 1e-2, 0
+    start, slow_rounds, earlier = job.start if start is None else start, 0, math.inf
     while True:
         smooth = risk.smoothed(width)
         assert smooth is not None
@@ -35,18 +54,18 @@ def solve(job: Job) -> Outcome:
             replace(job, risk=smooth, start=start, tol=tol, max_iter=left, cutoff=math.inf)
         )
         ledger.n_iter += max(inner.n_iter, 1)
-        start, earlier = inner.point.w, ledger.gap if start is not job.start else math.inf
+        start = inner.point.w
         point = risk.at(start)
         ledger.visit(point, point.value + region.penalty(start))
         plane = Plane.tangent(inner.point) if inner.plane is None else inner.plane
         ledger.plane(raised(risk, plane, width) if plane.witnesses else plane, inner.minorant)
         if ending := ledger.ending():
-            return ledger.close(ending)
-        slow_rounds += not ledger.gap < 0.7 * earlier
+            return ledger.close(ending), width
+        slow_rounds, earlier = slow_rounds + (not ledger.gap < 0.7 * earlier), ledger.gap
         if inner.ending is Ending.UNCONFINED:
-            return ledger.close(inner.ending)
+            return ledger.close(inner.ending), width
         if slow_rounds > 1 or width < _NARROWEST:
-            return ledger.close(Ending.STALLED)
+            return ledger.close(Ending.STALLED), width
         factor = min(max(0.7 * math.sqrt(job.tol / ledger.gap), _SHRINKING[0]), _SHRINKING[1])
         width, tol = factor * width, max(job.tol / 4, min(tol, factor**2 * ledger.gap / 4))
 
