@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from elam_cvx.blend.diagnosis import describe_complements, diagnose
+from elam_cvx.blend.diagnosis import describe_complements, diagnose, effective_rows
 from elam_cvx.blend.facts import Fit, describe
 from elam_cvx.blend.frozen import FrozenBlend, fit_decisions
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.sample import Sample
-from elam_cvx.blend.scale_choice import (
-    Transforms,
-    scaled,
-)
+from elam_cvx.blend.scale_choice import Transforms, scaled
 from elam_cvx.blend.separation import is_separable
 from elam_cvx.blend.solving import calibration_method, find_scale, in_use, solve_blend
 from elam_cvx.data.histogram import binned_tally
@@ -31,34 +28,17 @@ def fit_binary(rows: Rows, options: BlendOptions) -> Fit:
     on_scale = scaled(rows, transforms)
     data = pairs_of(on_scale)
     sample = None if is_sparse(rows.X) else Sample.of(rows)  # sparse columns are no models
-    return _fit(
-        data, on_scale, sample, options, named=rows.named, scale=scale, transforms=transforms
-    )
+    return fit_scaled(data, on_scale, sample, options, rows.named, scale, transforms)
 
 
-def fit_streamed(data: NamedPairs, options: BlendOptions, *, named: bool) -> Fit:
-    """With no array as long as the rows."""
-    assert isinstance(data.pairs, AllPairs)
-    return _fit(data, None, Sample.of_stream(data.pairs, data.names), options, named=named)
-
-
-def _effective(rows: Rows | None, n_rows: int) -> float:
-    """How many rows of equal weight would be as much evidence."""
-    if rows is None or rows.weight is None:
-        return n_rows
-    shares = rows.weight / rows.weight.max()
-    return float(shares.sum() ** 2 / (shares @ shares))
-
-
-def _fit(
+def fit_scaled(
     data: NamedPairs,
     rows: Rows | None,
     sample: Sample | None,
     options: BlendOptions,
-    *,
     named: bool,
-    scale: str = "raw",
-    transforms: Transforms | None = None,
+    scale: str,
+    transforms: Transforms,
 ) -> Fit:
     """On the final scale, but for ``sample``. Without ``rows``, a histogram stands in for them."""
     pairs, names = data.pairs, data.names
@@ -76,14 +56,14 @@ def _fit(
     if rows is None:
         assert isinstance(pairs, AllPairs)
         tally, n_rows = binned_tally(pairs.rows, shares_of(weights)), pairs.census.counts.sum()
-        separable = bool(np.less(*tally.border()))
+        auc, separable = tally.auc(), bool(np.less(*tally.border()))
     else:
         score = blend_rows(rows.X, shares_of(weights))
         tally, n_rows = Tally.of(rows.is_positive, score, rows.weight), rows.counted.sum()
-        separable = is_separable(rows, score, tally.auc(), options.bounds is None)
+        separable = is_separable(rows, score, auc := tally.auc(), options.bounds is None)
     # At w = 0 the sigmoid gives the base rate.
     decisions = fit_decisions(tally, method if weights.any() or method != "none" else "sigmoid")
-    kept = in_use(names, transforms or [], weights)
+    kept = in_use(names, transforms, weights)
     place = int(data.classes[1] > data.classes[0])
     blend = FrozenBlend(
         names,
@@ -98,7 +78,13 @@ def _fit(
     pinned = [describe_complements(complements, names, bool(left_out))] if complements else []
     finished = solution.status != Status.LIMIT
     findings = diagnose(
-        sample, blend, tally, _effective(rows, int(n_rows)), options, list(complements), finished
+        sample,
+        blend,
+        tally,
+        effective_rows(rows) if rows else int(n_rows),
+        options,
+        list(complements),
+        finished,
     )
     return Fit(
         blend,
@@ -108,7 +94,7 @@ def _fit(
         loss=repr(problem.loss),
         n_rows=int(n_rows),
         n_pairs=problem.n_pairs,
-        training_auc=tally.auc(),
+        training_auc=auc,
         separable=separable,
         n_sampled=n_sampled,
         within_strata_auc=None if rows is None or rows.strata is None else problem.auc(weights),

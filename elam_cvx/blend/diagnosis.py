@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,13 +40,27 @@ class Reversed(NamedTuple):
             "give 1 minus each reversed score."
         )
 
+    def without_labels(self) -> str:
+        """Among several classes or labels, where there is no ``pos_label``."""
+        return (
+            f"{self.who}: a high score should stand for its class. Give 1 minus each reversed one."
+        )
+
+
+def effective_rows(rows: Rows) -> float:
+    """How many rows of equal weight would be as much evidence."""
+    if rows.weight is None:
+        return len(rows)
+    shares = rows.weight / rows.weight.max()
+    return float(shares.sum() ** 2 / (shares @ shares))
+
 
 def describe_complements(complements: dict[int, int], names: Sequence[str], pinned: bool) -> str:
     (worse, better), more = next(iter(complements.items())), len(complements) - 1
     found = (
         f"{shown(names[worse])} is 1 minus {shown(names[better])}, so it scores the negative class"
     )
-    found += f"; so do {more:,} more. They" if more else ". It"
+    found += f"; and {more:,} more like it. They" if more else ". It"
     if pinned:
         return (
             f"{found} got no weight, and the gap covers blends of the other columns. Pass only the "
@@ -65,13 +80,35 @@ def diagnose(
 ) -> Iterator[str | Reversed]:
     """``options`` are as the user gave them. The columns ``known`` have been reported already."""
     if sample is not None:
-        yield from outranked(sample, blend, options) if finished else ()
+        yield from _outranked(sample, blend, options) if finished else ()
         yield from _reversed(sample, blend, options, known)
     if blend.calibration.method == "none":
         yield from _off_the_base_rate(tally, n_rows)
 
 
-def outranked(sample: Sample, blend: FrozenBlend, options: BlendOptions) -> Iterator[str]:
+def diagnose_several(
+    rows: Rows,
+    entries: Sample,
+    parts: Sequence[FrozenBlend],
+    tallies: Sequence[Tally],
+    n_rows: float,
+    options: BlendOptions,
+    finished: bool,
+) -> Iterator[str]:
+    """Of classes or labels that share their weights. Each has a part and a tally."""
+    yield from _wrong_columns(rows, options.box(rows.names).lower >= 0)
+    yield from _outranked(entries, parts[0], options) if finished else ()
+    if parts[0].calibration.method == "none":
+        each = zip(rows.classes.tolist(), tallies, strict=True)
+        found = (
+            f"{'Class' if rows.exclusive else 'Label'} {label!r}: {text}"
+            for label, tally in each
+            for text in _off_the_base_rate(tally, n_rows)
+        )
+        yield from islice(found, 1)
+
+
+def _outranked(sample: Sample, blend: FrozenBlend, options: BlendOptions) -> Iterator[str]:
     other_aim = options.is_partial or options.aggregate != "pooled"
     if options.constraints or options.penalty or other_aim or not len(blend.used):
         return
@@ -123,8 +160,8 @@ def _reversed(
     yield Reversed(who)
 
 
-def misplaced_columns(rows: Rows) -> Iterator[str]:
-    """Of several classes: a model that would rank far better with its columns in another order."""
+def _wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
+    """Models that would rank far better reversed, or with their columns in another order."""
     from scipy.optimize import linear_sum_assignment
 
     rng, counted = np.random.default_rng(0), rows.counted
@@ -143,9 +180,14 @@ def misplaced_columns(rows: Rows) -> Iterator[str]:
     for j, name in enumerate(rows.names):
         order = linear_sum_assignment(aucs[..., j], maximize=True)[1]
         moved = np.flatnonzero(order != np.arange(n_classes))
-        if len(moved) and np.mean(aucs[moved, order[moved], j] - aucs[moved, moved, j]) > max(
-            0.2, noise
-        ):
+        own, best = aucs[..., j].diagonal(), aucs[np.arange(n_classes), order, j]
+        low = own < min(_REVERSED, 0.5 - noise)
+        # A column in the wrong place ranks its own class worse than it would rank the right one.
+        if low.any() and np.where(low, 1 - own, own).sum() > best.sum():
+            whose = listed(map(str, rows.classes[low]))
+            who = f"The model {shown(name)} looks reversed for {whose} (AUC {own.min():.2f})"
+            yield from [Reversed(who).without_labels()] * int(unsigned[j])
+        elif len(moved) and (best - own)[moved].mean() > max(0.2, noise):
             yield (
                 f"The columns of the model {shown(name)} look out of order: the classes in their "
                 f"sorted order are ranked best by its columns {order.tolist()}, counted from 0. "

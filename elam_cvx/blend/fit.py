@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from elam_cvx.blend.binary import fit_binary, fit_streamed
+from elam_cvx.blend.binary import fit_binary
 from elam_cvx.blend.facts import Fit, describe
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.several import fit_several
+from elam_cvx.blend.streamed import fit_mapped, fit_stream
 from elam_cvx.problem.inputs import pairs_of
-from elam_cvx.problem.streams import is_stream, read_stream
+from elam_cvx.problem.streams import is_stream, open_stream
 from elam_cvx.validation.rows import Rows
 
 STREAMED_ROWS = 5_000_000
@@ -24,18 +25,13 @@ def fit_blend(
     """From a user's scores, as `ELAMBlender.fit` takes them."""
     options.check()
     if is_stream(scores):
-        if options.scale != "raw":
-            raise ValueError(
-                f"scale={options.scale!r} needs all rows in one place, and these scores are "
-                "streamed. Use scale='raw', and transform the columns beforehand if you wish."
-            )
         named = not hasattr(scores, "dtype")  # tables have names, and arrays do not
-        data = read_stream(scores, y, sample_weight, strata, options.pos_label)
-        return _finish(fit_streamed(data, options, named=named), options)
+        stream = open_stream(scores, y, sample_weight, strata, options.pos_label, several=True)
+        return _finish(fit_stream(stream, options, named=named), options)
     rows = Rows.of_any_scores(scores, y, sample_weight, strata=strata, pos_label=options.pos_label)
     huge = isinstance(scores, np.memmap) and len(rows) > STREAMED_ROWS and not rows.several
     if huge and options.scale == "raw" and strata is None and options.n_pairs is None:
-        return _finish(fit_streamed(pairs_of(rows), options, named=False), options)
+        return _finish(fit_mapped(pairs_of(rows), options), options)
     return _finish(_fit(rows, options), options)
 
 

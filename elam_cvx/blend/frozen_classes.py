@@ -11,8 +11,8 @@ import numpy as np
 from elam_cvx.blend.format import encode_classes, parts_of
 from elam_cvx.blend.frozen import FrozenBlend, Predictor
 from elam_cvx.blend.options import ONE_THRESHOLD, check_rule
-from elam_cvx.validation.classes import as_class_scores, check_finite_scores
-from elam_cvx.validation.columns import is_mapping
+from elam_cvx.validation.classes import as_class_scores, check_finite_scores, models_in
+from elam_cvx.validation.columns import column_keys, column_names, is_mapping
 
 
 class _NoThreshold(ValueError, AttributeError):
@@ -21,7 +21,7 @@ class _NoThreshold(ValueError, AttributeError):
 
 @dataclass(frozen=True, eq=False)
 class ClassBlends(Predictor):
-    """Scores are an array (n_samples, n_classes, n_models), or a mapping by model.
+    """Scores are an array (n_samples, n_classes, n_models), a mapping by model, or a table.
 
     Attributes
     ----------
@@ -102,6 +102,12 @@ class ClassBlends(Predictor):
     def blended_score(self, scores: Any) -> np.ndarray:
         """Of shape (n_samples, n_classes)."""
         names = self.names
+        if not is_mapping(scores) and (titles := column_names(scores)):
+            keys = dict(zip(titles, column_keys(scores), strict=True))
+            scores = {
+                model: np.column_stack([scores[keys[name]] for name in columns])
+                for model, columns in models_in(titles, self.wanted).items()
+            }
         if is_mapping(scores):
             given, names = {str(name): each for name, each in scores.items()}, self.used_names
             if missing := [name for name in names if name not in given]:

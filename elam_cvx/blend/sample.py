@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from elam_cvx.data.block import Block
 from elam_cvx.metrics.intervals import influence_of
-from elam_cvx.objective.pairs import AllPairs
 from elam_cvx.ranking import Tally
 from elam_cvx.validation.columns import chunks
 from elam_cvx.validation.rows import Rows
@@ -32,7 +29,7 @@ class Sample:
 
     @classmethod
     def of(cls, rows: Rows) -> Sample:
-        each = _rows_a_class(len(rows.names))
+        each = rows_a_class(len(rows.names))
         if len(rows) <= each and rows.weight is None:
             return cls(rows, rows.X)
         kept = rows.thinned(each, 0)
@@ -43,16 +40,6 @@ class Sample:
             if enough >= 20:
                 kept = np.flatnonzero(np.isin(codes, chosen[:enough]) & rows.counted)
         return cls(rows.take(kept), rows.X if rows.weight is None else None)
-
-    @classmethod
-    def of_stream(cls, pairs: AllPairs, names: Sequence[str]) -> Sample:
-        """In one pass."""
-        strides = np.maximum(1, pairs.census.counts // _rows_a_class(len(names))).tolist()
-        blocks: list[Block] = pairs.rows.thin(tuple(strides)).fold(_alone, list.__add__)
-        weights = [block.weight for block in blocks if block.weight is not None]
-        X = np.concatenate([block.stored() for block in blocks])
-        y = np.concatenate([block.side for block in blocks]) == 0
-        return cls(Rows.of_scores(X, y, np.concatenate(weights) if weights else None, names=names))
 
     @cached_property
     def rough_aucs(self) -> np.ndarray:
@@ -103,11 +90,7 @@ class Sample:
         )
 
 
-def _alone(block: Block) -> list[Block]:
-    return [block]
-
-
-def _rows_a_class(n_models: int) -> int:
+def rows_a_class(n_models: int) -> int:
     return min(_ROWS_A_CLASS, max(_SAMPLE_ENTRIES // (2 * n_models), 200))
 
 

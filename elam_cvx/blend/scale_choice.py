@@ -21,7 +21,7 @@ from elam_cvx.validation.rows import Rows
 # the development tables of solvers/races/scales.py: with much less, a tree's exact 0 or 1
 # outweighs every other model; with much more, the scale is nearly the raw one.
 _SMOOTHING = 2e-3
-_WHOLE_UP_TO, _ROWS_A_CLASS, _MOST_STRATA = 100_000, 20_000, 100
+_WHOLE_UP_TO, _ROWS_A_CLASS, _MOST_STRATA = 100_000, 12_000, 100
 _TOLERANCE = 1e-6
 
 Transforms = list[Transform | None]

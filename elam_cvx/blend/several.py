@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from elam_cvx.blend.binary import fit_binary
-from elam_cvx.blend.diagnosis import misplaced_columns, outranked
+from elam_cvx.blend.diagnosis import Reversed, diagnose_several, effective_rows
 from elam_cvx.blend.facts import Fit, describe
 from elam_cvx.blend.frozen import FrozenBlend, fit_decisions
 from elam_cvx.blend.frozen_classes import ClassBlends
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.sample import Sample
-from elam_cvx.blend.scale_choice import scaled
+from elam_cvx.blend.scale_choice import Transforms, scaled
 from elam_cvx.blend.solving import calibration_method, find_scale, in_use, solve_blend
 from elam_cvx.feasible.box import shares_of
-from elam_cvx.problem.inputs import pairs_of
+from elam_cvx.problem.inputs import NamedPairs, pairs_of
 from elam_cvx.ranking import Tally, blend_rows
 from elam_cvx.solution import Certificate, Status
+from elam_cvx.threads import map_in_threads
 from elam_cvx.validation.contests import Contests
 from elam_cvx.validation.rows import Rows
 
@@ -46,25 +48,46 @@ def fit_several(rows: Rows, options: BlendOptions) -> Fit:
     entries, pooled, basis = stated(rows, options)
     scale, transforms = find_scale(entries, pooled, basis)
     on_scale = scaled(entries, transforms)
+    by_class = on_scale if options.multi_class == "ovr" else scaled(basis, transforms)
+
+    def measure(shares: np.ndarray) -> tuple[list[Tally], float]:
+        score = blend_rows(by_class.X, shares).reshape(len(rows), -1)
+        marks, each = rows.is_positive, range(len(rows.classes))
+        tallies = map_in_threads(lambda k: Tally.of(marks[:, k], score[:, k], rows.weight), each)
+        if options.multi_class == "ovo" and rows.exclusive:
+            return tallies, mean_auc(replace(rows, strata=None), score, "ovo")
+        return tallies, float(np.mean([tally.auc() for tally in tallies]))
+
     data = pairs_of(on_scale)
+    return fit_contests(data, on_scale, rows, entries, options, scale, transforms, measure)
+
+
+def fit_contests(
+    data: NamedPairs,
+    on_scale: Rows | None,
+    rows: Rows,
+    entries: Rows,
+    options: BlendOptions,
+    scale: str,
+    transforms: Transforms,
+    measure: Callable[[np.ndarray], tuple[list[Tally], float]],
+) -> Fit:
+    """``measure`` gives each class's tally and the mean AUC, for some shares.
+
+    Without ``on_scale`` the data are streamed, and ``rows`` and their ``entries`` are a sample.
+    """
+    pooled = replace(options, aggregate="pooled")
     method = calibration_method(pooled, data, scale, on_scale)
     problem, n_sampled, solution = solve_blend(data, on_scale, pooled, several=True)
     weights = solution.weights.copy()
-
-    by_class = on_scale if options.multi_class == "ovr" else scaled(basis, transforms)
-    score = blend_rows(by_class.X, shares_of(weights)).reshape(len(rows), -1).T
-    tallies = [Tally.of(*each, rows.weight) for each in zip(rows.is_positive.T, score, strict=True)]
+    tallies, auc = measure(shares_of(weights))
     method = method if weights.any() or method != "none" else "sigmoid"
     common = (rows.names, weights, _SIDES, scale, in_use(rows.names, transforms, weights))
     parts = [FrozenBlend(*common, **fit_decisions(tally, method)) for tally in tallies]
     if rows.exclusive:
         parts = [replace(part, curve=None) for part in parts]
-    auc = float(np.mean([tally.auc() for tally in tallies]))
-    if options.multi_class == "ovo" and rows.exclusive:
-        auc = mean_auc(replace(rows, strata=None), score.T, "ovo")
-    findings = list(misplaced_columns(rows))
-    if solution.status != Status.LIMIT:
-        findings += outranked(Sample.of(entries), parts[0], options)
+    finished, n_rows = solution.status != Status.LIMIT, effective_rows(rows)
+    findings = diagnose_several(rows, Sample.of(entries), parts, tallies, n_rows, options, finished)
     return Fit(
         ClassBlends(tuple(parts), rows.classes, rows.exclusive, named=rows.named),
         solution,
@@ -77,6 +100,7 @@ def fit_several(rows: Rows, options: BlendOptions) -> Fit:
         separable=auc == 1,
         n_sampled=n_sampled,
         within_strata_auc=None if rows.strata is None else problem.auc(weights),
+        n_bins=None if on_scale else max(len(tally.values) for tally in tallies),
         findings=tuple(findings),
     )
 
@@ -135,7 +159,11 @@ def _fit_separately(rows: Rows, options: BlendOptions) -> Fit:
         findings=tuple(
             f"Label {label!r}: {text}"
             for label, fit in zip(labels, fits, strict=True)
-            for text in fit.doubts()
+            for text in replace(fit, findings=tuple(map(_plain, fit.findings))).doubts()
         ),
         left_out=(),
     )
+
+
+def _plain(finding: str | Reversed) -> str:
+    return finding if isinstance(finding, str) else finding.without_labels()

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     results.check_files(args)
     model: Fit | ELAMBlender
     if streaming.wanted(args):
-        (model, cases), scores = streaming.fit_streamed(args), None
+        (model, cases), scores = streaming.fit_in_place(args), None
     else:
         cases, scores = inputs.load_scores(args, checksum=bool(args.save or args.report))
         proofs.check_early(args, scores)

@@ -48,7 +48,7 @@ def wanted(args: argparse.Namespace) -> bool:
     return len(args.files) == 1 and is_large_parquet(args.files[0])
 
 
-def fit_streamed(args: argparse.Namespace) -> tuple[Fit, Cases]:
+def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
     from elam_cvx.blend.fit import fit_blend
     from elam_cvx.tables import large
 
@@ -65,7 +65,7 @@ def fit_streamed(args: argparse.Namespace) -> tuple[Fit, Cases]:
         table = large.LargeTable(path, roles)
         options, cases = settings.blend_options(args, table.names), table.cases
         with _source(args, table) as source, progress("Solving"):
-            selection = StreamedColumns(source, table.names, table.positives)
+            selection = StreamedColumns(source, table.names, table.classify)
             fit = results.fitted(
                 lambda: fit_blend(selection, table.target, options, table.weight), cases
             )

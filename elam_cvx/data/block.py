@@ -40,6 +40,8 @@ class Columns:
         The most entries in a row of a sparse matrix; infinite for a dense one.
     deviation : ndarray or None
         Of a sparse matrix, whose ``spread`` describes the entries that are not 0.
+    extremes : ndarray of shape (2, n_models), or None
+        Each dense column's least and greatest score, before any centring.
     """
 
     size: np.ndarray
@@ -48,6 +50,7 @@ class Columns:
     probabilities: bool = False
     row_length: float = math.inf
     deviation: np.ndarray | None = None
+    extremes: np.ndarray | None = None
 
     @property
     def deviations(self) -> np.ndarray:
@@ -253,22 +256,26 @@ def rows_per_block(n_models: int) -> int:
     return min(BLOCK_ROWS, max(1024, _BLOCK_ENTRIES // n_models))
 
 
-def block_rows(raw: Any, copied: bool = False) -> int:
-    """For these rows, of which a block may be ``copied`` in each pass."""
+def block_rows(raw: Any, copied: bool = False, n_blocks: int = 8) -> int:
+    """A block of these rows may be ``copied`` in each pass. Threads want ``n_blocks``."""
     if not isinstance(raw, np.ndarray):
         return BLOCK_ROWS
     step = rows_per_block(raw.shape[1])
     if copied or raw.dtype != float:
         return step
-    return min(max(step, -(-len(raw) // 8)), _IN_PLACE * step)
+    return min(max(step, -(-len(raw) // n_blocks)), _IN_PLACE * step)
 
 
 def split(
-    raw: np.ndarray, is_positive: np.ndarray, weight: np.ndarray | None, **options: Any
+    raw: np.ndarray,
+    is_positive: np.ndarray,
+    weight: np.ndarray | None,
+    n_blocks: int = 8,
+    **options: Any,
 ) -> Iterator[Block]:
     """Cut rows into blocks, without copying the scores."""
     copied = options.get("centre") is not None or not (weight is None or weight.all())
-    step = block_rows(raw, copied)
+    step = block_rows(raw, copied, n_blocks)
     for start in range(0, raw.shape[0], step):
         rows = slice(start, start + step)
         block = Block.of(

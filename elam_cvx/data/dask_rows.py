@@ -1,4 +1,4 @@
-"""Rows in Dask partitions. They stay on the workers; only their sums travel."""
+"""Rows in Dask partitions. They stay on the workers; only their sums and one sample travel."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ import dask.array as da
 import numpy as np
 from dask.core import get_dependencies
 
-from elam_cvx.data.block import Block
-from elam_cvx.data.source import RowSource, thin_block
 from elam_cvx.data.streams import Part, StreamSource
 from elam_cvx.summation import merge_all
 from elam_cvx.validation.columns import as_array
@@ -40,7 +38,7 @@ class DaskSource(StreamSource):
         pieces = zip(*_aligned(scores, apart), strict=True)
         self._parts = _keep([build(k, *piece) for k, piece in enumerate(pieces)])
 
-    def over_parts(
+    def over_stored(
         self, function: Callable[[Part], T | None], merge: Callable[[T, T], T]
     ) -> T | None:
         apply, join = dask.delayed(function, pure=False), dask.delayed(partial(_join, merge))
@@ -48,14 +46,6 @@ class DaskSource(StreamSource):
         while len(results) > 1:
             results = [join(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
         return results[0].compute(optimize_graph=False)
-
-    def thin(self, strides: tuple[int, int]) -> RowSource:
-        thinned = self.labelled([True])
-        pick = dask.delayed(partial(_thin_part, self.pos_labels, strides))
-        # Always kept: picked again from rows in another order, they would be other rows.
-        picked = dask.persist(*(pick(part) for part in self._parts), optimize_graph=False)
-        thinned._parts = list(picked)
-        return thinned
 
 
 def _part(
@@ -68,11 +58,6 @@ def _part(
 
 def _join(merge: Callable[[T, T], T], *results: T | None) -> T | None:
     return merge_all(merge, results)
-
-
-def _thin_part(pos_labels: Sequence[Any], strides: tuple[int, int], part: Part) -> Part:
-    block = thin_block(Block.of(part.scores, part.among(pos_labels), part.weight), strides)
-    return Part(block.raw, block.side == 0, block.weight, part.where)
 
 
 def _keep(parts: list[Any]) -> list[Any]:
@@ -107,7 +92,7 @@ def _aligned(scores: Any, others: dict[str, Any]) -> list[list[Any]]:
         pieces.append(_partitions(column))
         if _shuffles(pieces[-1]) != _shuffles(pieces[0]):
             raise ValueError(
-                f"scores and {name} do not come from the same merge, sort or shuffle, and Dask may "
+                f"scores and {name} do not share one run of a merge, sort or shuffle, and Dask may "
                 "order its rows differently each time, so they cannot be matched by position. "
                 f"Keep {name} as a column of the frame and pass its name, or persist() the frame "
                 "before you take columns from it."

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from elam_cvx.data.block import rows_per_block
+from elam_cvx.data.block import most_rows
 from elam_cvx.data.streams import Part, StreamSource
 from elam_cvx.summation import merge_all
 from elam_cvx.threads import in_threads
@@ -129,7 +130,15 @@ class ParquetSource(StreamSource):
     def has_changed(self) -> bool:
         return self._files.stamps() != self._stamps
 
-    def over_parts(
+    def selecting(self, columns: Sequence[int]) -> Self:
+        """The others are not even read."""
+        if self._changes:
+            return super().selecting(columns)
+        twin = copy.copy(self)
+        twin.n_models, twin._names = len(columns), [self._names[j] for j in columns]
+        return twin
+
+    def over_stored(
         self, function: Callable[[Part], T | None], merge: Callable[[T, T], T]
     ) -> T | None:
         def over_piece(piece: ds.Fragment) -> T | None:
@@ -147,12 +156,14 @@ class ParquetSource(StreamSource):
         for batch in piece.to_batches(
             schema=self._schema,
             columns=columns,
-            batch_size=rows_per_block(self.n_models),
+            batch_size=most_rows(self.n_models or 1),
             batch_readahead=1,
             use_threads=False,
         ):
+            if not len(batch):
+                continue
             arrays = [column.to_numpy(zero_copy_only=False) for column in batch.columns]
-            scores = np.array(arrays[: self.n_models], dtype=float).T
+            scores = np.array(arrays[: self.n_models], dtype=float).reshape(-1, len(batch)).T
             weight = None if self._weight is None else arrays[-1]
             where = f" after the first {start:,} of {place}" if start else f" of {place}"
             yield Part.of(scores, arrays[self.n_models], weight, self._names, where)

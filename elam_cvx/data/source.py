@@ -44,16 +44,20 @@ class RowSource(ABC):
         raise NotImplementedError
 
     def thin(self, strides: tuple[int, int]) -> RowSource:
-        """Every so-many-th positive and negative."""
-        parts = self.fold(lambda block: [thin_block(block, strides)], list.__add__)
-        return ArraySource.joined(parts)
+        """Every so-many-th positive and negative, in this process."""
+        blocks = self.fold(_thin_block, list.__add__, strides)
+        return ArraySource.joined(blocks)
 
     def gather(self, purpose: str) -> Block:
         """All rows as one block."""
-        raise ValueError(
-            f"{purpose} needs all rows in one place, and these scores are streamed. Use the "
-            "logistic, exponential or squared loss with solver='auto', or load the rows first."
-        )
+        raise streamed(purpose)
+
+
+def streamed(purpose: str) -> ValueError:
+    return ValueError(
+        f"{purpose} needs all rows in one place, and these scores are streamed. Use the "
+        "logistic, exponential or squared loss with solver='auto', or load the rows first."
+    )
 
 
 class BlockSource(RowSource):
@@ -134,6 +138,6 @@ class ArraySource(BlockSource):
         return Block.of(*self._arrays, centre=first.centre, resident=copied)
 
 
-def thin_block(block: Block, strides: tuple[int, int]) -> Block:
+def _thin_block(block: Block, strides: tuple[int, int]) -> list[Block]:
     chosen = [np.flatnonzero(block.side == side)[::stride] for side, stride in enumerate(strides)]
-    return block.take(np.concatenate(chosen), resident=False)
+    return [block.take(np.concatenate(chosen), resident=False)]

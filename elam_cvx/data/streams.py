@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -17,6 +18,8 @@ from elam_cvx.summation import merge_all
 from elam_cvx.validation import columns
 
 T = TypeVar("T")
+
+MOST_LABELS = 101
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +46,36 @@ class StreamSource(RowSource):
 
     pos_labels: Sequence[Any] = ()
     centre: np.ndarray | None = None
+    _changes: tuple[Callable[[Part], Part], ...] = ()
 
     @abstractmethod
+    def over_stored(
+        self, function: Callable[[Part], T | None], merge: Callable[[T, T], T]
+    ) -> T | None:
+        """Merge ``function(part)`` over all parts as they are stored, passing over None."""
+
     def over_parts(
         self, function: Callable[[Part], T | None], merge: Callable[[T, T], T]
     ) -> T | None:
-        """Merge ``function(part)`` over all parts, passing over None."""
+        return self.over_stored(partial(_changed, self._changes, function), merge)
+
+    def _with(self, change: Callable[[Part], Part]) -> Self:
+        twin = copy.copy(self)
+        twin._changes, twin.centre = (*self._changes, change), None
+        return twin
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """The same rows, whose scores go through ``function`` as they are read."""
+        return self._with(partial(_map_scores, function))
+
+    def selecting(self, columns: Sequence[int]) -> Self:
+        twin = self.mapped(operator.itemgetter((slice(None), list(columns))))
+        twin.n_models = len(columns)
+        return twin
+
+    def having(self, labels: Sequence[Any]) -> Self:
+        """Only the rows with these labels."""
+        return self._with(partial(_rows_among, labels))
 
     def fold(self, function: Callable[..., T], merge: Callable[[T, T], T], *args: Any) -> T:
         task = partial(_fold_part, self.pos_labels, self.centre, function, merge, args)
@@ -68,12 +95,51 @@ class StreamSource(RowSource):
         twin.centre = centre
         return twin
 
-    def labels(self, names: Sequence[str]) -> list[Any]:
-        """The first few distinct labels. This pass also refuses missing scores."""
-        found = self.over_parts(partial(_check_part, names), _merge_labels)
-        if not found:
+    def labels(self) -> list[Any]:
+        """The distinct labels, or the first of very many."""
+        if not (found := self.selecting(()).over_parts(_labels_of, _merge_labels)):
             raise ValueError("scores has no rows.")
         return found
+
+    def check_finite(self, names: Sequence[str]) -> None:
+        self.over_parts(partial(_check_part, names), max)
+
+    def sample(self, groups: Sequence[Sequence[Any]], strides: Sequence[int]) -> Part:
+        """Every so-many-th row of each group of labels, with the group's position as its label."""
+        parts = self.over_parts(partial(_sample_part, groups, strides), list.__add__) or []
+        scores, y, weight = (np.concatenate(each) for each in zip(*parts, strict=True))
+        return Part(scores, y, weight, "")
+
+
+def _changed(
+    changes: Sequence[Callable[[Part], Part]], function: Callable[[Part], T], part: Part
+) -> T:
+    for change in changes:
+        part = change(part)
+    return function(part)
+
+
+def _map_scores(function: Callable[[np.ndarray], np.ndarray], part: Part) -> Part:
+    return replace(part, scores=function(part.scores))
+
+
+def _rows_among(labels: Sequence[Any], part: Part) -> Part:
+    rows = part.among(labels)
+    weight = None if part.weight is None else part.weight[rows]
+    return Part(part.scores[rows], part.y[rows], weight, part.where)
+
+
+def _sample_part(
+    groups: Sequence[Sequence[Any]], strides: Sequence[int], part: Part
+) -> list[tuple[np.ndarray, ...]]:
+    weight = np.ones(len(part.y)) if part.weight is None else part.weight
+    each = zip(groups, strides, strict=True)
+    chosen = [
+        np.flatnonzero(part.among(labels) & (weight > 0))[::stride] for labels, stride in each
+    ]
+    return [
+        (part.scores[rows], np.full(len(rows), k), weight[rows]) for k, rows in enumerate(chosen)
+    ]
 
 
 def _fold_part(
@@ -84,14 +150,17 @@ def _fold_part(
     args: tuple[Any, ...],
     part: Part,
 ) -> T | None:
-    blocks = split(part.scores, part.among(pos_labels), part.weight, centre=centre)
+    blocks = split(part.scores, part.among(pos_labels), part.weight, 1, centre=centre)
     return merge_all(merge, (function(block, *args) for block in blocks))
 
 
-def _check_part(names: Sequence[str], part: Part) -> list[Any]:
+def _check_part(names: Sequence[str], part: Part) -> None:
     columns.check_finite(part.scores, names, part.where)
-    return columns.distinct_labels(columns.as_labels(part.y, "y", where=part.where))
+
+
+def _labels_of(part: Part) -> list[Any]:
+    return columns.distinct_labels(columns.as_labels(part.y, "y", where=part.where), MOST_LABELS)
 
 
 def _merge_labels(first: list[Any], second: list[Any]) -> list[Any]:
-    return (first + [label for label in second if label not in first])[: columns.MOST_LABELS]
+    return (first + [label for label in second if label not in first])[:MOST_LABELS]

@@ -11,6 +11,7 @@ from elam_cvx.data.block import Block, Columns
 from elam_cvx.data.source import BlockSource, RowSource
 
 _PROBE_ROWS = 64
+_RUN = 256
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ def survey(rows: RowSource) -> tuple[RowSource, Census, Columns]:
         centre = median if needed.any() else None
         origin = 0.0 if centre is None else centre
         size = np.maximum(high - origin, origin - low)
-    columns = Columns(size, spread, low == high, bool(low.min() >= 0 and high.max() <= 1))
+    probabilities = bool(low.min() >= 0 and high.max() <= 1)
+    columns = Columns(size, spread, low == high, probabilities, extremes=np.array([low, high]))
     return rows if centre is None else rows.centred(centre), found.census, columns
 
 
@@ -107,15 +109,14 @@ def _inspect(block: Block) -> _Findings:
 
 def extremes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's least and greatest, or NaN."""
-    return _extreme(np.minimum, x), _extreme(np.maximum, x)
-
-
-def _extreme(pick: np.ufunc, x: np.ndarray) -> np.ndarray:
-    """``pick.reduce(x)``; NumPy is slow on short rows, so many are laid end to end first."""
-    n_rows, n_models = x.shape
+    (n_rows, n_models), rest = x.shape, x
     fold = 1024 // n_models
     if x.flags.c_contiguous and 1 < fold < n_rows:
+        # NumPy is slow on short rows, so many are laid end to end. Each run is read once.
         whole = n_rows - n_rows % fold
-        folded = pick.reduce(x[:whole].reshape(-1, fold * n_models)).reshape(fold, n_models)
-        x = np.concatenate([folded, x[whole:]])
-    return pick.reduce(x).astype(float)
+        long = x[:whole].reshape(-1, fold * n_models)
+        runs = (long[start : start + _RUN] for start in range(0, len(long), _RUN))
+        found = np.array([(run.min(axis=0), run.max(axis=0)) for run in runs])
+        both = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+        rest = np.concatenate([np.reshape(both, (-1, n_models)), x[whole:]])
+    return rest.min(axis=0).astype(float), rest.max(axis=0).astype(float)

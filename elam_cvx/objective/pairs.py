@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
 from elam_cvx.data.block import Block, Columns
-from elam_cvx.data.source import BlockSource, RowSource
+from elam_cvx.data.source import BlockSource, RowSource, streamed
 from elam_cvx.data.survey import Census, count
 from elam_cvx.objective.base import Evaluate
+from elam_cvx.objective.combined import SumPoint
 from elam_cvx.objective.sums.choice import Summation
 from elam_cvx.objective.sums.common import PairedRows
 from elam_cvx.objective.sums.listed import ListedPoint, Listing, list_pairs
@@ -127,6 +128,34 @@ class AllPairs(Pairs):
         # Each partition keeps a row of each class, so very many partitions stop shrinking.
         shrunk = 2 * census.counts.sum() < counts.sum()
         return AllPairs(rows, census, self.columns) if shrunk else None
+
+
+class AveragedPairs(Pairs):
+    """Sets of streamed pairs that count alike, such as the contests among several classes."""
+
+    owned = False
+
+    def __init__(self, parts: Sequence[Pairs]) -> None:
+        self.parts, self.columns = parts, Columns.joint([part.columns for part in parts])
+        self.n_pairs, self.n_rows = sum(p.n_pairs for p in parts), sum(p.n_rows for p in parts)
+
+    def check_unchanged(self) -> None:
+        self.parts[0].check_unchanged()
+
+    def evaluator(self, summation: Summation) -> Evaluate:
+        shares = np.full(len(self.parts), 1 / len(self.parts))
+        evaluators = [part.evaluator(summation) for part in self.parts]
+        return partial(SumPoint, evaluators, shares, threads=False)
+
+    def gather(self, purpose: str) -> Block:
+        raise streamed(purpose)
+
+    @cached_property
+    def thinned(self) -> Pairs | None:
+        thinned = [part.thinned for part in self.parts]
+        if not any(thinned):
+            return None
+        return AveragedPairs([thin or part for thin, part in zip(thinned, self.parts, strict=True)])
 
 
 class ListedPairs(Pairs):

@@ -25,7 +25,7 @@ from elam_cvx.problem import own_solver
 from elam_cvx.problem.inputs import NamedPairs, pairs_of
 from elam_cvx.problem.options import ProblemOptions, check_budget, check_solver
 from elam_cvx.problem.paths import next_start
-from elam_cvx.problem.streams import is_stream, read_stream
+from elam_cvx.problem.streams import is_stream, open_stream
 from elam_cvx.problem.verdict import conclude, describe_contradiction, warn_about
 from elam_cvx.solution import AUCOptimum, Certificate, Solution
 from elam_cvx.solve.job import Job
@@ -123,7 +123,7 @@ class PairwiseProblem:
         )
         checked = options.checked_loss()
         if is_stream(scores):
-            data = read_stream(scores, y, sample_weight, strata, pos_label, names)
+            data = open_stream(scores, y, sample_weight, strata, pos_label, names).pairs()
         else:
             about = {"names": names, "strata": strata, "pos_label": pos_label}
             data = pairs_of(Rows.of_scores(scores, y, sample_weight, **about))

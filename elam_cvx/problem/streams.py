@@ -2,28 +2,77 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from elam_cvx.data.streams import StreamSource
+from elam_cvx.data.streams import MOST_LABELS, StreamSource
+from elam_cvx.objective.pairs import AllPairs
 from elam_cvx.problem.inputs import NamedPairs, all_pairs, check_magnitude
-from elam_cvx.validation.columns import model_names, two_classes
+from elam_cvx.text import listed
+from elam_cvx.validation.classes import check_class_axis, models_in
+from elam_cvx.validation.columns import is_continuous, model_names, two_classes
+
+Change = Callable[[np.ndarray], np.ndarray] | None
 
 
 @dataclass(frozen=True)
 class StreamedColumns:
-    """Some columns of a streamed table, and a rule that picks the positives among its labels.
+    """Some columns of a streamed table, and a rule that sorts its labels into classes.
 
-    The classes are then False and True.
+    The rule gives the classes, and each one's labels. Of two, the second is the positive one.
     """
 
     table: Any
     names: Sequence[str]
-    positives: Callable[[list[Any]], list[Any]]
+    classify: Callable[[list[Any]], tuple[np.ndarray, list[list[Any]]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Rows that are open for reading. ``groups`` has the labels of each of ``classes``.
+
+    With several classes, ``layout`` has each one's columns, in the order of the models' ``names``.
+    """
+
+    rows: StreamSource
+    columns: tuple[str, ...]
+    classes: np.ndarray
+    groups: list[list[Any]]
+    names: tuple[str, ...]
+    layout: np.ndarray | None
+    weighted: bool
+
+    def pairs(self, change: Change = None) -> NamedPairs:
+        """Of two classes. ``change`` maps a matrix of scores."""
+        return NamedPairs(self._contest(change, 1, self.classes), self.names, self.classes)
+
+    def contests(self, multi_class: str, change: Change = None) -> list[AllPairs]:
+        """Of several: each against the rest, or against each other."""
+        each = range(len(self.classes))
+        if multi_class == "ovr":
+            return [self._contest(change, k, self.classes[[k - 1, k]]) for k in each]
+        return [self._contest(change, a, self.classes[[b, a]], b) for a, b in permutations(each, 2)]
+
+    def _contest(
+        self, change: Change, own: int, classes: np.ndarray, rival: int | None = None
+    ) -> AllPairs:
+        places = range(len(self.columns)) if self.layout is None else self.layout[own].tolist()
+        rows = stored = self.rows if self.layout is None else self.rows.selecting(places)
+        if rival is not None:
+            rows = rows.having([*self.groups[own], *self.groups[rival]])
+        rows = rows if change is None else rows.mapped(change)
+        pairs = all_pairs(rows.labelled(self.groups[own]), classes)
+        # The survey shows NaN and infinity, but not in rows of weight 0.
+        if change is None and (self.weighted or not np.isfinite(pairs.columns.size).all()):
+            stored.check_finite([self.columns[j] for j in places])
+        check_magnitude(pairs, self.names)
+        return pairs
 
 
 def is_stream(scores: Any) -> bool:
@@ -39,14 +88,17 @@ def is_dask(scores: Any) -> bool:
     return hasattr(scores, "__dask_graph__") and hasattr(scores, "to_delayed")
 
 
-def read_stream(
+def open_stream(
     scores: Any,
     y: Any,
     sample_weight: Any,
     strata: Any,
     pos_label: Any,
     names: Sequence[Any] | None = None,
-) -> NamedPairs:
+    *,
+    several: bool = False,
+) -> Stream:
+    """Reads the labels. With ``several``, there may be more than two classes."""
     if strata is not None:
         raise ValueError(
             "strata needs each stratum's rows together, which for streamed scores means a "
@@ -55,14 +107,46 @@ def read_stream(
     selection = scores if isinstance(scores, StreamedColumns) else None
     if selection is not None:
         scores, names = selection.table, selection.names
-    opener = _open_dask if is_dask(scores) else _open_parquet
-    rows, labels = opener(scores, y, sample_weight, names)
-    found = rows.labels(labels)
-    classes = two_classes(found, None, pos_label) if selection is None else np.array([False, True])
-    pos_labels = [classes[1]] if selection is None else selection.positives(found)
-    pairs = all_pairs(rows.labelled(pos_labels), classes)
-    check_magnitude(pairs, labels)
-    return NamedPairs(pairs, labels, classes)
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] > 1:
+        raise ValueError("Streamed scores take one column of labels. Blend each label by itself.")
+    cube = scores.shape[1:] if several and getattr(scores, "ndim", 2) == 3 else None
+    if cube:
+        scores = scores.rechunk({1: -1, 2: -1})
+        scores = scores.map_blocks(_flat, drop_axis=2, chunks=(scores.chunks[0], math.prod(cube)))
+    rows, columns = (_open_dask if is_dask(scores) else _open_parquet)(
+        scores, y, sample_weight, names
+    )
+    found = rows.labels()
+    if selection is not None:
+        classes, groups = selection.classify(found)
+    elif several and 2 < len(found) < MOST_LABELS and not is_continuous(found):
+        classes, groups = np.array(sorted(found)), [[label] for label in sorted(found)]
+    else:
+        classes = two_classes(found, None, pos_label)
+        groups = [[label] for label in classes]
+    models, layout = _lay_out(columns, classes, cube)
+    if layout is None and len(classes) > 2:
+        two_classes(found)  # which says what several classes need
+    return Stream(rows, columns, classes, groups, models, layout, sample_weight is not None)
+
+
+def _flat(block: np.ndarray) -> np.ndarray:
+    return block.reshape(len(block), math.prod(block.shape[1:]))
+
+
+def _lay_out(
+    columns: tuple[str, ...], classes: np.ndarray, cube: tuple[int, int] | None
+) -> tuple[tuple[str, ...], np.ndarray | None]:
+    """The models' names; and, if they have a column for each class, those of each class."""
+    if cube:
+        check_class_axis(cube[:1], classes.tolist(), "scores", ("rows", *cube))
+        places = np.arange(len(columns)).reshape(cube)
+        return model_names(None, cube[1]), places[np.argsort(np.argsort(classes))]
+    if len(classes) == 2 or not (models := models_in(columns, classes.tolist())):
+        return columns, None
+    if others := [name for name in columns if not any(name in own for own in models.values())]:
+        raise ValueError(f"scores has the column {listed(others)}, which is named after no class.")
+    return tuple(models), np.array([list(map(columns.index, own)) for own in models.values()]).T
 
 
 def _open_dask(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, metadata_routing
 
 from elam_cvx.blend.fit import fit_blend
+from elam_cvx.blend.frozen_classes import Blend, ClassBlends
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.problem.streams import is_dask
 from elam_cvx.stacking.estimator import BlendEstimator
@@ -166,16 +166,15 @@ class ELAMBlender(BlendEstimator):
 
         Lazy for Dask input.
         """
-        return _apply(self.blend_.decision_function, X, np.empty(0))
+        return _apply(self.blend_, "decision_function", X)
 
     def predict_proba(self, X: Any) -> Any:
         """The probabilities of ``classes_``, a column for each. Lazy for Dask input."""
-        return _apply(self.blend_.predict_proba, X, np.empty((0, 2)))
+        return _apply(self.blend_, "predict_proba", X)
 
     def predict(self, X: Any) -> Any:
         """``classes_[1]`` where ``decision_function`` is positive. Lazy for Dask input."""
-        blend = self.blend_
-        return _apply(blend.predict, X, blend.classes[:0])
+        return _apply(self.blend_, "predict", X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -184,19 +183,24 @@ class ELAMBlender(BlendEstimator):
         return tags
 
 
-def _apply(method: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> Any:
-    """``method(X)``, a partition at a time if X is Dask's; ``empty`` shows the result's kind."""
+def _apply(blend: Blend, name: str, X: Any) -> Any:
+    """That method of the blend, a partition at a time if X is Dask's."""
+    method = getattr(blend, name)
     if not is_dask(X):
         return method(X)
     import dask
     import dask.array as da
 
     if isinstance(X, da.Array):
-        parts, lengths = X.rechunk({1: -1}).to_delayed().ravel(), X.chunks[0]
+        parts, lengths = (
+            X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel(),
+            X.chunks[0],
+        )
     else:
         parts = X.to_delayed()
         lengths = [np.nan] * len(parts)
-    lazy = dask.delayed(method)
+    classes = [len(blend.classes)] if isinstance(blend, ClassBlends) else []
+    lazy, empty = dask.delayed(method), method(np.zeros((1, *classes, len(blend.names))))[:0]
     return da.concatenate(
         [
             da.from_delayed(lazy(part), (length, *empty.shape[1:]), meta=empty)

@@ -13,7 +13,8 @@ from pyarrow.parquet import read_metadata
 from elam_cvx.files.content import sha256
 from elam_cvx.files.limits import max_bytes
 from elam_cvx.tables.cases import Cases
-from elam_cvx.tables.labels import read_labels
+from elam_cvx.tables.classes import count_models
+from elam_cvx.tables.labels import read_classes, read_labels
 from elam_cvx.tables.readers import Grid, parquet_errors
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
@@ -55,7 +56,7 @@ class LargeTable:
     Attributes
     ----------
     cases : Cases
-        Of the first rows. Its ``classes`` are known once ``positives`` has been called.
+        Of the first rows. Its ``classes`` are known once ``classify`` has been called.
     """
 
     def __init__(self, path: str, roles: Roles) -> None:
@@ -92,12 +93,19 @@ class LargeTable:
         self.weight = stored.get(taken.get("--sample-weight", ""))
         self.names = [stored.get(name, name) for name in read_scores(self.cases)]
 
-    def positives(self, labels: list[Any]) -> list[Any]:
-        """Which of the distinct labels mean positive, by the rules for any table."""
-        path, column = self.cases.tables[0].path, pa.chunked_array([pa.array(labels)])
-        table = _table(f"{path} (its distinct labels)", [self.target], [column])
-        chosen, self.cases.classes = read_labels(table, table.names[0], self.cases.roles.pos_label)
-        return [label for label, positive in zip(labels, chosen, strict=True) if positive]
+    def classify(self, labels: list[Any]) -> tuple[np.ndarray, list[list[Any]]]:
+        """The classes and each one's labels, by the rules for any table. Two are False and True."""
+        (head,), roles = self.cases.tables, self.cases.roles
+        column = pa.chunked_array([pa.array(labels)])
+        table = _table(f"{head.path} (its distinct labels)", [self.target], [column])
+        found = read_classes(table, table.names[0]) if roles.pos_label is None else None
+        if found and found[0].min() >= 0 and count_models(head, found[1]) > 1:
+            (codes, self.cases.classes), classes = found, np.array(found[1])
+        else:
+            codes, self.cases.classes = read_labels(table, table.names[0], roles.pos_label)
+            classes = np.array([False, True])
+        members = (np.flatnonzero(codes == k).tolist() for k in range(len(classes)))
+        return classes, [[labels[j] for j in each] for each in members]
 
 
 def is_matrix(path: str) -> bool:

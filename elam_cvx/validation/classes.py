@@ -65,6 +65,15 @@ def in_class_order(columns: dict[int, str], classes: Sequence[Any], owner: str) 
     return [columns[k] for k in range(len(classes))]
 
 
+def models_in(names: Sequence[str], classes: Sequence[Any]) -> dict[str, list[str]]:
+    """Of one table with columns such as ``xgb_cat``: each model's, in the order of the classes."""
+    return {
+        model or "model": in_class_order(columns, classes, f"The model {model!r}")
+        for model, columns in class_columns(names, classes).items()
+        if len(columns) > 1
+    }
+
+
 def class_matrix(given: Any, classes: Sequence[Any], model: str) -> np.ndarray:
     """One model's, of shape (n_rows, n_classes). A frame's columns go by their names."""
     owner, names = f"Model {model!r}", column_names(given)
@@ -77,7 +86,7 @@ def class_matrix(given: Any, classes: Sequence[Any], model: str) -> np.ndarray:
             extra = [name for name in names if name not in columns.values()]
             raise ValueError(f"{owner} has the column {listed(extra)}, which is no class of y.")
         matrix = matrix[:, order]
-    _check_width(matrix.shape[1:], classes, owner, matrix.shape)
+    check_class_axis(matrix.shape[1:], classes, owner, matrix.shape)
     return matrix
 
 
@@ -90,7 +99,7 @@ def as_class_scores(scores: Any, classes: Sequence[Any]) -> np.ndarray:
                 "scores must have the shape (rows, classes, models), or be a mapping from models "
                 f"to (rows, classes); its shape is {array.shape}."
             )
-        _check_width(array.shape[1:2], classes, "scores", array.shape)
+        check_class_axis(array.shape[1:2], classes, "scores", array.shape)
         return array
     matrices = {name: class_matrix(given, classes, str(name)) for name, given in scores.items()}
     check_aligned(scores)
@@ -120,7 +129,9 @@ def check_finite_scores(array: np.ndarray, classes: Sequence[Any], names: Sequen
         )
 
 
-def _check_width(width: tuple[int, ...], classes: Sequence[Any], owner: str, shape: Any) -> None:
+def check_class_axis(
+    width: tuple[int, ...], classes: Sequence[Any], owner: str, shape: Any
+) -> None:
     if width != (len(classes),):
         raise ValueError(
             f"{owner} has the shape {shape}, but needs a column for each of the {len(classes)} "

@@ -13,7 +13,7 @@ import numpy as np
 
 from elam_cvx.validation.settings import check_distinct
 
-MOST_LABELS = 12
+_MOST_LABELS = 12
 _CHUNK_ENTRIES = 1 << 17  # about a megabyte, which stays in cache
 
 
@@ -115,7 +115,7 @@ def as_codes(values: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarra
         raise ValueError(f"{name} mixes labels of different types: {error}") from error
 
 
-def distinct_labels(y: np.ndarray) -> list[Any]:
+def distinct_labels(y: np.ndarray, most: int = _MOST_LABELS) -> list[Any]:
     """The labels in ``y``, up to the first few, found without a sort."""
     found: list[Any] = []
     for rows in chunks(len(y)):
@@ -123,10 +123,14 @@ def distinct_labels(y: np.ndarray) -> list[Any]:
         new = np.ones(len(chunk), dtype=bool)
         for label in found:
             new &= chunk != label
-        while new.any() and len(found) < MOST_LABELS:
+        while new.any() and len(found) < most:
             found.append(chunk[new.argmax()])
             new &= chunk != found[-1]
     return found
+
+
+def is_continuous(labels: Sequence[Any]) -> bool:
+    return any(isinstance(label, float | np.floating) and label % 1 for label in labels)
 
 
 def two_classes(
@@ -138,10 +142,10 @@ def two_classes(
         found = f"has only one class, {shown}" if labels else "is empty"
         raise ValueError(f"y {found}; two classes are needed to form pairs.")
     if len(labels) > 2:
-        continuous = any(isinstance(label, float | np.floating) and label % 1 for label in labels)
+        continuous = is_continuous(labels)
         raise ValueError(
             "Only binary classification is supported. y must have two classes, but has "
-            f"{len(labels)}{' or more' * (len(labels) == MOST_LABELS)} "
+            f"{min(len(labels), _MOST_LABELS)}{' or more' * (len(labels) >= _MOST_LABELS)} "
             f"{'continuous values' if continuous else 'classes'}: {shown}."
             + " For several classes, a blend takes scores of shape (rows, classes, models)."
             * (not continuous)

@@ -94,7 +94,7 @@ class Rows:
             )
         labels = columns.as_labels(labels, "y", n_rows)
         found = columns.distinct_labels(labels)
-        if len(found) <= 2 or any(isinstance(c, float | np.floating) and c % 1 for c in found):
+        if len(found) <= 2 or columns.is_continuous(found):
             return cls.of(
                 X, labels, sample_weight, groups=groups, strata=strata, pos_label=pos_label
             )

@@ -65,10 +65,10 @@ def _on_dask(n_rows: int, n_models: int) -> list[Figure]:
     scores, y = generated(n_rows, n_models)
     alone, reference = time_ours(scores, y, repeats=1)
     traffic: list[tuple[int, int]] = []
-    over_parts = DaskSource.over_parts
+    over_stored = DaskSource.over_stored
 
     def watched(rows: DaskSource, function: Any, merge: Any) -> Any:
-        result = over_parts(rows, function, merge)
+        result = over_stored(rows, function, merge)
         traffic.append((len(pickle.dumps(function)), len(pickle.dumps(result))))
         return result
 
@@ -90,7 +90,7 @@ def _on_dask(n_rows: int, n_models: int) -> list[Figure]:
             return da.concatenate([da.from_delayed(part, shape, array.dtype) for part in parts])
 
         data = on_disk("scores.npy", scores), on_disk("y.npy", y)
-        with mock.patch.object(DaskSource, "over_parts", watched):
+        with mock.patch.object(DaskSource, "over_stored", watched):
             certified(*data)
         seconds, whole = time_ours(*data, repeats=1)
         victim = next(iter(client.run(os.getpid).values()))

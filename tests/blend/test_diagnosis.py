@@ -13,6 +13,7 @@ from elam_cvx.constraints import MaxShare, MinShare
 from elam_cvx.errors import BlendWarning
 from elam_cvx.studies import evaluate
 from tests.support.commands import run
+from tests.support.samples import class_sample
 
 
 def uneven(n=3000):
@@ -161,3 +162,28 @@ def test_nothing_fires_on_real_pools_with_the_automatic_scale(pools_folder):
     for path in paths:
         pool = np.load(path)
         assert said(ELAMBlender(scale="auto"), pool["scores"], pool["y"]) == "", path.name
+
+
+def labelled():
+    rng = np.random.default_rng(0)
+    marks = (rng.random((3000, 2)) < 0.1) * 1
+    return expit(1.5 * marks[..., None] + rng.normal(size=(3000, 2, 3)) - 2.9), marks
+
+
+@pytest.mark.parametrize("sharing", ["shared", "separate"])
+@pytest.mark.parametrize("labels", [[1], [0, 1]])
+def test_a_reversed_model_among_labels(sharing, labels):
+    scores, marks = labelled()
+    model = ELAMBlender(multi_label=sharing, C=100)
+    assert said(model, scores, marks) == ""
+    assert 'calibration="sigmoid"' in said(model, scores**0.5, marks)
+    scores[:, labels, 0] = 1 - scores[:, labels, 0]
+    assert "'x0' looks reversed" in (message := said(model, scores, marks))
+    assert "pos_label" not in message
+    assert "out of order" not in message
+
+
+def test_a_reversed_model_among_classes():
+    scores, y = class_sample(900)
+    scores[..., 0] = 1 - scores[..., 0]
+    assert "'x0' looks reversed" in said(ELAMBlender(scale="auto"), scores, y)

@@ -1,8 +1,6 @@
-"""Memory maps, Parquet data sets and Dask collections give what the same rows in memory give."""
+"""Memory maps and Parquet data sets give what the same rows in memory give."""
 
-import os
 import re
-import signal
 import tracemalloc
 
 import numpy as np
@@ -14,22 +12,26 @@ from sklearn.metrics import roc_auc_score
 from elam_cvx import ELAMBlender, PairwiseProblem
 from elam_cvx.constraints import MaxShare
 from elam_cvx.io import load_model
-from elam_cvx.solve.methods import newton
 from tests.support.commands import run
 from tests.support.samples import make_scores
-
-N = 60_000
-X, Y = make_scores(0, N, 4)
-X[:, 3] += 1e3
-WEIGHT = np.random.default_rng(0).integers(0, 3, N).astype(float)
-FRAME = pd.DataFrame(X, columns=list("abcd")).assign(y=np.where(Y, "yes", "no"), weight=WEIGHT)
-LOSSES = ["logistic", "exponential", "squared"]
-
-
-def assert_same(streamed, loss="logistic", **options):
-    ours, true = streamed.solve(), PairwiseProblem(X, Y, loss=loss, **options).solve()
-    assert ours.status == "optimal"
-    assert ours.objective == pytest.approx(true.objective, abs=1e-10)
+from tests.support.streams import (
+    BY_CLASS,
+    FRAME,
+    LAYOUTS,
+    LOSSES,
+    SMALL,
+    SMALL_OPTIMUM,
+    WEIGHT,
+    WORDS,
+    N,
+    X,
+    Y,
+    assert_same,
+    assert_same_blender,
+    assert_same_classes,
+    blend,
+    write_parts,
+)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -44,15 +46,6 @@ def test_a_memory_map_is_not_copied(tmp_path, dtype):
     tracemalloc.stop()
     assert solution.objective == pytest.approx(true.objective, abs=1e-12)
     assert peak < 0.5 * scores.size * 8
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("parquet")
-    for k, start in enumerate(range(0, N, 25_000)):
-        part = FRAME.iloc[start : start + 25_000]
-        part.to_parquet(path / f"{k}.parquet", row_group_size=10_000, index=True)
-    return path
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -92,28 +85,6 @@ def test_a_missing_score_in_parquet_is_placed(tmp_path):
         PairwiseProblem(tmp_path / "s.parquet", "y")
     with pytest.raises(ValueError, match="cannot read"):
         PairwiseProblem(tmp_path / "absent.parquet", "y")
-
-
-def write_parts(folder, **frames):
-    for name, frame in frames.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        frame.to_parquet(folder / name, index=False)
-
-
-SMALL = FRAME.head(400)[["a", "b", "y"]]
-SMALL_SOLUTION = PairwiseProblem(X[:400, :2], Y[:400]).solve()
-SMALL_OPTIMUM, SMALL_WEIGHTS = SMALL_SOLUTION.objective, SMALL_SOLUTION.weights
-LAYOUTS = {
-    "no extension": {"000000_0": SMALL[:200], "000001_0": SMALL[200:]},
-    "leftovers": {
-        "a.parquet": SMALL[:200],
-        "000001_0": SMALL[200:],
-        "_temporary/0.parquet": SMALL[:50],
-    },
-    "column order": {"a.parquet": SMALL[:200], "b.parquet": SMALL[200:][["y", "b", "a"]]},
-    "one key": {"run=3/a.parquet": SMALL},
-    "two keys": {"run=3/a.parquet": SMALL[:200], "run=4/a.parquet": SMALL[200:]},
-}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -163,23 +134,6 @@ def test_a_file_that_is_rewritten(tmp_path):
         problem.solve()
 
 
-def assert_same_blender(streamed, **options):
-    """Exact weights; and from the bins, nearly the AUC, cost and probabilities of a sort."""
-    true = ELAMBlender(**options).fit(X, Y, sample_weight=WEIGHT)
-    np.testing.assert_allclose(streamed.weights_, true.weights_, atol=1e-6)
-    exact = roc_auc_score(Y, X @ streamed.weights_, sample_weight=WEIGHT)
-    assert streamed.training_auc_ == pytest.approx(exact, abs=3e-5)
-    rows = FRAME[list("abcd")] if hasattr(streamed, "feature_names_in_") else X
-    assert np.abs(streamed.predict_proba(rows) - true.predict_proba(X)).mean() < 1e-3
-
-    def cost(model, rows):
-        wrong = (model.decision_function(rows) > 0) != Y
-        return np.average(wrong * np.where(Y, 0.8, 0.2), weights=WEIGHT)
-
-    assert cost(streamed, rows) == pytest.approx(cost(true, X), abs=1e-4)
-    assert "bins of the blended score" in " ".join(streamed.summary().split())
-
-
 @pytest.mark.parametrize("calibration", ["auto", "isotonic"])
 def test_the_blender_on_parquet(folder, calibration):
     options = {"calibration": calibration, "cost": 0.2}
@@ -203,16 +157,10 @@ def test_bins_keep_tied_scores_apart_and_probabilities_as_they_are(tmp_path):
     np.testing.assert_allclose(streamed.predict_proba(frame[["a"]])[:, 1], frame["a"])
 
 
-@pytest.mark.parametrize("options", [{"scale": "rank"}, {"n_pairs": 100}, {"loss": "hinge"}])
+@pytest.mark.parametrize("options", [{"max_fpr": 0.5}, {"n_pairs": 100}, {"loss": "hinge"}])
 def test_what_the_blender_refuses_on_a_stream(folder, options):
     with pytest.raises(ValueError, match="streamed"):
         ELAMBlender(**options).fit(folder, "y")
-
-
-def blend(*words):
-    """The result, or else the error."""
-    result = run("blend --json", *words)
-    return result.json if result.status == 0 else result.err
 
 
 def test_the_command_streams_what_it_cannot_load(tmp_path, monkeypatch):
@@ -242,200 +190,61 @@ def test_the_command_maps_an_array(tmp_path):
     assert "one label a row" in blend(tmp_path / "x.npy", "--labels", tmp_path / "x.npy")
 
 
-@pytest.fixture(scope="module")
-def client():
-    distributed = pytest.importorskip("distributed")
-    cluster = distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
+@pytest.mark.parametrize(
+    "options",
+    [{"scale": "logit"}, {"scale": "rank"}, {"scale": "auto", "bounds": (-1, {"a": 0.1})}],
+)
+def test_scales_and_bounds(folder, options):
+    streamed = ELAMBlender(**options).fit(folder, "y", sample_weight="weight")
+    true = ELAMBlender(**options).fit(FRAME[list("abcd")], Y, sample_weight=WEIGHT)
+    assert (streamed.scale_, streamed.solution_.status) == (true.scale_, "optimal")
+    assert streamed.certificate_.objective == pytest.approx(true.certificate_.objective, abs=1e-9)
+    assert streamed.predict_proba(FRAME) == pytest.approx(true.predict_proba(FRAME), abs=1e-3)
+
+
+def test_the_log_odds_do_not_depend_on_the_sample(monkeypatch):
+    monkeypatch.setattr("elam_cvx.blend.streamed._SCALE_ROWS", 1)
+    frame = FRAME[["a", "b", "y"]].copy()
+    frame.loc[7, "b"] = 1.5  # so that column is no probability
+    frame.to_parquet("s.parquet")
+    streamed = ELAMBlender(scale="logit").fit("s.parquet", "y")
+    true = ELAMBlender(scale="logit").fit(frame[["a", "b"]], Y)
+    assert list(streamed.blend_.transforms) == ["a"]
+    assert streamed.certificate_.objective == pytest.approx(true.certificate_.objective, abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"multi_class": "ovo", "scale": "logit"}, {"scale": "auto", "constraints": MaxShare(0.5)}],
+)
+def test_several_classes(options):
+    weight = 1.0 * (np.arange(3_000) % 5)
+    BY_CLASS.iloc[:, ::-1].assign(y=WORDS, w=weight).iloc[:, [2, 1, 0, *range(3, 11)]].to_parquet(
+        "s.parquet", row_group_size=1_000
     )
-    with cluster, distributed.Client(cluster) as client:
-        yield client
+    assert_same_classes(ELAMBlender(**options).fit("s.parquet", "y", "w"), weight, **options)
 
 
-@pytest.mark.xdist_group("cluster")
-class TestDask:
-    @pytest.fixture(autouse=True)
-    def _collections(self, client):
-        import dask.array as da
-        import dask.dataframe as dd
-
-        self.array = da.from_array(X, chunks=(17_000, 2))
-        self.y = da.from_array(Y, chunks=25_000)
-        self.frame = dd.from_pandas(FRAME, npartitions=3)
-
-    @pytest.mark.parametrize("loss", LOSSES)
-    def test_arrays(self, loss):
-        options = {"sample_weight": WEIGHT, "constraints": MaxShare(0.3)}
-        assert_same(PairwiseProblem(self.array, self.y, loss=loss, **options), loss, **options)
-
-    def test_frames(self):
-        frame = self.frame
-        assert_same(PairwiseProblem(frame, "y", sample_weight="weight"), sample_weight=WEIGHT)
-        kept = frame[frame["weight"] > 0]  # partitions of unknown length
-        w = np.ones(4)
-        true = PairwiseProblem(X[WEIGHT > 0], Y[WEIGHT > 0]).objective(w)
-        for y in (kept["y"], Y[WEIGHT > 0]):
-            assert PairwiseProblem(kept[list("abcd")], y).objective(w) == pytest.approx(true, 1e-12)
-
-    def test_the_blender(self):
-        streamed = ELAMBlender(cost=0.2).fit(self.array, self.y, sample_weight=WEIGHT)
-        assert_same_blender(streamed, cost=0.2)
-        lazy = streamed.predict_proba(self.array)
-        np.testing.assert_array_equal(lazy.compute(), streamed.predict_proba(X))
-        named = ELAMBlender().fit(self.frame[[*"abcd", "y"]], "y")
-        lazy = named.predict(self.frame[list("abcd")])
-        np.testing.assert_array_equal(lazy.compute(), named.predict(FRAME[list("abcd")]))
-
-    def test_the_command(self, client, folder):
-        words = [folder, "--target", "y", "--ignore", "weight"]
-        result = blend(*words, "--scheduler", client.scheduler.address)
-        assert result["objective"] == pytest.approx(blend(*words)["objective"], abs=1e-10)
-        assert (result["n_rows"], result["positive"]) == (N, "yes")
-
-    @pytest.mark.parametrize("layout", LAYOUTS)
-    def test_the_command_reads_the_files_that_a_stream_does(self, layout, client, tmp_path):
-        write_parts(tmp_path, **LAYOUTS[layout])
-        result = blend(tmp_path, "--target", "y", "--scheduler", client.scheduler.address)
-        assert (list(result["weights"]), result["n_rows"]) == (["a", "b"], 400)
-        assert result["objective"] == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
-
-    def test_shuffled_rows(self):
-        assert_shuffled_rows_stay_aligned()
-
-    def test_base_models_and_studies_through_joblib(self, client):
-        import joblib
-        from sklearn.naive_bayes import GaussianNB
-
-        from elam_cvx import ELAMClassifier
-        from elam_cvx.studies import reproduce_paper
-
-        def work():
-            model = ELAMClassifier([("bayes", GaussianNB())], cv=3, n_jobs=-1, random_state=0)
-            table = reproduce_paper("simulation-2-nested", repeats=1, n_jobs=n_jobs)
-            return model.fit(X[:300], Y[:300]).oof_scores_, table["auc_risk"]
-
-        n_jobs = 1
-        with joblib.parallel_config(backend="sequential"):
-            here = work()
-        before, n_jobs = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks), -1
-        with joblib.parallel_config(backend="dask"):
-            there = work()
-        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
-        for ours, theirs in zip(here, there, strict=True):
-            np.testing.assert_allclose(ours, theirs, atol=1e-12)
-
-    def test_refusals(self):
-        with pytest.raises(ValueError, match="sorts"):
-            PairwiseProblem(self.array, self.y, loss="hinge")
-        with pytest.raises(ValueError, match="lengths"):
-            PairwiseProblem(self.array, Y[:-1])
-        with pytest.raises(ValueError, match="streamed"):
-            PairwiseProblem(self.array, self.y).solve("clarabel", max_pairs=10**12)
-
-    def test_rows_stay_on_the_workers(self, monkeypatch):
-        import pickle
-
-        from elam_cvx.data.dask_rows import DaskSource
-
-        sizes, over_parts = [], DaskSource.over_parts
-
-        def watched(rows, function, merge):
-            result = over_parts(rows, function, merge)
-            sizes.append(len(pickle.dumps((function, result))))
-            return result
-
-        monkeypatch.setattr(DaskSource, "over_parts", watched)
-        PairwiseProblem(self.array, self.y).solve()
-        assert 0 < max(sizes) < 20_000
-
-    def test_a_worker_killed_in_mid_solve(self, client, monkeypatch):
-        problem = PairwiseProblem(self.array, self.y)
-        search, killed, searches = newton._search, [], []
-
-        def kill_then_search(job, *args):
-            searches.append(job)
-            if len(searches) == 2:
-                held = client.has_what()
-                victim = max(held, key=lambda worker: len(held[worker]))
-                killed.append(client.run(os.getpid, workers=[victim])[victim])
-                os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
-            return search(job, *args)
-
-        monkeypatch.setattr(newton, "_search", kill_then_search)
-        assert_same(problem)
-        assert killed[0] not in client.run(os.getpid, on_error="ignore").values()
+def test_several_classes_from_the_command():
+    BY_CLASS.assign(y=WORDS, id=range(3_000)).to_parquet("s.parquet")
+    words = ["s.parquet", "--target", "y", "--id", "id", "--scale", "auto"]
+    loaded, streamed = blend(*words), blend(*words, "--stream", "--save", "m.json")
+    assert streamed["objective"] == pytest.approx(loaded["objective"], abs=1e-9)
+    assert (streamed["classes"], streamed["n_rows"]) == (["cat", "dog", "eel"], 3_000)
+    assert run("predict m.json s.parquet --out p.csv").status == 0
+    assert (pd.read_csv("p.csv")["label"] == WORDS).mean() > 0.7
 
 
-def test_dask_without_a_cluster():
-    da = pytest.importorskip("dask.array")
-    import dask
-
-    with dask.config.set(scheduler="threads"):
-        scores, order = da.from_array(X, chunks=(20_000, 4)), np.arange(N)[::-1]
-        assert_same(PairwiseProblem(scores, Y))
-        assert_same(PairwiseProblem(scores[order], Y[order]))  # an array's shuffle keeps its word
-
-
-def assert_shuffled_rows_stay_aligned():
-    import dask.dataframe as dd
-
-    table = SMALL.assign(id=range(400), one=1.0)
-    right = dd.from_pandas(table[["b", "id"]].sample(frac=1, random_state=1), 3)
-    merged = dd.from_pandas(table.drop(columns="b"), 4).merge(right, on="id")
-    for frame in (
-        merged,
-        dd.from_pandas(table, 4).shuffle("id"),
-        merged.repartition(npartitions=2),
-    ):
-        scores, kept = frame[["a", "b"]], frame.persist()
-        for problem in (
-            PairwiseProblem(frame, "y", names=["a", "b"], sample_weight="one"),
-            PairwiseProblem(frame, "y", names=["a", "b"], sample_weight=frame["one"]),
-            PairwiseProblem(scores, frame["y"]),
-            PairwiseProblem(kept[["a", "b"]], kept["y"].compute().to_numpy()),
-        ):
-            assert problem.objective(SMALL_WEIGHTS) == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
-        if frame is merged:
-            problem = PairwiseProblem(scores, frame["y"])
-            assert problem.solve(max_iter=20).objective == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
-        for apart in (
-            (scores, table["y"].to_numpy()),
-            (scores.to_dask_array(lengths=True), table["y"].to_numpy()),
-            (scores, dd.from_pandas(table["y"], frame.npartitions)),
-        ):
-            with pytest.raises(ValueError, match="cannot be matched by position"):
-                PairwiseProblem(*apart)
-        with pytest.raises(ValueError, match="sample_weight as a column"):
-            PairwiseProblem(frame, "y", names=["a", "b"], sample_weight=np.ones(400))
-
-
-def test_shuffled_rows_without_a_cluster():
-    dask = pytest.importorskip("dask")
-    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
-        assert_shuffled_rows_stay_aligned()
-
-
-def test_a_dask_frame_from_parquet_with_labels_apart(tmp_path):
-    dd = pytest.importorskip("dask.dataframe")
-    import dask
-
-    with dask.config.set(scheduler="threads"):
-        dd.from_pandas(SMALL.assign(run=3), 8).to_parquet(tmp_path, partition_on="run")
-        frame, labels = dd.read_parquet(tmp_path), SMALL["y"].to_numpy()
-        for y in (labels, frame["y"], dd.from_pandas(SMALL["y"], 3), "y"):
-            problem = PairwiseProblem(frame if isinstance(y, str) else frame[["a", "b"]], y)
-            assert problem.names == ("a", "b")
-            assert problem.solve().objective == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
-
-
-def test_partitions_too_small_to_thin(monkeypatch):
-    da = pytest.importorskip("dask.array")
-    import dask
-
-    monkeypatch.setattr("elam_cvx.objective.pairs._THIN_FROM", 1)
-    monkeypatch.setattr("elam_cvx.objective.pairs._THIN_ROWS_PER_MODEL", 1)
-    scores, y = X[:24, :1], np.arange(24) % 2
-    with dask.config.set(scheduler="synchronous"):
-        solution = PairwiseProblem(da.from_array(scores + 0.1 * y[:, None], chunks=2), y).solve()
-    true = PairwiseProblem(scores + 0.1 * y[:, None], y).solve()
-    assert solution.objective == pytest.approx(true.objective, abs=1e-10)
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        (BY_CLASS.drop(columns="x1_dog"), "'x1' has no column for the class 'dog'"),
+        (BY_CLASS.assign(age=3), "'age', which is named after no class"),
+        (BY_CLASS.assign(x2_eel=np.nan), "NaN in row 0 .*'x2_eel'"),
+        (FRAME[["a", "b"]][:3_000], "must have two classes"),
+    ],
+)
+def test_columns_that_do_not_suit_several_classes(frame, cause):
+    frame.assign(y=WORDS).to_parquet("s.parquet")
+    with pytest.raises(ValueError, match=cause):
+        ELAMBlender().fit("s.parquet", "y")
