@@ -13,7 +13,7 @@ from scipy import sparse
 from elam_cvx.expressions import rewrite
 from elam_cvx.objective.base import Objective
 from elam_cvx.problem.pairwise import PairwiseProblem, internals
-from elam_cvx.solve.methods.conic import check_size
+from elam_cvx.solve.methods.conic import check_pairs
 
 
 def pair_risk(
@@ -139,7 +139,7 @@ def replaced(
     seen: dict[int, cp.Expression] = {}
 
     def change(node: Any) -> Any:
-        if not isinstance(node, PairRiskAtom) or node.is_constant():
+        if not isinstance(node, PairRiskAtom) or not (node.variables() or node.parameters()):
             return node
         if id(node) not in seen:
             seen[id(node)] = stand_in(node)
@@ -157,7 +157,7 @@ def expand(problem: cp.Problem, *, max_pairs: int = 5_000_000) -> cp.Problem:
     links: list[cp.Constraint] = []
 
     def listed(atom: PairRiskAtom) -> cp.Expression:
-        check_size(atom.risk.n_pairs, max_pairs, "expand()")
+        check_pairs(atom.risk.n_pairs, max_pairs, "expand()")
         expression, more = atom.risk.expression(atom.args[0])
         links.extend(more)
         return cp.pos(expression) if atom.is_nonneg() > expression.is_nonneg() else expression

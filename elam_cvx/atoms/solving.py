@@ -16,6 +16,7 @@ from elam_cvx import errors, expressions
 from elam_cvx.atoms.atom import PairRiskAtom, replaced
 from elam_cvx.feasible.compilation import Compiled
 from elam_cvx.feasible.cone_program import Minorant
+from elam_cvx.objective.partial import PartialRisk
 from elam_cvx.problem.options import check_budget
 from elam_cvx.problem.verdict import describe_contradiction
 from elam_cvx.solution import Status
@@ -24,6 +25,10 @@ from elam_cvx.solve.job import Ending
 from elam_cvx.threads import serial_blas
 
 _MOST_STEPS = 2_000
+_IDLE = (
+    "The argument of a pair risk with max_fpr is 0 at the optimum, so it ranks nothing. Fix its "
+    "size with a constraint such as cp.sum(w) == 1, raise max_fpr, or weaken the penalty."
+)
 _CVXPY_STATUS = {
     Status.OPTIMAL: cp.OPTIMAL,
     Status.INACCURATE: cp.OPTIMAL_INACCURATE,
@@ -107,6 +112,8 @@ def solve(
     stated.conclude(_CVXPY_STATUS[status])
     if status is not Status.OPTIMAL:
         warnings.warn(message, errors.ConvergenceWarning, stacklevel=2)
+    elif stated.has_idle_risk():
+        warnings.warn(_IDLE, errors.BlendWarning, stacklevel=2)
     reached = max(objective + found.error, bound) if gap < math.inf else math.inf
     low, high = sorted([stated.sign * bound, stated.sign * reached])
     seconds = perf_counter() - began
@@ -142,6 +149,10 @@ class _Epigraph:
         self._problem, heights, atoms = problem, [], []
 
         def height(atom: PairRiskAtom) -> cp.Expression:
+            if atom.is_constant():
+                return cp.Constant(
+                    0.0 if atom.value is None else atom.value
+                )  # None is refused below
             atoms.append(atom)
             heights.append(cp.Variable(nonneg=atom.is_nonneg()))
             return heights[-1]
@@ -157,9 +168,11 @@ class _Epigraph:
         if any(parameter.value is None for parameter in problem.parameters()):
             raise ValueError("A cp.Parameter in the problem has no value.")
         if not atoms:
-            raise ValueError("The problem has no pair_risk of a variable. Call problem.solve().")
+            raise ValueError(
+                "The problem has no pair_risk of a variable. Call atoms.expand(problem).solve()."
+            )
         self.sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
-        self.risks = [atom.risk for atom in atoms]
+        self._atoms, self.risks = atoms, [atom.risk for atom in atoms]
         bounded = {v.id for part in constraints for v in part.variables()}
 
         def note_indicator(node: Any) -> Any:
@@ -183,6 +196,14 @@ class _Epigraph:
         self.compiled.unpack(duals)
         with np.errstate(all="ignore"):
             return self.sign * float(self._problem.objective.value)
+
+    def has_idle_risk(self) -> bool:
+        """Whether a partial risk is least where no row outscores another."""
+        return any(
+            atom.risk.columns.size @ np.abs(atom.args[0].value) < 1e-6
+            for atom in self._atoms
+            if isinstance(atom.risk, PartialRisk)
+        )
 
     def conclude(self, status: str) -> None:
         problem = self._problem

@@ -38,13 +38,13 @@ def run(args: argparse.Namespace) -> int:
         cases, scores = inputs.load_scores(args, checksum=bool(args.save or args.report))
         proofs.check_early(args, scores)
         model = results.fitted(lambda: _fit(args, cases, scores), cases)
-    results.write_outputs(args, model, cases)
-    if args.proof is not None:
+    if args.proof is not None:  # first, since it may yet be refused
         from elam_cvx.blend.facts import record_of
 
         fit = record_of(model)
         problem = proofs.stated_problem(args, cases, scores, fit.blend.scale, fit.left_out)
         proofs.write(args, problem, fit.blend.weights)
+    results.write_outputs(args, model, cases)
     comparison = None if args.report is None else compare(args, model, scores, cases)
     results.print_fit(args, model, cases, comparison)
     return 0

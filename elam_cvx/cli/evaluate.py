@@ -129,7 +129,7 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
     saved = load_model(args.model, trusted=args.trust)
     several = isinstance(saved.blend_, ClassBlends)
     args.classes_by = "model" if several else None
-    if args.positive is None and not several:
+    if args.positive is None and not isinstance(saved.blend_, ClassBlends):
         args.positive = str(saved.blend_.positive.label)
     cases = inputs.load_cases(args, checksum=args.report is not None)
     if several and list(map(key, map(str, cases.classes))) != list(
@@ -144,7 +144,7 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
     saved = replace(saved, columns=saved.columns | {"target": target})
     others = [*cases.roles.named().values(), *args.ignore, "id"]
     scores = score_reader(saved, tables, others)()
-    if several:
+    if isinstance(blend, ClassBlends):
         return replace(blend, classes=np.arange(len(cases.classes)), named=True), scores, cases
     for name in blend.names if saved.base_models is None and hasattr(scores, "columns") else ():
         if name not in scores:

@@ -1,9 +1,8 @@
 """The stack for a raw table.
 
-Its base models err in different ways, and are regularised for rare events.
-Their settings were chosen on the development tables of ``solvers/real_tables.py``.
- None keeps training rows, all take sample weights,
-and a test holds their saved state to loading in later releases of scikit-learn.
+Its base models err in different ways, and are regularised for rare events. Their settings were
+chosen on the development tables of ``solvers/real_tables.py``. None keeps training rows, all take
+sample weights, and a test holds their saved state to loading in later releases of scikit-learn.
 """
 
 from __future__ import annotations

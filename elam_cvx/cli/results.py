@@ -181,7 +181,9 @@ def print_fit(
 def print_comparison(table: pd.DataFrame) -> None:
     import textwrap
 
-    from elam_cvx.studies.evaluation.measures import shown_metrics, shown_segments
+    import numpy as np
+
+    from elam_cvx.studies.evaluation.measures import flagged_in_words, shown_metrics, shown_segments
 
     heading = "in-sample AUC" if table.attrs["in_sample"] else "held-out AUC"
     shown = table[["method", "auc"]].rename(columns={"auc": heading})
@@ -196,7 +198,9 @@ def print_comparison(table: pd.DataFrame) -> None:
         say()
         print_frame(shown_segments(table))
     say()
-    for line in textwrap.wrap(table.attrs["summary"], 88):
+    counts = np.array(table.attrs["confusion"])
+    flagged = flagged_in_words(counts) if len(counts) == 2 else ""
+    for line in [*textwrap.wrap(flagged, 88), *textwrap.wrap(table.attrs["summary"], 88)]:
         say(line)
 
 

@@ -155,6 +155,12 @@ class ModelledRegion(Region):
         limit = program.b[rows][single] / factor
         np.fmax.at(stated.lower, j[factor < 0], limit[factor < 0])
         np.fmin.at(stated.upper, j[factor > 0], limit[factor > 0])
+        for constraint in self._stated.constraints:  # CVXPY compiles these with a variable more
+            size, *rest = constraint.args
+            is_size = type(size).__name__ in ("abs", "norm_inf") and size.args[0] is self._stated.w
+            if is_size and type(constraint).__name__ == "Inequality" and rest[0].is_constant():
+                np.fmax(stated.lower, -rest[0].value, out=stated.lower)
+                np.fmin(stated.upper, rest[0].value, out=stated.upper)
         return stated
 
     def penalty(self, w: np.ndarray) -> float:

@@ -7,12 +7,12 @@ that have a missing value. Files are read from ``data_dir``, or else from the fo
 
 from __future__ import annotations
 
-import hashlib
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from elam_cvx.files.atomic import StrPath
+from elam_cvx.files.content import sha256
 
 if TYPE_CHECKING:
     import numpy as np
@@ -122,7 +122,7 @@ def _fetch(name: str, data_dir: StrPath | None) -> Path:
     path = Path(folder).expanduser() / name
     if not path.is_file():
         raise ValueError(f"{name} is not in {path.parent}. Download {url} and save it as {path}.")
-    if hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
+    if sha256([path]) != checksum:
         raise ValueError(
             f"{path} is not the published file: its SHA-256 should be {checksum}. "
             f"Download {url} again, and leave its line ends as they are."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +12,13 @@ from elam_cvx.blend.format import encode_classes
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.scales import Logit
 from elam_cvx.decisions.calibration import Isotonic, Sigmoid
-from elam_cvx.io.saved import freeze
+from elam_cvx.io.saved import SavedModel, freeze
 from elam_cvx.validation.settings import as_choice
+
+if TYPE_CHECKING:
+    from elam_cvx.stacking import ELAMBlender
+
+    Exportable = ELAMBlender | SavedModel | FrozenBlend
 
 OUTPUTS = ("probability", "score", "label")
 _TERMS_A_SUM = 200  # SQLite limits an expression's depth to 1,000
@@ -47,7 +52,7 @@ def predict(row):
 '''
 
 
-def export_python(model: Any) -> str:
+def export_python(model: Exportable) -> str:
     """The source of ``predict(row)``, which gives a dict of score, probability and label.
 
     ``model`` is a fitted or loaded blend of two classes. The function needs only Python itself.
@@ -79,7 +84,7 @@ def export_python(model: Any) -> str:
     )
 
 
-def export_sql(model: Any, *, output: str = "probability", table: str | None = None) -> str:
+def export_sql(model: Exportable, *, output: str = "probability", table: str | None = None) -> str:
     """One expression in standard SQL, on columns named as the models are. NULL gives NULL.
 
     Parameters
@@ -122,7 +127,7 @@ def export_sql(model: Any, *, output: str = "probability", table: str | None = N
     return f"(SELECT {value} FROM (SELECT {score} AS s) AS blend)"
 
 
-def _binary(model: Any) -> FrozenBlend:
+def _binary(model: Exportable) -> FrozenBlend:
     saved = model if isinstance(model, FrozenBlend) else freeze(model)
     if getattr(saved, "base_models", None) is not None:
         raise ValueError(

@@ -96,8 +96,12 @@ def _predictions(
             read = score_reader(saved, tables, [id_name or "id"])
             title, ids = output_ids(tables[0], id_name)
         score = blend.blended_score(read())[order]
-        probability = blend.probabilities(score) if classes else blend.calibration(score)
         labels = blend.decide(score)
+        if isinstance(blend, ClassBlends):
+            probability = blend.probabilities(score)
+        else:
+            probability = blend.calibration(score)
+            counts.n_positive += int((labels == blend.positive.label).sum())
         if template is not None:
             yield template.filled(probability, labels)
         else:
@@ -108,7 +112,6 @@ def _predictions(
             named = {"id" if title in results else title: read_ids(tables[0], ids, counts.n_rows)}
             yield pd.DataFrame(named | results)
         counts.n_rows += len(labels)
-        counts.n_positive += 0 if classes else int((labels == blend.positive.label).sum())
 
 
 def _in_step(

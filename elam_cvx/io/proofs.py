@@ -17,7 +17,7 @@ from elam_cvx.files.atomic import StrPath, atomic_path, check_outputs
 from elam_cvx.files.content import sha256
 from elam_cvx.plain import to_plain
 from elam_cvx.problem.pairwise import PairwiseProblem, internals
-from elam_cvx.proofs.statement import Statement, arrays_of, describe_loss, refusal
+from elam_cvx.proofs.statement import Claim, arrays_of, describe_loss, refusal
 from elam_cvx.proofs.witness import find_witness
 from elam_cvx.threads import serial_blas
 
@@ -47,7 +47,7 @@ def write_proof(problem: PairwiseProblem, folder: StrPath, weights: Any = None) 
     data_path, checker_path, proof_path = check_folder(folder)
     parts = internals(problem)
     job = parts.job()
-    statement = Statement.of(parts.options, problem.names, job.region)
+    statement = Claim.of(parts.options, problem.names, job.region)
     loss = describe_loss(problem.loss)
     arrays = arrays_of(parts.pairs.as_given("A proof"))
     has_floor = all((low or 0) <= 0 <= (high or 0) for _, low, high, _ in loss.get("terms", ()))
@@ -98,7 +98,7 @@ def check_folder(folder: StrPath) -> list[Path]:
     return paths
 
 
-def _check_strength(gap: float, certified: float, statement: Statement) -> None:
+def _check_strength(gap: float, certified: float, statement: Claim) -> None:
     """Both are gaps of the optimum: the one that the proof shows, and the solver's own."""
     confined = statement.box.is_finite or statement.ridge or statement.lasso
     if not math.isfinite(gap) or (gap > 1e-5 and not confined):

@@ -10,6 +10,7 @@ import numpy as np
 from elam_cvx.blend.facts import Fit, record_of
 
 if TYPE_CHECKING:
+    from elam_cvx.blend.frozen_classes import Blend
     from elam_cvx.io.stack import BaseModels
     from elam_cvx.stacking.estimator import BlendEstimator
 
@@ -35,7 +36,7 @@ class SavedModel:
         From a command: which columns held the ``id`` and the ``target``.
     """
 
-    blend_: Any
+    blend_: Blend
     settings: dict[str, Any]
     certificate: dict[str, Any]
     inputs: list[dict[str, Any]] = field(default_factory=list)

@@ -24,7 +24,7 @@ def is_built_in(loss: Loss) -> bool:
     return type(loss) in (*LOSSES.values(), PiecewiseQuadratic)
 
 
-def fingerprint(loss: Loss) -> tuple[object, ...]:
+def loss_state(loss: Loss) -> tuple[object, ...]:
     """Differs once the loss is another function, be it by an attribute or by a ``cp.Parameter``."""
     declared = (loss.convex, loss.smooth, loss.minimum, loss.scale, loss.reach)
     if is_built_in(loss):

@@ -15,7 +15,7 @@ import numpy as np
 
 from elam_cvx import errors
 from elam_cvx.losses import Loss
-from elam_cvx.losses.checks import check_loss, fingerprint
+from elam_cvx.losses.checks import check_loss, loss_state
 from elam_cvx.objective.base import Objective, Point
 from elam_cvx.objective.metered import Work
 from elam_cvx.objective.pairs import ListedPairs, Pairs
@@ -138,7 +138,7 @@ class PairwiseProblem:
     def _use(self, pairs: Pairs, summation: Summation) -> None:
         self._pairs, self._summation = pairs, summation
         self._risk = self._options.objective(pairs, summation)
-        self._fingerprint = fingerprint(summation.loss)
+        self._fingerprint = loss_state(summation.loss)
         self._forget()
 
     def _forget(self) -> None:
@@ -195,7 +195,7 @@ class PairwiseProblem:
     def _refresh(self) -> None:
         """Follow a changed loss or ``cp.Parameter``, and forget the optimum that rested on it."""
         self._pairs.check_unchanged()
-        if fingerprint(self.loss) != self._fingerprint:
+        if loss_state(self.loss) != self._fingerprint:
             self._options.checked_loss()
             check_loss(self.loss)
             self._use(self._pairs, Summation.of(self.loss))
@@ -274,7 +274,7 @@ class PairwiseProblem:
             raise ValueError("max_passes cannot stop the search of max_models. Use time_limit.")
         if isinstance(solver, str) and solver.upper() in conic.WELL_KNOWN:
             # Before CVXPY's slow import.
-            conic.check_size(self.n_pairs, max_pairs, f"solver={solver.lower()!r}")
+            conic.check_pairs(self.n_pairs, max_pairs, f"solver={solver.lower()!r}")
         check_solver(solver, self.loss, self._options.kinks)
         backend: Backend
         if isinstance(solver, str):
@@ -401,7 +401,7 @@ class PairwiseProblem:
 
     def to_cvxpy(self, *, max_pairs: int = 5_000_000) -> tuple[cp.Problem, cp.Variable]:
         """The definition: a fresh ``cp.Problem`` whose value is the objective, and its ``w``."""
-        conic.check_size(self.n_pairs, max_pairs, "to_cvxpy()")
+        conic.check_pairs(self.n_pairs, max_pairs, "to_cvxpy()")
         from elam_cvx.problem.definition import define
 
         self._refresh()

@@ -113,7 +113,7 @@ def _notes(
         return
     if not w.any() and status is not Status.OPTIMAL and job.risk.convex:
         yield "Every weight is 0, which is not proven optimal: see the gap."
-    elif not w.any() and options.is_partial:
+    elif not w.any() and options.is_partial and not region.penalised:
         yield (
             f"Every weight is 0: at max_fpr={options.max_fpr:g}, the top negatives of every blend "
             "outscore the positives on average. Fix the weights' size with constraints=Total(...), "

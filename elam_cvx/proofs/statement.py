@@ -38,7 +38,7 @@ def check_covered(options: ProblemOptions, names: tuple[str, ...]) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
+class Claim:
     """``share_distances`` has the strength and the shares of each."""
 
     box: Box
@@ -48,7 +48,7 @@ class Statement:
     share_distances: list[tuple[float, np.ndarray]]
 
     @classmethod
-    def of(cls, options: ProblemOptions, names: tuple[str, ...], region: Region) -> Statement:
+    def of(cls, options: ProblemOptions, names: tuple[str, ...], region: Region) -> Claim:
         check_covered(options, names)
         program = region.constraint_program
         if not program.is_linear or len(program.c) > len(names):

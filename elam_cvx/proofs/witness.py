@@ -20,7 +20,7 @@ from elam_cvx.feasible.cone_step import Model, minimise
 from elam_cvx.feasible.penalised_box import outweighed
 from elam_cvx.feasible.plane import Plane, plane_bound
 from elam_cvx.feasible.region import FAR
-from elam_cvx.proofs.statement import Statement
+from elam_cvx.proofs.statement import Claim
 from elam_cvx.solve.bundle import around
 from elam_cvx.solve.job import Job, Outcome
 from elam_cvx.solve.methods.smoothing import raised
@@ -47,7 +47,7 @@ class Witness:
     residuals: list[np.ndarray]
 
 
-def find_witness(job: Job, statement: Statement, optimum: Outcome, floor: float | None) -> Witness:
+def find_witness(job: Job, statement: Claim, optimum: Outcome, floor: float | None) -> Witness:
     """``floor`` is the level of the flat cut, if the checker has one for this loss."""
     search, w = _Search(job, statement, optimum.point.w, floor), optimum.point.w
     plane = optimum.plane or Plane.tangent(optimum.point)
@@ -75,7 +75,7 @@ def _better(first: Witness, second: Witness) -> Witness:
 
 
 class _Search:
-    def __init__(self, job: Job, statement: Statement, w: np.ndarray, floor: float | None) -> None:
+    def __init__(self, job: Job, statement: Claim, w: np.ndarray, floor: float | None) -> None:
         self._job, self._statement, self._w, self._floor = job, statement, w, floor
         self._rng = np.random.default_rng(0)
 

@@ -21,6 +21,7 @@ from elam_cvx.reports import fit_sections, result_sections
 from elam_cvx.reports.page import Section, write_page
 from elam_cvx.reports.recommendation import recommend
 from elam_cvx.stacking import ELAMClassifier
+from elam_cvx.stacking.estimator import BlendEstimator
 from elam_cvx.studies.assessment import assess
 from elam_cvx.studies.evaluation import evaluate
 from elam_cvx.studies.evaluation.models import fitted_core, model_scores, options_of, rows_of
@@ -68,6 +69,7 @@ def write_report(
     if evaluation is not None and options:
         raise ValueError(f"The evaluation is given, so {sorted(options)} would have no effect.")
     fitted_core(model, None)
+    model = model._as_fitted() if isinstance(model, BlendEstimator) else model
     sources = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     checksums = {Path(source).name: sha256([source]) for source in sources}
     with warnings.catch_warnings(record=True) as caught:

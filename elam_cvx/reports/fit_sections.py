@@ -64,7 +64,7 @@ def certificate_section(fit: Fit) -> Section:
 
 def models_sections(table: pd.DataFrame, on: str) -> list[Section]:
     """From ``assess_models``; ``on`` says on which rows."""
-    level, best = f"{100 * table.attrs['level']:g}%", table[table["chosen"] > 0].head(100)
+    level, best = f"{100 * table.attrs['level']:g}%", table.head(100)
     shown = {
         "Model": best["model"].tolist(),
         "Own AUC": [number(value, ".4f") for value in best["auc"]],
@@ -80,9 +80,7 @@ def models_sections(table: pd.DataFrame, on: str) -> list[Section]:
         " shares freely, so a wide interval is usual, and the last column, measured on held-out"
         " rows, says more about a model's worth."
     )
-    text += f" {len(table) - len(best):,} others were seldom or never chosen." * (
-        len(best) < len(table)
-    )
+    text += f" These are the first {len(best)} of {len(table)}." * (len(best) < len(table))
     sections = [Section("Models", text, pd.DataFrame(shown))]
     if len(counts := table.attrs["by_count"]) > 1:
         kept = [

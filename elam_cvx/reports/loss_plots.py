@@ -23,7 +23,7 @@ from elam_cvx.studies.loss_study.summary import (
     rank_losses,
     summarize_losses,
     varied,
-    weight_table,
+    weights_by_fit,
 )
 from elam_cvx.validation.settings import as_choice
 
@@ -126,9 +126,9 @@ def plot_ranks(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_shares(table: pd.DataFrame) -> Figure | None:
+def plot_model_shares(table: pd.DataFrame) -> Figure | None:
     """Each loss's mean share of weight on the most used models; None if no fit succeeded."""
-    datasets = _datasets(weight_table(first_setting(table)))
+    datasets = _datasets(weights_by_fit(first_setting(table)))
     if not datasets:
         return None
     count = min(_MAX_MODELS, max(rows["model"].nunique() for _, rows in datasets))

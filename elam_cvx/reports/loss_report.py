@@ -13,7 +13,12 @@ from elam_cvx.reports.latex import write_latex
 from elam_cvx.reports.loss_plots import TITLES, first_setting, level_text
 from elam_cvx.reports.page import Section, write_sections
 from elam_cvx.reports.style import MAX_PANELS
-from elam_cvx.studies.loss_study.summary import rank_losses, summarize_losses, varied, weight_table
+from elam_cvx.studies.loss_study.summary import (
+    rank_losses,
+    summarize_losses,
+    varied,
+    weights_by_fit,
+)
 from elam_cvx.tables.writing import write_table
 from elam_cvx.text import intervals, number
 
@@ -32,7 +37,7 @@ def write_loss_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> li
         folder / "losses.csv": table.drop(columns="weights").assign(tuned=tuned),
         folder / "losses-summary.csv": pd.concat(summaries),
         folder / "losses-ranks.csv": rank_losses(table),
-        folder / "losses-weights.csv": weight_table(table),
+        folder / "losses-weights.csv": weights_by_fit(table),
     }
     for path, frame in tables.items():
         write_table(frame, path)
@@ -101,7 +106,7 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
             readable_summary(first_setting(table, but=factor), factor),
             loss_plots.plot_factor(table, factor),
         )
-    if (shares := loss_plots.plot_shares(table)) is not None:
+    if (shares := loss_plots.plot_model_shares(table)) is not None:
         text = "Mean share of the total weight, for the most used models." + where
         sections["weights"] = Section("Weights", text, figure=shares)
     if (seconds := loss_plots.plot_seconds(table)) is not None:

@@ -16,7 +16,7 @@ from elam_cvx.reports import plots
 from elam_cvx.reports.decision_plots import plot_precision
 from elam_cvx.reports.page import Section
 from elam_cvx.studies.evaluation.held_out import IN_SAMPLE
-from elam_cvx.studies.evaluation.measures import shown_metrics, shown_segments
+from elam_cvx.studies.evaluation.measures import flagged_in_words, shown_metrics, shown_segments
 from elam_cvx.text import intervals, number
 from elam_cvx.validation.rows import Rows
 
@@ -142,16 +142,6 @@ def confusion_section(judged: Judged, blend: Blend, labels: list[str]) -> Sectio
         cells, [f"Is {label}" for label in labels], [f"Called {label}" for label in labels]
     )
     return Section("Confusion matrix", text, table)
-
-
-def flagged_in_words(counts: np.ndarray) -> str:
-    (cleared, false), (missed, caught) = counts.tolist()
-    said = (
-        f"The blend flags {(false + caught) / counts.sum():.2%} of the rows:"
-        f" {caught / (caught + missed):.1%} of the positives and {false / (false + cleared):.2%} of"
-        " the negatives."
-    )
-    return said + (f" Its precision is {caught / (caught + false):.1%}." if caught + false else "")
 
 
 def precision_sections(judged: Judged) -> list[Section]:

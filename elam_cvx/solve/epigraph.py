@@ -11,7 +11,8 @@ The program's first variables are all the u, then each t, then each slack.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from time import perf_counter
@@ -35,6 +36,7 @@ _RANGE = 10.0  # the optimum is taken to lie within this times the present point
 _PRICE, _DEAREST = 1e2, 1e10  # of a slack, against the objective's own slopes
 _MARGIN = 1.5  # on a multiplier. Above 1 a step descends; below 2 a full Newton step is taken.
 _PATIENCE = 8
+_FLAT = 1e-9  # of the greatest curvature
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +152,8 @@ class Search:
                 proximal_weight = min(max(change * proximal_weight, 1e-6), 1e12)
         if ending in (Ending.ITERATIONS, Ending.STALLED):
             self._prove(centre.x, deadline)
+        if self._is_beaten_far_off(centre, multipliers, deadline):
+            self._bound, ending = -math.inf, Ending.UNCONFINED
         for risk, u, witnesses in zip(self._risks, self._u, self._witnesses, strict=True):
             risk.audit([*witnesses, centre.x[u]], self._box.radius[u])
         if ending is not None:
@@ -263,6 +267,36 @@ class Search:
         bound = plane_bound(Plane.flat(minorant.at, 0.0), minorant, box)
         if bound > self._bound and not needs_range:
             self._bound, self._witnesses = bound, [bundle.points() for bundle in self._bundles]
+
+    def _is_beaten_far_off(self, centre: _Centre, multipliers: np.ndarray, deadline: float) -> bool:
+        """Whether a point beyond the range is found under the bound.
+
+        Columns that are all but dependent leave a way along which a risk has neither slope nor
+        curvature to speak of, and yet falls in the end.
+        """
+        for k, far in self._far_points(centre) if self._bound > -math.inf else ():
+            x = centre.x[: len(self._box)].copy()
+            x[self._u[k]], x[self._t.start + k], x[self._s] = far.w, far.value + far.value_error, 0
+            held = np.arange(len(x)) >= self._t.start
+            held[self._u[k]] = True
+            box, model = self._box.holding(held, x), Model(x, 0 * x, 0 * x)
+            with suppress(InfeasibleError, SolverError):
+                there = self._visit(minimise(self._program, box, self._unit, model, deadline))
+                if self._is_feasible(there, multipliers) and there.merit(multipliers) < self._bound:
+                    return True
+        return False
+
+    def _far_points(self, centre: _Centre) -> Iterator[tuple[int, Point]]:
+        """Down each risk's flat directions, where it is lower than at the centre."""
+        for k, point in enumerate(centre.points if len(self._box) <= MAX_MODELLED_COLUMNS else ()):
+            unit = self._unit[self._u[k]]
+            values, vectors = np.linalg.eigh(unit[:, None] * self._metric(k, point) * unit)
+            flat = vectors[:, values < _FLAT * values.max()]
+            way = -flat @ (flat.T @ (unit * point.gradient))
+            for length in _RANGE ** np.arange(3, 10, 2) if way.any() else ():
+                far = self._risks[k].at(point.w + length * unit * way / np.abs(way).max())
+                if far.value + far.value_error < point.value - self._tol:
+                    yield k, far
 
     def _check_feasible(self, centre: _Centre, deadline: float) -> None:
         """Raise if multipliers show that the tangents leave nothing, near or far."""

@@ -91,7 +91,7 @@ def _conic_first(job: Job) -> Outcome:
     else:
         if outcome.ending is not Ending.RETURNED:
             return outcome
-        outcome = vouched(job, outcome, polish(job, job.deadline))
+        outcome = with_our_bound(job, outcome, polish(job, job.deadline))
         if outcome.gap <= job.tol or perf_counter() >= job.deadline:
             return outcome
         reason, start = f"ended with a gap of {outcome.gap:.1e}", outcome.point.w
@@ -100,7 +100,7 @@ def _conic_first(job: Job) -> Outcome:
     return replace(outcome, attempts=(failed, *outcome.attempts))
 
 
-def vouched(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
+def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
     """An outside solver's outcome, with our bound."""
     proof = {
         name: getattr(reference, name)

@@ -14,7 +14,7 @@ from elam_cvx.objective.base import Objective, Point
 from elam_cvx.solve import best_subset
 from elam_cvx.solve.job import Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
-from elam_cvx.solve.policy import Backend, best_effort, polish, vouched
+from elam_cvx.solve.policy import Backend, best_effort, polish, with_our_bound
 
 
 class Driver:
@@ -50,7 +50,7 @@ class Driver:
         else:
             outcome = backend(job)
             if outcome.lower_bound is None:
-                outcome = vouched(job, outcome, self.reference(job))
+                outcome = with_our_bound(job, outcome, self.reference(job))
         return _without_constants(job, outcome, self._max_models)
 
     def reference(self, job: Job) -> Outcome:
@@ -89,7 +89,7 @@ def _bounded(backend: Backend, job: Job) -> Outcome:
     outcome = backend(job)
     if outcome.lower_bound is not None:
         return outcome
-    return vouched(job, outcome, polish(job, job.deadline))
+    return with_our_bound(job, outcome, polish(job, job.deadline))
 
 
 def _from_logistic(job: Job) -> Job:

@@ -27,7 +27,7 @@ from elam_cvx.stacking.early_stopping import check_validation
 from elam_cvx.stacking.estimator import BlendEstimator
 from elam_cvx.stacking.folds import Fold, make_folds
 from elam_cvx.stacking.scoring import used_columns
-from elam_cvx.validation.columns import as_column, column_kinds
+from elam_cvx.validation.columns import as_array, as_column, column_kinds
 from elam_cvx.validation.rows import Rows, count_rows
 from elam_cvx.validation.settings import as_choice
 
@@ -268,8 +268,8 @@ threshold_, blend_, classes_
         """X in a form that can be sliced; a table's columns are recorded, or checked."""
         if hasattr(X, "tocsr") and X.format not in ("csr", "csc"):
             X = X.tocsr()
-        elif hasattr(X, "__array__") and not hasattr(X, "__getitem__"):
-            X = np.asarray(X)
+        elif np.ma.isMaskedArray(X) or (hasattr(X, "__array__") and not hasattr(X, "__getitem__")):
+            X = as_array(X, "X")
         dimensions = len(getattr(X, "shape", ()))
         if dimensions == 1 and hasattr(self, "n_features_in_"):
             raise ValueError(

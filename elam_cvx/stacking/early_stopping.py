@@ -80,9 +80,9 @@ def check_validation(arguments: Mapping[str, Any], X: Any) -> None:
         if not seen and getattr(rows, "shape", (0,))[1:] == getattr(X, "shape", (0, -1))[1:]:
             own, theirs = _hashes(X), _hashes(rows)
             counts = np.unique(own, return_counts=True)[1]
-            by_chance = 1 - (counts == 1).sum() / len(own)
+            by_chance = 1 - ((counts == 1).sum() - 1) / (len(own) + 1)
             noise = 5 * np.sqrt(by_chance * (1 - by_chance) * (1 / len(own) + 1 / len(theirs)))
-            seen = np.isin(theirs, own).mean() > by_chance + noise + 0.05
+            seen = np.isin(theirs, own).mean() > 1.1 * by_chance + noise
         if seen:
             raise ValueError(
                 f"{key} holds rows of X, so early stopping would see the rows that it predicts. "
@@ -108,5 +108,7 @@ def _hashes(X: Any) -> np.ndarray:
 
     if is_sparse(X):
         X = X.tocsr() @ np.random.default_rng(0).normal(size=(X.shape[1], 1))
-    frame = pd.DataFrame(np.asarray(X))
+    cells = np.asarray(X)
+    with np.errstate(over="ignore"):  # boosters see float32, whatever type the numbers came in
+        frame = pd.DataFrame(cells.astype(np.float32) if cells.dtype.kind in "biuf" else cells)
     return pd.util.hash_pandas_object(frame, index=False).to_numpy()

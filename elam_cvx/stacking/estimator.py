@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any, Self
@@ -109,6 +110,14 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
         if blend is not None:
             self._fit = _from_first_release(self, blend, dict(vars(facts)))
 
+    def _as_fitted(self) -> Self:
+        """A twin with the options of its fit, but for those that need no refit."""
+        twin = copy.copy(self)
+        live = {"cost": self.cost, "operating_point": self.operating_point}
+        for name, value in (getattr(self, "_fitted_with", {}) | live).items():
+            setattr(twin, name, value)
+        return twin
+
     def _blended_score(self, X: Any) -> np.ndarray:
         return self._fit.blend.blended_score(X)
 
@@ -117,6 +126,7 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
         for name in list(vars(self)):
             if name == "_fit" or (name.endswith("_") and not name.startswith("_")):
                 delattr(self, name)
+        self._fitted_with = self.get_params(deep=False)
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -124,13 +134,9 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
         if isinstance(y, str) or hasattr(y, "__dask_graph__"):
             return y
         labels = as_array(y, "y")
-        return (
-            column_or_1d(labels, warn=True)
-            if labels.shape[1:] == (1,)
-            else y
-            if labels.ndim == 2
-            else labels
-        )
+        if labels.shape[1:] == (1,):
+            return column_or_1d(labels, warn=True)
+        return y if labels.ndim == 2 else labels  # a frame of labels keeps their names
 
     def _keep(self, fit: Fit) -> Self:
         blend = fit.blend

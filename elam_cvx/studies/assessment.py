@@ -196,6 +196,7 @@ def _held_out(
 
 def _within(path: dict[int, float], count: int) -> float:
     """A fold's AUC with the most models that do not exceed ``count``."""
-    return (
-        path[max(sizes)] if (sizes := [n for n in path if n <= count]) else np.nan if path else 0.5
-    )
+    if not path:  # its weights were all 0
+        return 0.5
+    sizes = [n for n in path if n <= count]
+    return path[max(sizes)] if sizes else np.nan

@@ -23,13 +23,14 @@ _KNOWN_PAIRS = (
     ("neg", "pos"),
     ("negative", "positive"),
 )
+_MAY_BE_LABELS = {"-", "none", "nil"}
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def _missing(found: list[str]) -> list[str]:
     """The values that stand for no label. "-" and "none" are labels beside just one other value."""
-    filled = [value for value in found if value not in MISSING or value in ("-", "none", "nil")]
+    filled = [value for value in found if value not in MISSING or value in _MAY_BE_LABELS]
     labels = filled if len(filled) == 2 else ["-"] * ("+" in found)
     return [value for value in found if value in MISSING and value not in labels]
 
@@ -68,6 +69,8 @@ def read_labels(
         raise ValueError(
             f"{place(rarest)}: {shown(spelling[rarest])} is one of more than two labels "
             f"({listed(spelling[value] for value in found)}). Mend the labels, or check --target."
+            + " For several classes, leave out --positive."
+            * (pos_label is not None)
         )
     chosen = _positive_class(found, pos_label)
     if chosen is None:
@@ -89,7 +92,7 @@ def read_classes(table: Table, name: str) -> tuple[np.ndarray, list[Any]] | None
         return None
     keys = [value_key(cell) for cell in cells]
     spelling = dict(zip(reversed(keys), reversed(cells), strict=True))
-    absent = set(spelling) & (MISSING - {"-", "none", "nil"})
+    absent = set(spelling) & (MISSING - _MAY_BE_LABELS)
     if len(spelling) - len(absent) < 3 or table.has_fractions(name):
         return None
     whole = all(map(_WHOLE.fullmatch, set(spelling) - absent))

@@ -14,13 +14,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _NOT_WRITTEN = (".xlsx", ".xlsm", ".xls", ".ods", ".feather", ".npy", ".npz", ".zst", ".7z")
+_PARQUET = (".parquet", ".parq", ".pq")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _HARMLESS = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
 
 
 def check_table_name(path: StrPath | None) -> None:
     """Refuse, before any work, a name that promises a format which is not written."""
-    if path is not None and (suffix := Path(path).suffix.lower()) in _NOT_WRITTEN:
+    suffixes = Path(str(path).lower()).suffixes
+    packed = suffixes[-1:] in ([".gz"], [".bz2"], [".xz"], [".zip"])
+    stated = suffixes[-1 - packed :]
+    if {*_NOT_WRITTEN, *_PARQUET * packed}.intersection(stated):
+        suffix = "".join(stated)
         raise ValueError(
             f"Cannot write {path}: {suffix} is not among the formats. Name a .csv, .tsv or "
             ".parquet file; the first two may also end in .gz, .bz2, .xz or .zip."
@@ -44,7 +49,7 @@ def write_pages(frames: Iterable[pd.DataFrame], path: StrPath) -> None:
     if {".zip", ".tar"}.intersection(suffixes[-2:]):
         frames = [pd.concat(frames)]
     with atomic_path(path) as temporary:
-        if Path(path).suffix.lower() in (".parquet", ".parq", ".pq"):
+        if Path(path).suffix.lower() in _PARQUET:
             return _write_parquet(frames, temporary)
         how = {"index": False, "sep": "\t" if ".tsv" in suffixes else ",", "lineterminator": "\n"}
         for k, frame in enumerate(frames):

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from elam_cvx import PairwiseProblem
 from elam_cvx.atoms import expand, pair_risk, solve
-from elam_cvx.errors import ConvergenceWarning, InfeasibleError, TooLargeError
+from elam_cvx.errors import BlendWarning, ConvergenceWarning, InfeasibleError, TooLargeError
 from tests.support.oracle import Oracle, assert_solves, conic_value, listed_risk
 from tests.support.samples import make_scores, signed_features
 
@@ -173,3 +173,29 @@ def test_other_mistakes():
         pair_risk(X, y, w, loss="sigmoid")
     with pytest.raises(ValueError, match=r"atoms\.solve"):
         PairwiseProblem(X, y, constraints=lambda w: [pair_risk(X2, y2, w) <= 1])
+
+
+def test_a_far_optimum_along_nearly_dependent_columns_is_not_ruled_out():
+    near, w = np.c_[X[:, 0], X[:, 0] + 1e-10 * X[:, 1], X[:, 2]], cp.Variable(3)
+    reachable = PairwiseProblem(X[:, :3], y, bounds=(-50, 50)).solve().objective
+    risk = cp.Minimize(pair_risk(near, y, w))
+    with pytest.warns(ConvergenceWarning, match="Add bounds"):
+        assert solve(cp.Problem(risk)).lower_bound <= reachable
+    assert solve(cp.Problem(risk, [cp.norm(w) <= 50])).status == "optimal"
+    assert solve(cp.Problem(cp.Minimize(pair_risk(X[:, [0, 0, 2]], y, w)))).status == "optimal"
+
+
+def test_a_risk_of_a_parameter_alone():
+    w, given = cp.Variable(X.shape[1]), cp.Parameter(X.shape[1], value=np.ones(X.shape[1]))
+    problem = cp.Problem(
+        cp.Minimize(cp.sum_squares(w)), [pair_risk(X, y, w) <= 0.6 + 0 * pair_risk(X, y, given)]
+    )
+    assert solve(problem).objective == pytest.approx(conic_value(expand(problem)), abs=1e-6)
+    alone = cp.Problem(cp.Minimize(pair_risk(X, y, given) + cp.sum_squares(w)))
+    assert conic_value(expand(alone)) == pytest.approx(Oracle(X, y).value(given.value), abs=1e-6)
+
+
+def test_a_partial_risk_that_is_least_at_zero_warns():
+    w = cp.Variable(1)
+    with pytest.warns(BlendWarning, match="ranks nothing"):
+        solve(cp.Problem(cp.Minimize(pair_risk(X[:, :1], y, w, max_fpr=0.02)), [w >= 0, w <= 10]))

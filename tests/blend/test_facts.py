@@ -13,7 +13,7 @@ FRAME, Y = graded_frame(0, 150, 3)
 
 def test_options_set_after_a_fit_do_not_describe_it():
     model = ELAMBlender().fit(FRAME, Y)
-    evaluation, summary = evaluate(model, FRAME, Y, return_predictions=True), model.summary()
+    table, summary = evaluate(model, FRAME, Y, cv=2), model.summary()
     model.set_params(C=0.5, loss="hinge", tol=1e-30, max_models=1, n_pairs=5, scale="auto")
     assert model.summary() == summary
     save_model(model.set_params(cost=0.2), "blend.json")
@@ -21,10 +21,10 @@ def test_options_set_after_a_fit_do_not_describe_it():
     assert [saved.settings[key] for key in ("C", "loss", "cost")] == [10, "logistic", 0.2]
     assert saved.certificate["status"] == "optimal"
     assert saved.threshold_ == model.threshold_ != 0.5
-    page = write_report(
-        "page.html", model, FRAME, Y, evaluation=evaluation, n_bootstrap=0
-    ).read_text()
+    page = write_report("page.html", model, FRAME, Y, cv=2, n_bootstrap=2).read_text()
     assert "Logistic(), C = 10" in page
+    assert f"{table['auc'][0]:.4f}" in page
+    assert model.loss == "hinge"
     assert "inge" not in page.partition("<img")[0]
 
 

@@ -130,3 +130,18 @@ def test_a_log_that_standard_output_appends_to_keeps_its_content(oof):
     lines = Path("log").read_text().splitlines()
     assert lines[0] == "earlier"
     assert [line.partition(",")[0] for line in lines[1:82]] == ["id", *oof["id"]]
+
+
+@pytest.mark.parametrize("name", ["p.parquet.gz", "p.parquet.zip", "p.xlsx.zip"])
+def test_a_packed_format_that_is_not_written(oof, name):
+    run(f"blend oof.csv --target y --id id --apply oof.csv --out {name}").assert_refused(name[1:])
+
+
+def test_a_mistake_after_another_command_ends_with_its_own_status(oof):
+    program = (
+        f"import sys; sys.path[:] = {sys.path!r}\n"
+        "from elam_cvx.cli import main\n"
+        "main('blend oof.csv --target y --id id'.split())\n"
+        "sys.exit(main('blend oof.csv --target z'.split()))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 2

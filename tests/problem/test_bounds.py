@@ -154,6 +154,11 @@ def test_a_constraint_that_the_default_box_overrides_gets_a_note():
     with pytest.warns(BlendWarning, match="to -5.*bounds="):
         solution = PairwiseProblem(X, y, constraints=lambda w: [w >= -5]).solve()
     assert "bounds=" in solution.notes[0]
+    for size in (cp.abs, cp.norm_inf):
+        with pytest.warns(BlendWarning, match="to -5.*bounds="):
+            PairwiseProblem(X, y, constraints=lambda w, size=size: [size(w) <= 5]).solve()
+    with pytest.warns(BlendWarning, match="or the penalty"):
+        PairwiseProblem(X, y, max_fpr=0.99, penalty=Lasso(5)).solve()
     assert not PairwiseProblem(X, y, bounds=(-9, 9), constraints=lambda w: [w >= -5]).solve().notes
 
 

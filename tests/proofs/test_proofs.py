@@ -271,3 +271,7 @@ def test_the_commands(oof):
     assert (verify(), gap() > 1e-3) == (0, True)
     run(f"blend {rows} --max-models 2 --save b.json").assert_refused("No proof", "max_models")
     assert not Path("b.json").exists()
+    run(
+        "blend oof.csv --target y --id id --bounds -inf inf --proof p --save b.json"
+    ).assert_refused("No proof")
+    assert not Path("b.json").exists()

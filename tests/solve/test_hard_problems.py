@@ -266,3 +266,11 @@ def test_the_hinge_on_many_models_takes_small_steps(monkeypatch):
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(Oracle(scores, y, "hinge").value(solution.weights))
     assert 0 < np.count_nonzero(solution.weights) <= max(sizes) < 600
+
+
+def test_the_hinge_under_a_constraint_on_more_models_than_newton_takes(monkeypatch):
+    scores, y = make_scores(0, 40, 6)
+    true = PairwiseProblem(scores, y, loss="hinge", constraints=Total(5)).solve()
+    monkeypatch.setattr("elam_cvx.solve.methods.newton.MAX_MODELLED_COLUMNS", 5)
+    wide = PairwiseProblem(scores, y, loss="hinge", constraints=Total(5)).solve()
+    assert wide.objective == pytest.approx(true.objective, abs=1e-8)

@@ -1,10 +1,12 @@
 """The rivals solve the same problem, so that racing them means something."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from elam_cvx import PairwiseProblem
 from elam_cvx.constraints import Ridge
+from solvers.a9a_race import gaps_after
 from solvers.dense_lbfgs import DenseLBFGS
 from solvers.direct_cvxpy import DirectCVXPY
 from solvers.instances import generated
@@ -56,3 +58,11 @@ def test_a_stochastic_rival_nears_the_closed_form(rival, options, within):
     solution = problem.solve(rival, max_passes=120, solver_options=options)
     assert -1e-14 <= solution.objective - oracle.value(best) - 0.3 * best @ best <= within
     assert 120 <= solution.trace[-1].passes <= 123
+
+
+def test_the_races_table_takes_the_last_iterate_within_each_budget():
+    rows = [("a", seed, True, n, (seed + 1) / n) for seed in range(3) for n in (1, 8, 11, 50, 51)]
+    table = pd.DataFrame(
+        [*rows, ("a", 0, False, 1, 9.0)], columns=["solver", "seed", "best", "passes", "gap"]
+    )
+    assert gaps_after(table).loc["a"].tolist() == ["2.0e+00", "2.5e-01", "4.0e-02"]

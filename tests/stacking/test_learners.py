@@ -257,6 +257,8 @@ def test_validation_rows_from_elsewhere_arrive_whole():
 def test_validation_rows_from_x_are_refused(rows):
     with pytest.raises(ValueError, match="m__eval_set holds rows of X"):
         stack(stopping("xgboost")[0], m__eval_set=[(X[rows].copy(), Y[rows])])
+    with pytest.raises(ValueError, match="m__eval_set holds rows of X"):
+        stack(stopping("xgboost")[0], m__eval_set=[(X[rows].astype("f4"), Y[rows])])
     stack(stopping("xgboost")[0], data=X.round(), m__eval_set=[(X[::-1].round()[:, ::-1], Y[::-1])])
 
 

@@ -67,3 +67,14 @@ def test_bad_labels_and_weights(entry, message):
 def test_bad_scores_at_prediction(message):
     with pytest.raises(ValueError, match=message):
         ELAMBlender().fit(S, Y).predict(BAD_SCORES[message])
+
+
+def test_a_stack_refuses_masked_features():
+    stack, masked = (
+        ELAMClassifier([("linear", LogisticRegression())]),
+        np.ma.masked_equal(S, S[3, 0]),
+    )
+    with pytest.raises(ValueError, match="X has a masked cell in row 3"):
+        stack.fit(masked, np.arange(40) % 2)
+    with pytest.raises(ValueError, match="X has a masked cell in row 3"):
+        stack.fit(S, np.arange(40) % 2).predict(masked)

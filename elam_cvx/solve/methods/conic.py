@@ -28,7 +28,7 @@ _REACH = 1e3  # in units
 WELL_KNOWN = frozenset(_OPTION_NAMES)
 
 
-def check_size(n_pairs: int, max_pairs: float, what: str) -> None:
+def check_pairs(n_pairs: int, max_pairs: float, what: str) -> None:
     if n_pairs > max_pairs:
         raise TooLargeError(
             f"{what} lists every pair, and {n_pairs:,} pairs exceed max_pairs={max_pairs:,}. Use "
@@ -39,7 +39,7 @@ def check_size(n_pairs: int, max_pairs: float, what: str) -> None:
 
 def solve(job: Job, name: str) -> Outcome:
     """A far bound costs an interior-point method its digits, so a nearer one is tried first."""
-    check_size(job.risk.n_pairs, job.max_pairs, f"solver={name.lower()!r}")
+    check_pairs(job.risk.n_pairs, job.max_pairs, f"solver={name.lower()!r}")
     region = job.region
     centre = region.project(np.zeros(len(region.box)))
     reach = _REACH * np.maximum(region.unit, np.abs(centre))

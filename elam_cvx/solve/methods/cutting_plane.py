@@ -20,7 +20,7 @@ from elam_cvx.objective.base import Point
 from elam_cvx.solve.bundle import Bundle, mixed_hessian, proximal_change
 from elam_cvx.solve.job import Ending, Job, Outcome
 from elam_cvx.solve.ledger import Ledger, first_point
-from elam_cvx.solve.methods import newton
+from elam_cvx.solve.methods import first_order, newton
 from elam_cvx.summation import rounding
 
 _ALL_MODELS = 100  # up to here, every model takes part in every step
@@ -34,7 +34,8 @@ def solve(job: Job) -> Outcome:
         return replace(newton.solve(job), solver="cutting-plane")  # there is only w = 0 to try
     # Averaged over many pairs a kink is nearly smooth, and shaped much like the logistic loss.
     smooth = risk.logistic()
-    guide = newton.solve(
+    too_wide = not region.separable and len(region.box.free) > newton.MAX_MODELLED_COLUMNS
+    guide = (first_order if too_wide else newton).solve(
         replace(job, risk=smooth, tol=1e-2, start=None, max_iter=20, cutoff=np.inf)
     )
     centre, objective = first_point(job, guide.point.w / (1 if risk.curved else 2))

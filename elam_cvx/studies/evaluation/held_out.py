@@ -47,7 +47,7 @@ IN_SAMPLE = "the rows that chose the weights (in sample)"
 _RESERVED = ("row", "fold", "probability", BLEND, AVERAGE, *BASELINES)
 
 
-class Part(NamedTuple):
+class FoldScores(NamedTuple):
     """The scores on one fold's test rows. With several classes, each has a column for each."""
 
     rows: np.ndarray
@@ -58,7 +58,7 @@ class Part(NamedTuple):
     models: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, blend: Blend, rows: np.ndarray, score: np.ndarray, *rivals: Any) -> Part:
+    def of(cls, blend: Blend, rows: np.ndarray, score: np.ndarray, *rivals: Any) -> FoldScores:
         if isinstance(blend, FrozenBlend):
             return cls(rows, score, blend.calibration(score), score > blend.threshold, *rivals)
         return cls(rows, score, blend.probabilities(score), blend.decide(score), *rivals)
@@ -68,7 +68,7 @@ class HeldOut(NamedTuple):
     predictions: pd.DataFrame  # fold after fold
     kinds: dict[str, str]  # of the methods, which are columns of the predictions
     measured_on: str
-    parts: list[Part]
+    parts: list[FoldScores]
     in_sample: bool = False
 
 
@@ -121,13 +121,13 @@ def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None) -> HeldOut
     models = {name: column[kept] for name, column in models.items()}
     complete = len(models) == len(blend.names)
     average = {AVERAGE: _combined(models.values(), np.ones(len(models)))} if complete else {}
-    parts = [Part.of(blend, kept, score[kept], average, models)]
+    parts = [FoldScores.of(blend, kept, score[kept], average, models)]
     where = IN_SAMPLE if in_sample else "the given rows, with frozen weights"
     assembled = _assemble(parts, champion, rows, options_of(model).multi_class)
     return HeldOut(*assembled, where, parts, bool(in_sample))
 
 
-def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> Part:
+def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> FoldScores:
     train, test = fold
     try:
         with quiet_fits():  # the table says how these fits did
@@ -145,7 +145,7 @@ def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> Part:
     if is_sparse(tested):  # its columns are features, which no one would use alone or average
         linear = baselines.logistic_weights(scores, rows.is_positive[train], weight)
         score = core.blend_.blended_score(tested)
-        return Part.of(core.blend_, test, score, {LOGISTIC: tested @ linear}, {})
+        return FoldScores.of(core.blend_, test, score, {LOGISTIC: tested @ linear}, {})
     models = dict(zip(core.names_, np.moveaxis(tested, -1, 0), strict=True))
     rivals = {AVERAGE: _combined(models.values(), np.ones(len(models)))}
     for name, find_weights in BASELINES.items():
@@ -153,7 +153,7 @@ def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> Part:
             models.values(), find_weights(scores, rows.is_positive[train], weight)
         )
     score = core.blend_.blended_score(models)
-    return Part.of(core.blend_, test, score, rivals, models)
+    return FoldScores.of(core.blend_, test, score, rivals, models)
 
 
 def _combined(columns: Iterable[np.ndarray], weights: np.ndarray) -> np.ndarray:
@@ -163,7 +163,7 @@ def _combined(columns: Iterable[np.ndarray], weights: np.ndarray) -> np.ndarray:
 
 
 def _assemble(
-    parts: list[Part], rival: pd.Series | None, rows: Rows, multi_class: str
+    parts: list[FoldScores], rival: pd.Series | None, rows: Rows, multi_class: str
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """With several classes, a row has a line for each contest that it is in."""
     labels = replace(rows, X=None)

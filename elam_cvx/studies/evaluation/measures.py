@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn import config_context, metrics
 
 from elam_cvx.metrics.intervals import interval_of, mean_over_folds, standard_error_of
-from elam_cvx.studies.evaluation.held_out import AVERAGE, Part
+from elam_cvx.studies.evaluation.held_out import AVERAGE, FoldScores
 from elam_cvx.studies.evaluation.table import BLEND, judged_rows
 from elam_cvx.text import intervals, number, shown
 from elam_cvx.validation.columns import as_codes
@@ -21,7 +21,11 @@ _FORECAST = ("log_loss", "brier")
 
 
 def other_metrics(
-    predictions: pd.DataFrame, kinds: Mapping[str, str], parts: list[Part], rows: Rows, fpr: float
+    predictions: pd.DataFrame,
+    kinds: Mapping[str, str],
+    parts: list[FoldScores],
+    rows: Rows,
+    fpr: float,
 ) -> pd.DataFrame:
     """By method, each the mean over folds. The last two need probabilities."""
     (tested, members), found = judged_rows(predictions, rows), {}
@@ -53,7 +57,12 @@ def _ranking(rows: Rows, score: np.ndarray, fpr: float) -> tuple[float, float, f
 
 
 def _probabilities(
-    part: Part, method: str, kind: str, score: np.ndarray, members: list[np.ndarray], fold: int
+    part: FoldScores,
+    method: str,
+    kind: str,
+    score: np.ndarray,
+    members: list[np.ndarray],
+    fold: int,
 ) -> np.ndarray | None:
     """The blend's own; or a model's scores or their average, if those lie in [0, 1]."""
     if method == BLEND:
@@ -78,7 +87,7 @@ def _forecast(rows: Rows, positions: np.ndarray, stated: np.ndarray) -> tuple[fl
     return metrics.log_loss(y.argmax(axis=1), stated / totals, **weights), sum(briers)
 
 
-def confusion(parts: list[Part], rows: Rows) -> list[list[float]]:
+def confusion(parts: list[FoldScores], rows: Rows) -> list[list[float]]:
     """The weight of each true class (down) and predicted one, in the order of ``rows.classes``.
 
     Several labels are pooled into one table of 0 and 1. A row that is tested twice counts once.
@@ -157,3 +166,13 @@ def shown_segments(table: pd.DataFrame) -> pd.DataFrame:
         f"{100 * table.attrs['level']:g}% interval": intervals(found, "auc", ".4f"),
     }
     return pd.DataFrame(columns).dropna(axis=1)
+
+
+def flagged_in_words(counts: np.ndarray) -> str:
+    (cleared, false), (missed, caught) = counts.tolist()
+    said = (
+        f"The blend flags {(false + caught) / counts.sum():.2%} of the rows:"
+        f" {caught / (caught + missed):.1%} of the positives and {false / (false + cleared):.2%} of"
+        " the negatives."
+    )
+    return said + (f" Its precision is {caught / (caught + false):.1%}." if caught + false else "")

@@ -66,7 +66,7 @@ def varied(table: pd.DataFrame) -> list[str]:
     return [factor for factor in FACTORS[1:] if counts[factor] > 1]
 
 
-def weight_table(table: pd.DataFrame) -> pd.DataFrame:
+def weights_by_fit(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each fit and model, with its weight and its share of the total."""
     fits = table.dropna(subset="weights")
     weights = [np.array(list(named.values())) for named in fits["weights"]]

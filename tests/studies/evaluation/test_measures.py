@@ -71,6 +71,7 @@ def test_the_command():
     result = run("evaluate t.csv --target y --segment site --cv 2 --scored-fpr 0.05")
     assert result.err == ""
     assert "recall at 5% FPR" in result.out
+    assert "The blend flags" in result.out
     assert "worst segment is 'south'" in " ".join(result.out.split())
 
 
