@@ -31,7 +31,7 @@ def main() -> None:
                 f"{figure.measured:,.0f}" if figure.measured >= 100 else f"{figure.measured:.3g}"
             )
             print(f"  {'met' if figure.met else 'MISSED':6} {figure.work}: {measured} ({target})")
-            print(f"         {figure.detail}", flush=True)
+            print(f"         {figure.detail}\n" * bool(figure.detail), end="", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import tracemalloc
 from collections.abc import Callable
-from typing import Any
+from statistics import median
+from time import sleep
+from typing import Any, TypeVar
+
+import numpy as np
 
 from elam_cvx import PairwiseProblem
 from elam_cvx.solution import Solution
 from solvers.figures import median_time
+
+T = TypeVar("T")
+
+_BLAS_SPINS = 0.2  # seconds for which its threads keep the cores busy after a product
 
 
 def certified(scores: Any, y: Any, tol: float = 1e-8, **options: Any) -> Solution:
@@ -20,6 +28,22 @@ def certified(scores: Any, y: Any, tol: float = 1e-8, **options: Any) -> Solutio
 
 def time_ours(scores: Any, y: Any, repeats: int = 5, **options: Any) -> tuple[float, Solution]:
     return median_time(lambda: certified(scores, y, **options), repeats)
+
+
+def in_passes(
+    function: Callable[[], T], scores: np.ndarray, repeats: int = 7
+) -> tuple[float, float, T]:
+    """Its time in plain passes ``scores.T @ (scores @ w)``, that time itself, and its result.
+
+    The two take turns, so that a change in the machine's speed reaches both medians.
+    """
+    w, ours, plain = np.ones(scores.shape[1]), [], []
+    for _ in range(repeats):
+        plain.append(median_time(lambda: scores.T @ (scores @ w), 7)[0])
+        sleep(_BLAS_SPINS)
+        seconds, result = median_time(function, 1)
+        ours.append(seconds)
+    return median(ours) / median(plain), median(ours), result
 
 
 def allocated_mb(function: Callable[[], object]) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from elam_cvx.data.scores import Scores, SparseScores, on_arrays, run_of
 from elam_cvx.ranking import Tally, blend_rows
 from elam_cvx.summation import binned_sums
+from elam_cvx.threads import map_in_threads
 
 T = TypeVar("T")
 
@@ -243,8 +244,12 @@ class Block:
 
 def _rows_of(raw: Any, rows: np.ndarray) -> Any:
     """``take`` is the quicker, but would first copy an array of another layout."""
-    is_plain = isinstance(raw, np.ndarray) and raw.flags.c_contiguous
-    return np.asarray(raw).take(rows, axis=0) if is_plain else raw[rows]
+    if not (isinstance(raw, np.ndarray) and raw.flags.c_contiguous):
+        return raw[rows]
+    taken, step = np.empty((len(rows), raw.shape[1]), raw.dtype), most_rows(raw.shape[1])
+    runs = (slice(start, start + step) for start in range(0, len(rows), step))
+    map_in_threads(lambda run: raw.take(rows[run], axis=0, out=taken[run], mode="clip"), runs)
+    return taken
 
 
 def most_rows(n_models: int) -> int:

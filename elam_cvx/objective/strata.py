@@ -48,6 +48,7 @@ class StratifiedPairs(Pairs):
         rank[mixed] = np.arange(len(mixed))
         sizes = counts[mixed].sum(axis=1)
         order = np.argsort(rank[codes], kind="stable")[: sizes.sum()]
+        order = order.astype(np.min_scalar_type(len(block)))  # it is held beside the copy
         originals = block.take(order, resident=False, centre=None)
         del order
         strata = originals.strata = np.repeat(np.arange(len(mixed), dtype=np.int32), sizes)
@@ -123,9 +124,10 @@ class StratifiedPairs(Pairs):
         if 3 * len(rows) > len(block):
             return None
         # Thinning both classes keeps the square of the share of pairs, so those rows weigh more.
-        weight = np.where(large[rows], np.sqrt(_THINNING), 1.0)
-        weight *= 1.0 if block.weight is None else block.weight[rows]
-        return StratifiedPairs.of(block.take(rows, weight=weight), block.strata[rows], self.columns)
+        some = block.take(rows)
+        if large.any():
+            some.weight = some.weighted(np.where(large[rows], np.sqrt(_THINNING), 1.0))
+        return StratifiedPairs.of(some, block.strata[rows], self.columns)
 
     def evaluator(self, summation: Summation) -> Evaluate:
         parts: list[Evaluate] = []

@@ -1,14 +1,16 @@
-"""The command's own costs: starting up, and reading a large clean CSV."""
+"""The command's own costs: starting up, reading a large clean CSV, and predicting from one."""
 
 import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from solvers.figures import Figure, median_time
 
@@ -19,10 +21,17 @@ frame = pandas.read_csv(path)
 y = frame.pop("y")
 objective = PairwiseProblem(frame, y).solve().objective
 """
+_PEAK = """
+import sys
+from elam_cvx.cli import main
+from elam_cvx.studies.solver_study.machine import peak_mb
+assert main(sys.argv[1:]) == 0
+print(peak_mb())
+"""
 
 
 def run(n_rows: int = 1_000_000, n_models: int = 20) -> list[Figure]:
-    return [_help(), *_blend(n_rows, n_models)]
+    return [_help(), *_blend(n_rows, n_models), *_predict(n_rows, n_models)]
 
 
 def _python(*words: str) -> str:
@@ -66,6 +75,26 @@ def _blend(n_rows: int, n_models: int) -> list[Figure]:
         )
         for how, rival in (("as a script", process), ("without their imports", loaded))
     ]
+
+
+def _predict(n_rows: int, n_models: int) -> Iterator[Figure]:
+    """The peak of a whole process."""
+    with tempfile.TemporaryDirectory() as folder:
+        model, out = str(Path(folder, "blend.json")), str(Path(folder, "out.parquet"))
+        peaks: dict[str, list[float]] = {}
+        for rows in (n_rows // 2, 4 * n_rows):
+            _write_scores(text := Path(folder, "new.csv"), rows, n_models)
+            pyarrow.parquet.write_table(pyarrow.csv.read_csv(text), text.with_suffix(".parquet"))
+            if not peaks:
+                _python("-m", "elam_cvx", "blend", str(text), "--target", "y", "--save", model)
+            for path in (text, text.with_suffix(".parquet")):
+                printed = _python("-c", _PEAK, "predict", model, str(path), "--out", out)
+                peaks.setdefault(path.suffix, []).append(float(printed.split()[-1]))
+    for kind, (small, large) in peaks.items():
+        work = (
+            f"predict from {4 * n_rows:,} rows of {kind}: memory against that for an eighth of them"
+        )
+        yield Figure(work, large / small, 1.25, True, f"{large:.0f} MB against {small:.0f} MB")
 
 
 def _write_scores(path: Path, n_rows: int, n_models: int) -> None:

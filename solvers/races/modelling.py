@@ -26,7 +26,7 @@ def run() -> list[Figure]:
         ),
     ]
     rows = np.arange(len(large[1]))
-    for size in (10, 50, 500):
+    for size in (10, 20, 50, 100, 200, 500):
         work = f"1,000,000 x 20: strata of {size} rows against 10 strata"
         figures.append(_against(work, 2, large, {"strata": rows // size}, {"strata": rows % 10}))
     return figures

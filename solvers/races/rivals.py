@@ -21,7 +21,7 @@ def run() -> list[Figure]:
     return [
         _race("mammographic", StatedCVXPY(), 2_000),
         _race("mammographic", DirectCVXPY(), 15_000),
-        _race("spambase", DenseLBFGS(), 800),
+        _race("spambase", DenseLBFGS(), 1_200),
     ]
 
 

@@ -14,6 +14,7 @@ from unittest import mock
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from solvers.figures import Figure, median_time
@@ -39,20 +40,29 @@ def _from_disk(n_rows: int, n_models: int) -> list[Figure]:
             for start in range(0, n_rows, _GROUP_ROWS):
                 rows = slice(start, start + _GROUP_ROWS)
                 writer.write_table(pa.table([*scores[rows].T, y[rows]], schema=writer.schema))
-        work = f"{n_rows:,} x {n_models} from {{}}: MB allocated"
-        return [
+        work = f"{n_rows:,} x {n_models} from {{}}"
+        figures = [
             _memory(work.format("a memory map"), scores, y),
             _memory(work.format("Parquet"), table, "y"),
         ]
+        mapped = time_ours(scores, y, repeats=3)[0]
+        seconds, solution = time_ours(table, "y", repeats=3)
+        reading = median_time(lambda: sum(map(len, ds.dataset(table).to_batches())))[0]
+        loading = median_time(lambda: len(pq.read_table(table)))[0]
+    detail = (
+        f"{describe(seconds, solution)}; reading its batches {reading:.2f} s, loading it whole "
+        f"{loading:.2f} s; the solve from the memory map {mapped:.1f} s"
+    )
+    work = f"{work.format('Parquet')}: time against reading it once"
+    return [*figures, Figure(work, seconds / min(reading, loading), 6, True, detail)]
 
 
 def _memory(work: str, scores: Any, y: Any) -> Figure:
     """Adds Arrow's own peak, which may date from writing the file: an upper bound."""
-    runs = []
-    memory = allocated_mb(lambda: runs.append(time_ours(scores, y, repeats=1)))
+    memory = allocated_mb(lambda: certified(scores, y))
     if isinstance(scores, Path):
         memory += pa.default_memory_pool().max_memory() / 1e6
-    return Figure(work, memory, 1_000, True, describe(*runs[0]))
+    return Figure(f"{work}: MB allocated", memory, 1_000, True, "")
 
 
 def _on_dask(n_rows: int, n_models: int) -> list[Figure]:
@@ -63,7 +73,7 @@ def _on_dask(n_rows: int, n_models: int) -> list[Figure]:
     from elam_cvx.data.dask_rows import DaskSource
 
     scores, y = generated(n_rows, n_models)
-    alone, reference = time_ours(scores, y, repeats=1)
+    alone, reference = time_ours(scores, y, repeats=3)
     traffic: list[tuple[int, int]] = []
     over_stored = DaskSource.over_stored
 
@@ -92,23 +102,24 @@ def _on_dask(n_rows: int, n_models: int) -> list[Figure]:
         data = on_disk("scores.npy", scores), on_disk("y.npy", y)
         with mock.patch.object(DaskSource, "over_stored", watched):
             certified(*data)
-        seconds, whole = time_ours(*data, repeats=1)
+        seconds, whole = time_ours(*data, repeats=3)
         victim = next(iter(client.run(os.getpid).values()))
         killer = threading.Timer(seconds / 2, os.kill, (victim, getattr(signal, "SIGKILL", 15)))
         killer.start()
         longer, wounded = median_time(lambda: certified(*data), repeats=1)
         if killer.is_alive():
             raise RuntimeError("The solve ended before the worker was killed.")
-    sent, received = np.max(traffic, axis=0) / 1e3
+    sent, (*_, received, sample) = max(traffic)[0] / 1e3, sorted(size / 1e3 for _, size in traffic)
     work = f"{n_rows:,} x {n_models} on 2 Dask workers{{}}: objective's difference from one process"
+    sizes = f"{sent:.1f} kB to and {received:.1f} kB from a partition; a sample of {sample:.0f} kB"
     return [
+        Figure("A Dask solve: round trips", len(traffic), 15, True, f"each at most {sizes}"),
         Figure(
             work.format(""),
             abs(whole.objective - reference.objective),
             1e-10,
             True,
-            f"{describe(seconds, whole)}, against {alone:.2f} s; {len(traffic)} passes, each at "
-            f"most {sent:.1f} kB to and {received:.1f} kB from a partition",
+            f"{describe(seconds, whole)}, against {alone:.2f} s",
         ),
         Figure(
             work.format(", one killed"),
