@@ -94,12 +94,12 @@ class ArraySource(BlockSource):
         weight: np.ndarray | None,
         owned: bool = True,
         centre: np.ndarray | None = None,
+        remembers: bool = True,
     ) -> None:
         self._arrays, self.owned = (raw, is_positive, weight), owned
         self._watched = self._watch()
-        blocks = list(
-            split(*self._arrays, centre=centre, remembers=raw.shape[0] <= _REMEMBERED_ROWS)
-        )
+        remembers = remembers and raw.shape[0] <= _REMEMBERED_ROWS
+        blocks = list(split(*self._arrays, centre=centre, remembers=remembers))
         blocks[0].resident = len(blocks) == 1
         super().__init__(blocks)
 

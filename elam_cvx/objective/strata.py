@@ -17,10 +17,12 @@ from elam_cvx.objective.pairs import Pairs
 from elam_cvx.objective.sums.choice import Summation
 from elam_cvx.objective.sums.common import PairedRows
 from elam_cvx.objective.sums.listed import ListedPoint, list_pairs
+from elam_cvx.validation.columns import chunks
 
 _LISTED_ROWS = 40  # up to here, listing a stratum's pairs is the fastest way
 _OWN_BLOCK_ROWS = 2_000  # from here, a stratum is worth its own sum
 _THIN_FROM = 40_000
+_REMEMBERED = 1_000_000  # rows of a stratum, beyond which its blend is computed twice
 _FUSED_FROM = 300_000  # rows, beyond which a solve keeps nothing for each row or pair
 _THINNING = 12
 _COPIED_ENTRIES = 1_000_000  # a larger matrix is centred only for cause
@@ -59,15 +61,17 @@ class StratifiedPairs(Pairs):
             )
             pairs._originals = originals
             return pairs
-        # An offset cancels within each stratum. The median of three rows shrugs off one outlier.
+        # An offset cancels within each stratum.
         starts, raw = np.cumsum(sizes) - sizes, originals.raw
-        a, b, c = raw[starts], raw[starts + sizes // 2], raw[starts + sizes - 1]
-        middle = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)).astype(float)
-        offset, scatter = np.abs(middle).max(axis=0), np.ptp([a, b, c], axis=0).mean(axis=0)
-        harmless = block.centre is None and (offset < np.minimum(30 * scatter, 8)).all()
-        if harmless and raw.size > _COPIED_ENTRIES:
-            return cls(originals, columns)
-        centred = np.repeat(-middle, sizes, axis=0)
+        if raw.size > _COPIED_ENTRIES and block.centre is None:
+            runs = (
+                _middles(raw, starts[run], sizes[run]) for run in chunks(len(sizes), raw.shape[1])
+            )
+            found = np.array([(np.abs(mid).max(axis=0), wide.sum(axis=0)) for mid, wide in runs])
+            offset, scatter = found[:, 0].max(axis=0), found[:, 1].sum(axis=0) / len(sizes)
+            if (offset < np.minimum(30 * scatter, 8)).all():
+                return cls(originals, columns)
+        centred = np.repeat(-_middles(raw, starts, sizes)[0], sizes, axis=0)
         centred += raw
         size = np.maximum(centred.max(axis=0), -centred.min(axis=0))
         pairs = cls(
@@ -146,7 +150,9 @@ class StratifiedPairs(Pairs):
             return partial(ListedPoint, list_pairs(block), size, summation.loss)
         source: RowSource = BlockSource([block])
         if block.strata is None and len(block) > block_rows(self._block.raw):
-            source = ArraySource(block.raw, block.side == 0, block.weight)
+            source = ArraySource(
+                block.raw, block.side == 0, block.weight, remembers=len(block) < _REMEMBERED
+            )
         return summation.on(PairedRows(source, size, mass, source.longest))
 
     def _batch(self, rows: slice) -> Block:
@@ -166,6 +172,15 @@ class StratifiedPairs(Pairs):
         cuts = np.flatnonzero((np.diff(batch) != 0) | (listed[1:] != listed[:-1]) | alone[1:]) + 1
         for first, last in zip([0, *cuts], [*cuts, len(sizes)], strict=True):
             yield slice(ends[first] - sizes[first], ends[last - 1]), listed[first]
+
+
+def _middles(
+    raw: np.ndarray, starts: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of three rows in each stratum: the median, which shrugs off one outlier, and the range."""
+    a, b, c = (raw[starts + place].astype(float) for place in (0, sizes // 2, sizes - 1))
+    low, high = np.minimum(a, b), np.maximum(a, b)
+    return np.maximum(low, np.minimum(high, c)), np.maximum(high, c) - np.minimum(low, c)
 
 
 def _afresh(prepare: Callable[[], Evaluate], w: np.ndarray) -> Point:

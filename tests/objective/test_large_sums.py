@@ -15,6 +15,7 @@ LOSSES = [
     SquaredHinge(),
     SquaredHinge(0.37),
     SmoothedHinge(1.0, 0.03),
+    SmoothedHinge(0.5, 0.6),
     Huber(0.9, 0.7),
     PiecewiseQuadratic([0], [[1, -2, 1], [1, -2, 3]]),
 ]

@@ -22,10 +22,12 @@ from elam_cvx.data.block import Block
 from elam_cvx.losses.piecewise import Pieces
 from elam_cvx.objective.base import Evaluate, Point
 from elam_cvx.objective.sums.common import PairedRows
+from elam_cvx.objective.sums.piecewise import Moments, moved
 from elam_cvx.summation import ROUNDOFF, binned_sums, rounding, running_sum
 
 LEAST_ROWS = 50_000  # from here, bins are quicker than a sort
-_MOST_BINS = 2**16
+_MOST_BINS = 2**19
+_FEW_OFFSETS = 32
 
 
 class _Histogram(NamedTuple):
@@ -65,56 +67,24 @@ class BinnedPoint(Point):
         histogram: _Histogram,
     ) -> None:
         self.w, self._paired, self._exact, self._in_bins = w, paired, exact, in_bins
-        self._first, (mass, places, squares) = histogram
-        n_bins = mass.shape[1]
-        # Scores are measured from the middle bin, which keeps the terms small.
-        edges = h * (np.arange(n_bins) - n_bins // 2)
-        moments = np.array(
-            [
-                mass,
-                edges * mass + h * places,
-                edges * (edges * mass + 2 * h * places) + h * h * squares,
-            ]
-        )
-        below = np.zeros((3, 2, n_bins + 1))
-        below[..., 1:] = running_sum(moments.T, None).T
-        starts, shortfall = _first_offsets(pieces, h, mass)
-        bins, span, total, sizes = np.arange(n_bins), h * (n_bins + 2), 0.0, np.zeros(2)
-        level, rise = np.zeros((2, 2, n_bins))  # a row's slope is level + rise * its score
-
-        def within(side: int, first: np.ndarray, beyond: np.ndarray) -> np.ndarray:
-            sums = below[:, side]
-            return sums.take(beyond, axis=1, mode="clip") - sums.take(first, axis=1, mode="clip")
-
+        self._first, bins = histogram.first, _Bins(histogram.sums, h, paired.longest)
+        starts, shortfall = _first_offsets(pieces, h, bins.moments[0])
+        total, noise, self._slope_errors = 0.0, shortfall, np.zeros(2)
+        field = np.zeros((2, 2, len(bins)))  # a row's slope is field[0] + field[1] * its place
         for k, (origin, value, slope, square) in enumerate(_polynomials(pieces)):
-            if not (value or slope or square):
+            if not (value or slope or square) or starts[k] >= starts[k + 1]:
                 continue
-            # In powers of the difference itself.
-            constant, linear = (
-                value - origin * (slope - origin * square),
-                slope - 2 * origin * square,
-            )
-            negatives = within(1, bins - starts[k + 1] + 1, bins - starts[k] + 1)
-            positives = within(0, bins + starts[k], bins + starts[k + 1])
-            factors = [
-                constant * negatives[0] - linear * negatives[1] + square * negatives[2],
-                linear * negatives[0] - 2 * square * negatives[1],
-                square * negatives[0],
-            ]
-            total += (moments[:, 0] * factors).sum()
-            level += [factors[1], -linear * positives[0] - 2 * square * positives[1]]
-            rise += [2 * factors[2], 2 * square * positives[0]]
-            reach = abs(origin) + span
-            sizes += [
-                abs(value) + reach * (abs(slope) + reach * abs(square)),
-                abs(slope) + 2 * reach * abs(square),
-            ]
-        # Running sums, the merging of blocks, and the plain sums of places within one bin.
-        relative = 4 * rounding(n_bins) + 4 * ROUNDOFF * paired.longest * h / span
-        self.value = float(total / paired.mass)
-        self.noise = float(shortfall / paired.mass + relative * sizes[0])
-        self._field = np.array([level + rise * edges, rise * h]) / paired.mass
-        self._slope_errors = relative * sizes[1] * below[0, ::-1, -1] / paired.mass
+            negatives, positives, reach, errors = bins.partners(starts[k], starts[k + 1], origin)
+            level = slope * negatives[0] + 2 * square * negatives[1]
+            at_edge = value * negatives[0] + slope * negatives[1] + square * negatives[2]
+            total += (bins.moments[:, 0] * [at_edge, level, square * negatives[0]]).sum()
+            field[0] += level, -slope * positives[0] - 2 * square * positives[1]
+            field[1] += 2 * square * h * negatives[0], 2 * square * h * positives[0]
+            size = abs(value) + reach * (abs(slope) + reach * abs(square))
+            noise += size * errors[0] * bins.masses[0]
+            self._slope_errors += (abs(slope) + 2 * reach * abs(square)) * errors / paired.mass
+        self.value, self.noise = float(total / paired.mass), float(noise / paired.mass)
+        self._field = field / paired.mass
 
     def differentiate(self) -> np.ndarray:
         arguments = (self._in_bins, self._first, self._field, self._slope_errors, self._paired.size)
@@ -122,6 +92,80 @@ class BinnedPoint(Point):
 
     def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
         return self._exact(self.w).hessian(columns, exact)
+
+
+class _Bins:
+    """``moments[k, side, bin]`` is of the k-th power of a score less its bin's lower edge."""
+
+    def __init__(self, sums: np.ndarray, h: float, longest: int) -> None:
+        self._h, self.moments = h, sums * h ** np.arange(3.0)[:, None, None]
+        self.masses = self.moments[0].sum(axis=1)
+        self._within_a_bin = 4 * ROUNDOFF * longest * h  # where places are added one by one
+        # From the middle bin, which keeps the terms small.
+        self._edges = h * (np.arange(len(self)) - len(self) // 2)
+        self._below = np.zeros((3, 2, len(self) + 1))
+        for below, terms in zip(self._below, moved(list(self.moments), self._edges), strict=True):
+            below[:, 1:] = running_sum(terms[0], None), running_sum(terms[1], None)
+
+    def __len__(self) -> int:
+        return self.moments.shape[2]
+
+    def partners(
+        self, first: int, beyond: int, origin: float
+    ) -> tuple[Moments, Moments, float, np.ndarray]:
+        """Over the pairs whose ``a - b`` is in this range: moments of the difference less origin.
+
+        They are for a positive at each bin's edge, and for a negative there. Then come the size of
+        their terms, and for each side the mass by which rounding may have changed them.
+        """
+        if beyond - first <= _FEW_OFFSETS:
+            return self._summed_directly(np.arange(first, beyond), origin)
+        bins, reach = np.arange(len(self)), abs(origin) + self._h * (len(self) + 2)
+        runs = ((1, bins - beyond + 1, bins - first + 1), (0, bins + first, bins + beyond))
+        negatives, positives = (
+            [
+                sums.take(end, mode="clip") - sums.take(start, mode="clip")
+                for sums in self._below[:, side]
+            ]
+            for side, start, end in runs
+        )
+        negatives[1] *= -1
+        relative = 4 * rounding(len(self)) + self._within_a_bin / reach
+        return (
+            moved(negatives, self._edges - origin),
+            moved(positives[:2], -self._edges - origin),
+            reach,
+            relative * self.masses[::-1],
+        )
+
+    def _summed_directly(
+        self, offsets: np.ndarray, origin: float
+    ) -> tuple[Moments, Moments, float, np.ndarray]:
+        """A narrow piece is steep, and would magnify the rounding of long running sums."""
+        z, bins = self._h * offsets - origin, np.arange(len(self))
+
+        def near(side: int, power: int, z_power: int) -> np.ndarray:
+            """At each bin of the other side, a sum over the bins of this one that it meets."""
+            step, start = (-1, -offsets[-1]) if side else (1, offsets[0])
+            padded = np.pad(self.moments[power, side], len(z))
+            sums = np.correlate(padded, z[::step] ** z_power)
+            return sums.take(bins + start + len(z), mode="clip")
+
+        negatives = [
+            near(1, 0, 0),
+            near(1, 0, 1) - near(1, 1, 0),
+            near(1, 0, 2) - 2 * near(1, 1, 1) + near(1, 2, 0),
+        ]
+        positives = [near(0, 0, 0), near(0, 0, 1) + near(0, 1, 0)]
+        reach = float(np.abs(z).max()) + 2 * self._h
+        # Each z was rounded at the size of the origin.
+        relative = 8 * rounding(len(z)) + (self._within_a_bin + 4 * ROUNDOFF * abs(origin)) / reach
+        return (
+            negatives,
+            positives,
+            reach,
+            relative * np.array([negatives[0].max(), positives[0].max()]),
+        )
 
 
 def _polynomials(pieces: Pieces) -> Iterator[tuple[float, ...]]:
@@ -149,7 +193,9 @@ def _places(block: Block, in_bins: np.ndarray) -> tuple[int, int, np.ndarray, np
     def find() -> tuple[int, int, np.ndarray, np.ndarray] | None:
         scores = block.blend(in_bins)
         first, last = np.floor([scores.min(), scores.max()])
-        if not (last - first < _MOST_BINS and abs(first) < 2.0**40):
+        if not (
+            last - first < min(_MOST_BINS, max(4 * len(block), 2**16)) and abs(first) < 2.0**40
+        ):
             return None
         whole, n_bins = np.floor(scores), int(last - first) + 1
         scores -= whole

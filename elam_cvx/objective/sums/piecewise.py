@@ -69,7 +69,7 @@ class _Line(NamedTuple):
                 areas = gaps * (sums[1][:-1] + sums[1][1:])
                 sums.append(running_sum(np.append(0.0, areas), self.strata))
         found = [self.read(part, ends - 1, others) for part in sums]
-        return _moved(found, others.x - self.x.take(ends - 1, mode="clip")) if degree else found
+        return moved(found, others.x - self.x.take(ends - 1, mode="clip")) if degree else found
 
     def above(self, starts: np.ndarray, others: _Line, degree: int) -> Moments:
         """Likewise for the rows from its start on."""
@@ -92,7 +92,7 @@ class _Line(NamedTuple):
         cell_ends = (np.flatnonzero(fresh) + 1)[np.cumsum(fresh) - fresh]
         middles = np.minimum(cell_ends.take(starts, mode="clip"), ends)
         halves = [
-            _moved([part[b] - part[a] for part in sums], edges.take(a, mode="clip") - others.x)
+            moved([part[b] - part[a] for part in sums], edges.take(a, mode="clip") - others.x)
             for a, b in ((starts, middles), (middles, ends))
         ]
         masses = 2 * sums[0][ends] * (ends > starts)
@@ -101,14 +101,14 @@ class _Line(NamedTuple):
         return moments, [masses * reach**k for k in range(degree + 1)]
 
 
-def _moved(moments: Moments, by: np.ndarray) -> Moments:
+def moved(moments: Moments, by: np.ndarray) -> Moments:
     """The moments of ``z + by``, from those of z."""
-    moved = moments[:1]
+    found = moments[:1]
     if len(moments) > 1:
-        moved.append(moments[1] + by * moments[0])
+        found.append(moments[1] + by * moments[0])
     if len(moments) > 2:
-        moved.append(moments[2] + by * (moments[1] + moved[1]))
-    return moved
+        found.append(moments[2] + by * (moments[1] + found[1]))
+    return found
 
 
 class PiecewisePoint(Point):
