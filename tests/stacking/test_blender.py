@@ -209,10 +209,11 @@ def test_logit_scale_takes_certain_scores_and_leaves_margins_alone():
     assert model.solution_.objective == pytest.approx(least_risk(differences(scaled, Y)))
 
 
-@pytest.mark.parametrize("most_rows", [50_000, 800])
+@pytest.mark.parametrize("whole_up_to", [50_000, 2_000])
 @pytest.mark.parametrize("truth", ["raw", "logit", "rank"])
-def test_auto_finds_the_scale_on_which_the_truth_is_linear(truth, most_rows, monkeypatch):
-    monkeypatch.setattr(scale_choice, "_MOST_ROWS_A_CLASS", most_rows)
+def test_auto_finds_the_scale_on_which_the_truth_is_linear(truth, whole_up_to, monkeypatch):
+    monkeypatch.setattr(scale_choice, "_WHOLE_UP_TO", whole_up_to)
+    monkeypatch.setattr(scale_choice, "_ROWS_A_CLASS", 800)
     rng = np.random.default_rng(0)
     margins = rng.normal(size=(3000, 2)) * 3
     signal = margins if truth == "logit" else 8 * expit(margins) - 4
