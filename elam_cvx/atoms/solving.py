@@ -149,10 +149,8 @@ class _Epigraph:
         self._problem, heights, atoms = problem, [], []
 
         def height(atom: PairRiskAtom) -> cp.Expression:
-            if atom.is_constant():
-                return cp.Constant(
-                    0.0 if atom.value is None else atom.value
-                )  # None is refused below
+            if atom.is_constant():  # one with no value is refused below
+                return cp.Constant(0.0 if atom.value is None else atom.value)
             atoms.append(atom)
             heights.append(cp.Variable(nonneg=atom.is_nonneg()))
             return heights[-1]

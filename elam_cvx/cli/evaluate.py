@@ -123,7 +123,7 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
     from elam_cvx.blend.frozen_classes import ClassBlends
     from elam_cvx.io.models import load_model
     from elam_cvx.io.predictions import score_reader
-    from elam_cvx.tables.scores import locate_scores
+    from elam_cvx.tables.scores import locate_scores, score_frame
     from elam_cvx.tables.spelling import key
 
     saved = load_model(args.model, trusted=args.trust)
@@ -149,10 +149,8 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
     for name in blend.names if saved.base_models is None and hasattr(scores, "columns") else ():
         if name not in scores:
             with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
-                table, column = locate_scores(tables, [name], blend.names, others, target=target)[
-                    name
-                ]
-                scores[name] = table.numbers(column)
+                found = locate_scores(tables, [name], blend.names, others, target=target)
+                scores[name] = score_frame(found)[name]
     return replace(blend, classes=np.array([False, True]), named=True, pos_place=1), scores, cases
 
 

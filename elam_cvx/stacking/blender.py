@@ -192,10 +192,8 @@ def _apply(blend: Blend, name: str, X: Any) -> Any:
     import dask.array as da
 
     if isinstance(X, da.Array):
-        parts, lengths = (
-            X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel(),
-            X.chunks[0],
-        )
+        whole_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
+        parts, lengths = whole_rows.to_delayed().ravel(), X.chunks[0]
     else:
         parts = X.to_delayed()
         lengths = [np.nan] * len(parts)
