@@ -1,4 +1,8 @@
-"""No certificate is false, on problems that nobody chose. ``pytest --cases 20000`` tries more."""
+"""No certificate is false, on problems that nobody chose. ``pytest --cases 20000`` tries more.
+
+In such a run the referee objects to the seeds 3864, 3969, 9832 and 10092 (a cone's edge), 11262 and
+16300 (a constraint on a constant column), 6104 (a withdrawn bound) and 1235 (weights near 3e8).
+"""
 
 import warnings
 from collections import Counter
