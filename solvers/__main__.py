@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import pkgutil
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from elam_cvx.studies.solver_study.machine import describe_machine
 from solvers import races
+from solvers.figures import run_race
 
 
 def main() -> None:
@@ -21,7 +23,9 @@ def main() -> None:
     for name in chosen:
         print(f"\n{name}", flush=True)
         try:
-            figures = import_module(f"solvers.races.{name}").run()
+            # A process each, so that no race inherits another's memory or its recorded peak.
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                figures = process.submit(run_race, name).result()
         except (ImportError, OSError, ValueError) as error:  # no Dask; no data set, offline
             print(f"  not run: {error}")
             continue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from statistics import median
 from time import perf_counter
 from typing import TypeVar
@@ -24,6 +25,10 @@ class Figure:
     @property
     def met(self) -> bool:
         return self.measured <= self.target if self.at_most else self.measured >= self.target
+
+
+def run_race(name: str) -> list[Figure]:
+    return import_module(f"solvers.races.{name}").run()
 
 
 def median_time(function: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
