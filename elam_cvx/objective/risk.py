@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from elam_cvx.losses import FunctionLoss, Hinge, Logistic, Loss, SmoothedHinge
+from elam_cvx.losses import FunctionLoss, Hinge, Logistic, Loss, SmoothedHinge, Squared
 from elam_cvx.losses.checks import check_derivative, check_range, is_built_in
 from elam_cvx.objective.base import Objective, Point
 from elam_cvx.objective.pairs import Pairs
@@ -51,6 +51,8 @@ class PairRisk:
 
     @cached_property
     def _thinned(self) -> PairRisk | None:
+        if type(self.loss) is Squared and self.columns.row_length < np.inf:
+            return None  # one exact Newton step ends it, where a sparse sample's Hessian needs five
         pairs = self.pairs.thinned
         return None if pairs is None else self.on(pairs)
 

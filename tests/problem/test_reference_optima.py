@@ -55,3 +55,4 @@ def test_a9a(libsvm_folder, loss, optimum, within):
     X, y = load_svmlight_file(str(libsvm_folder / "a9a.bz2"))
     solution = PairwiseProblem(X, y, loss=loss, bounds=(None, None), penalty=Ridge(1e-4)).solve()
     assert (solution.status, solution.objective) == ("optimal", pytest.approx(optimum, abs=within))
+    assert loss != "squared" or solution.n_iter == 1
