@@ -200,8 +200,8 @@ def assert_shuffled_rows_stay_aligned():
         ):
             assert problem.objective(SMALL_WEIGHTS) == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
         if frame is merged:
-            solution = PairwiseProblem(scores, frame["y"]).solve(initial_weights=SMALL_WEIGHTS)
-            assert solution.certificate.lower_bound == pytest.approx(SMALL_OPTIMUM, abs=1e-8)
+            problem = PairwiseProblem(scores, frame["y"])
+            assert problem.solve(max_iter=20).objective == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
         for apart in (
             (scores, table["y"].to_numpy()),
             (scores.to_dask_array(lengths=True), table["y"].to_numpy()),
