@@ -74,9 +74,9 @@ def minimise(
 
     Raises `InfeasibleError` only with multipliers in hand that prove it.
     """
-    unit = _step_unit(program, box, unit, model)
+    unit = step_unit(program, box, unit, model)
     while True:
-        scaled = _Scaled(program, box, unit, model)
+        scaled = ScaledStep(program, box, unit, model)
         for options in _ATTEMPTS:
             result = scaled.solve(options, deadline)
             status = str(result.status)
@@ -99,7 +99,7 @@ def minimise(
     return scaled.step(result)
 
 
-def _step_unit(program: ConeProgram, box: Box, unit: np.ndarray, model: Model) -> np.ndarray:
+def step_unit(program: ConeProgram, box: Box, unit: np.ndarray, model: Model) -> np.ndarray:
     """Shortened wherever the model changes much faster than it does for most weights."""
     curvature = program.P.diagonal()[: len(box)]
     if model.hessian.ndim == 1:
@@ -124,18 +124,23 @@ class _Entries(NamedTuple):
     shape: tuple[int, int]
 
 
-class _Scaled:
-    """The problem in the module's docstring, scaled."""
+class ScaledStep:
+    """The problem in the module's docstring, scaled.
+
+    Its variables x are the changes from ``origin``, in ``units``. It minimises ``linear'x`` plus
+    the form whose upper triangle is ``square``, which is ``factor`` times the objective, with
+    ``side - matrix @ x`` in the cones.
+    """
 
     def __init__(self, program: ConeProgram, box: Box, unit: np.ndarray, model: Model) -> None:
         self._program, self._box, free = program, box, box.free
         self._kept = np.concatenate([free, np.arange(len(box), len(program.c))])
-        self._origin = np.concatenate([box.clip(model.w), np.zeros(len(program.c) - len(box))])
-        w, reach = self._origin[: len(box)], _TRUST * unit
+        self.origin = np.concatenate([box.clip(model.w), np.zeros(len(program.c) - len(box))])
+        w, reach = self.origin[: len(box)], _TRUST * unit
         self.trimmed = bool((np.maximum(w - box.lower, box.upper - w) > reach)[free].any())
         slopes, levels = model.cuts or (np.zeros((0, len(box))), np.zeros(0))
         limits = np.minimum([w - box.lower, box.upper - w], reach)[:, free].ravel()
-        side = np.concatenate([program.b - program.A @ self._origin, limits, -levels, [0.0]])
+        side = np.concatenate([program.b - program.A @ self.origin, limits, -levels, [0.0]])
         self._cut_rows = slice(len(side) - 1 - len(levels), len(side) - 1)
         rows = self._rows(slopes[:, free])
 
@@ -149,11 +154,11 @@ class _Scaled:
         )
         if len(auxiliary):
             units = self._auxiliary_units(rows, side, cone, units)
-        self._units = units = _power_of_two(units)
+        self.units = units = _power_of_two(units)
         sizes = _cone_sizes(rows, units, np.abs(side) / _LARGEST, cone)
         self._by_row = 1 / _power_of_two(np.where(sizes > 0, sizes, 1.0))
-        self._matrix = _scale(rows, self._by_row, units)
-        self._side = side * self._by_row
+        self.matrix = _scale(rows, self._by_row, units)
+        self.side = side * self._by_row
         self._set_objective(model)
 
     def _rows(self, slopes: np.ndarray) -> _Entries:
@@ -191,9 +196,9 @@ class _Scaled:
         return np.where(units > 0, units, 1.0)
 
     def _set_objective(self, model: Model) -> None:
-        program, kept, free, units = self._program, self._kept, self._box.free, self._units
+        program, kept, free, units = self._program, self._kept, self._box.free, self.units
         linear = np.zeros(len(units))
-        linear[: len(kept)] = (program.P @ self._origin + program.c)[kept]
+        linear[: len(kept)] = (program.P @ self.origin + program.c)[kept]
         linear[: len(free)] += model.gradient[free]
         linear[len(kept) + 1 :] = 1.0
         hessian = model.hessian
@@ -202,23 +207,23 @@ class _Scaled:
             blocks.append((sparse.triu(program.P[kept][:, kept]), 0, 0))
         square = _scale(_place(blocks, (len(units), len(units))), units, units)
         size = max(np.abs(linear * units).max(), np.abs(square.data).max(initial=0.0)) or 1.0
-        self._factor = float(_power_of_two(np.clip(size, 1.0, _LARGEST**2) / size))
-        self._square, self._linear = self._factor * square, self._factor * linear * units
+        self.factor = float(_power_of_two(np.clip(size, 1.0, _LARGEST**2) / size))
+        self.square, self.linear = self.factor * square, self.factor * linear * units
 
     def solve(self, options: dict[str, Any], deadline: float) -> Any:
         options = options | {"time_limit": max(0.0, deadline - perf_counter())}
-        return self._run(self._square, self._linear, self._matrix, options)
+        return self._run(self.square, self.linear, self.matrix, options)
 
     def least_violation(self) -> Any:
         """Phase one: relax the inequalities and the second-order cones alike, as little as will do.
 
         It has an interior even where the constraints only just fail.
         """
-        program, relaxed = self._program, np.zeros(len(self._side))
+        program, relaxed = self._program, np.zeros(len(self.side))
         relaxed[program.n_equalities : program.n_linear] = relaxed[len(program.b) : -1] = 1.0
         if not program.is_linear:
             relaxed[program.n_linear + np.cumsum([0, *program.dims.soc])[:-1].astype(int)] = 1.0
-        matrix = sparse.hstack([self._matrix, -relaxed[:, None]], format="csc")
+        matrix = sparse.hstack([self.matrix, -relaxed[:, None]], format="csc")
         n = matrix.shape[1]
         return self._run(sparse.csc_matrix((n, n)), np.eye(1, n, n - 1)[0], matrix, _ATTEMPTS[0])
 
@@ -235,14 +240,14 @@ class _Scaled:
         }
         for name, value in (usual | options).items():
             setattr(settings, name, value)
-        ours = [clarabel.NonnegativeConeT(len(self._side) - 1 - len(self._program.b))]
+        ours = [clarabel.NonnegativeConeT(len(self.side) - 1 - len(self._program.b))]
         cones = [*self._program.cones(), *ours, clarabel.ZeroConeT(1)]
-        return clarabel.DefaultSolver(square, linear, matrix, self._side, cones, settings).solve()
+        return clarabel.DefaultSolver(square, linear, matrix, self.side, cones, settings).solve()
 
     def step(self, result: Any) -> Step:
-        x, n_kept = self._origin.copy(), len(self._kept)
-        x[self._kept] += np.array(result.x[:n_kept]) * self._units[:n_kept]
-        z = np.array(result.z) * self._by_row / self._factor
+        x, n_kept = self.origin.copy(), len(self._kept)
+        x[self._kept] += np.array(result.x[:n_kept]) * self.units[:n_kept]
+        z = np.array(result.z) * self._by_row / self.factor
         minorant = self._minorant(self._program, x, z)
         return Step(
             self._box.clip(minorant.at), minorant, z[self._cut_rows], str(result.status) in _USABLE
@@ -252,7 +257,7 @@ class _Scaled:
         """Raise if these multipliers put a minorant of 0 above 0 on the whole box."""
         with np.errstate(all="ignore"):
             z = np.array(result.z) * self._by_row
-            proof = self._minorant(self._program.without_objective, self._origin, z)
+            proof = self._minorant(self._program.without_objective, self.origin, z)
             least = proof.level + self._box.least(proof.at, proof.slope, proof.error, None).sum()
         if least > 0:
             raise InfeasibleError(
@@ -262,7 +267,7 @@ class _Scaled:
 
     def _minorant(self, program: ConeProgram, x: np.ndarray, z: np.ndarray) -> Minorant:
         auxiliary = slice(len(self._box.free), len(self._kept))
-        return program.minorant(x, z[: len(program.b)], self._units[auxiliary])
+        return program.minorant(x, z[: len(program.b)], self.units[auxiliary])
 
 
 def _dense(vector: Any) -> np.ndarray:

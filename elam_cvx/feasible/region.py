@@ -99,6 +99,12 @@ class Region:
         narrowed.box, narrowed.reach = self.box.only(allowed), self.reach.only(allowed)
         return narrowed
 
+    def within(self, box: Box) -> Self:
+        """The part of this region in a finite ``box``."""
+        narrowed = copy.copy(self)
+        narrowed.box = narrowed.reach = box
+        return narrowed
+
     def confined(self, budget: float) -> Self:
         """The same region, with a finite ``reach`` if weights beyond it cost over ``budget``."""
         return self

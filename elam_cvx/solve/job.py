@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
@@ -28,6 +28,8 @@ class Job:
         On the clock ``time.perf_counter``.
     cutoff : float
         The solver may stop once its lower bound reaches this.
+    reference : callable or None
+        Our own optimum, from which an outside solver learns only whether to try again.
     """
 
     risk: Objective
@@ -42,6 +44,7 @@ class Job:
     cutoff: float = math.inf
     max_passes: float = math.inf
     work: Work = field(default_factory=Work)
+    reference: Callable[[], Outcome] | None = None
 
     def metered(self) -> Job:
         return replace(self, risk=self.work.on(self.risk))

@@ -12,6 +12,7 @@ from typing import Any
 from elam_cvx.errors import SolverError, TooLargeError
 from elam_cvx.losses import FunctionLoss, Loss
 from elam_cvx.solution import Attempt
+from elam_cvx.solve.enclosure import enclosing_box
 from elam_cvx.solve.job import Ending, Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
 from elam_cvx.solve.methods import conic, cutting_plane, first_order, newton, smoothing
@@ -50,7 +51,7 @@ def choose(solver: str, loss: Loss, kinks: str = "") -> Backend:
         known = ", ".join(["auto", *OURS, *map(str.lower, installed)])
         raise ValueError(f"Unknown or uninstalled solver {solver!r}. Choose from: {known}.")
     loss.expression(cp.Variable(2))  # raises if there is no CVXPY form
-    return partial(conic.solve, name=solver.upper())
+    return partial(conic.insist, name=solver.upper())
 
 
 def _check_fit(name: str, loss: Loss, kinks: str) -> None:
@@ -73,7 +74,27 @@ def _check_fit(name: str, loss: Loss, kinks: str) -> None:
 def _own(backend: Backend, name: str, job: Job) -> Outcome:
     if job.options:
         raise ValueError(f"solver={name!r} has no solver_options; got {sorted(job.options)}.")
-    return backend(job.metered())
+    job = job.metered()
+    return _enclosed(job, backend(job), backend)
+
+
+def _enclosed(job: Job, outcome: Outcome, backend: Backend) -> Outcome:
+    """The outcome; or, if far bounds were all that kept it from a proof, one more try without."""
+    stuck = outcome.ending in (Ending.STALLED, Ending.ROUNDING, Ending.UNCONFINED)
+    if not (stuck and job.risk.convex) or outcome.contradiction:
+        return outcome
+    began = perf_counter()
+    box = enclosing_box(job, outcome, best_effort)
+    left = None if job.max_iter is None else job.max_iter - outcome.n_iter
+    outcome = replace(outcome, seconds=outcome.seconds + perf_counter() - began)
+    if box is None:
+        return outcome
+    inside = replace(job, region=job.region.within(box), start=outcome.point.w, max_iter=left)
+    second = backend(inside)
+    assert second.lower_bound is not None
+    # Beyond the box, all that is known is that nothing beats the first weights.
+    second = replace(second, lower_bound=min(second.lower_bound, outcome.ceiling))
+    return cross_checked(job, _join(outcome, second, convex=True))
 
 
 def _conic_first(job: Job) -> Outcome:
@@ -96,7 +117,7 @@ def _conic_first(job: Job) -> Outcome:
             return outcome
         reason, start = f"ended with a gap of {outcome.gap:.1e}", outcome.point.w
     failed = Attempt("clarabel", reason, perf_counter() - began)
-    outcome = best_effort(replace(job, start=start).metered())
+    outcome = _own(best_effort, "auto", replace(job, start=start, options={}))
     return replace(outcome, attempts=(failed, *outcome.attempts))
 
 
@@ -113,9 +134,14 @@ def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
 
 def polish(job: Job, deadline: float = math.inf) -> Outcome:
     """The tightest bound within easy reach, whatever the job's own budget."""
+    free = Job(job.risk, job.region, 1e-10, cutoff=job.cutoff, deadline=deadline)
+    outcome = _polish(free)
+    return outcome if outcome.gap <= 1e-9 else _enclosed(free, outcome, _polish)
 
+
+def _polish(job: Job) -> Outcome:
     def to(tol: float, **more: Any) -> Job:
-        return Job(job.risk, job.region, tol, cutoff=job.cutoff, deadline=deadline, **more)
+        return replace(job, tol=tol, **more)
 
     risk = job.risk
     if risk.may_be_smooth:

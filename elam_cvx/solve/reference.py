@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -48,9 +49,7 @@ class Driver:
         if self._max_models is not None:
             outcome = best_subset.solve(job, partial(_bounded, backend), self._max_models)
         else:
-            outcome = backend(job)
-            if outcome.lower_bound is None:
-                outcome = with_our_bound(job, outcome, self.reference(job))
+            outcome = _bounded(backend, job, partial(self.reference, job))
         return _without_constants(job, outcome, self._max_models)
 
     def reference(self, job: Job) -> Outcome:
@@ -85,11 +84,10 @@ def _still_holds(risk: Objective, old: Point) -> bool:
     return same_value and bool((np.abs(new.gradient - old.gradient) <= errors).all())
 
 
-def _bounded(backend: Backend, job: Job) -> Outcome:
-    outcome = backend(job)
-    if outcome.lower_bound is not None:
-        return outcome
-    return with_our_bound(job, outcome, polish(job, job.deadline))
+def _bounded(backend: Backend, job: Job, reference: Callable[[], Outcome] | None = None) -> Outcome:
+    reference = cache(reference or partial(polish, job, job.deadline))
+    outcome = backend(replace(job, reference=reference))
+    return with_our_bound(job, outcome, reference()) if outcome.lower_bound is None else outcome
 
 
 def _from_logistic(job: Job) -> Job:
