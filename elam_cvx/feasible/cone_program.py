@@ -133,6 +133,19 @@ class ConeProgram:
             sizes += [len(powers) + 1 for powers in getattr(dims, "pnd", ())]
         return np.repeat(np.arange(len(sizes)), sizes)
 
+    def natural_unit(self, unit: np.ndarray) -> np.ndarray:
+        """For each weight, the least change that counts in some cone as much as the rest of it.
+
+        The rest is the cone's constants, and the weights whose ``unit`` is above 0.
+        """
+        entries, sizes = abs(self.A[:, : self.n_models]).tocoo(), np.zeros(len(self.b))
+        cone = self.cone_of_row[entries.row]
+        np.maximum.at(sizes, self.cone_of_row, np.abs(self.b))
+        np.maximum.at(sizes, cone, entries.data * unit[entries.col])
+        telling, least = (sizes[cone] > 0) & (entries.data > 0), np.full(len(unit), np.inf)
+        np.minimum.at(least, entries.col[telling], sizes[cone[telling]] / entries.data[telling])
+        return least
+
     @cached_property
     def split(self) -> tuple[sparse.csc_array, np.ndarray]:
         """A as a sparse rest, plus each row's multiple of ``sum(w)``.

@@ -44,6 +44,12 @@ class ModelledRegion(Region):
         self._arguments = (bounds, columns, terms)
         self._stated = copy_statement(stated or terms.state())
         self._terms = CompiledTerms(self.statement(), self.unit)
+        if columns.constant.any():  # the scores say nothing of such a weight's size; the terms may
+            natural = self.program.natural_unit(self.unit * ~columns.constant)
+            if (small := columns.constant & (natural < self.unit / 10)).any():
+                self.unit = np.where(small, natural, self.unit)
+                self._terms = CompiledTerms(self.statement(), self.unit)
+            self._harmless = np.where(columns.constant, natural, self._harmless)
         self.constrained, self.penalised = bool(terms.constraints), bool(terms.penalties)
         self.resolution = 1e-8 if self._terms.opaque else Region.resolution
         unit = self._unit_of_blends() if self.constrained else self.unit

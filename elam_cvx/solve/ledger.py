@@ -90,6 +90,11 @@ class Ledger:
         self._note(point.w, objective)
         # Among equals the latest is the most accurate, unless a tilt is leading it away.
         leeway = self.noise(point) if len(self._trace) == 1 else self.noise(self.best)
+        if len(self._trace) > 1 and self._wide and objective < math.inf:
+            # Far out, where columns cancel, a gain may be nothing but rounding.
+            blur = point.value_error - self.best.value_error - self.job.tol / 10
+            if objective + blur > self.objective + leeway:
+                return
         if objective <= self.objective + (-leeway if self.tilt_cost else leeway):
             self.best, self.objective = point, objective
 

@@ -30,7 +30,7 @@ class QuasiNewton:
     """A user's solver, for the box alone."""
 
     def solve(self, task):
-        unit = 1 / np.sqrt(task.hessian(task.start).diagonal()).clip(1e-12)
+        unit = 1 / np.sqrt(task.hessian(task.start).diagonal().clip(1e-24))
         found = minimize(
             lambda v: (task.value(unit * v), unit * task.gradient(unit * v)),
             task.start / unit,

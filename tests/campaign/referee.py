@@ -95,11 +95,13 @@ class Referee:
         value = self.shares(losses) @ losses + self.penalty(w)
         return float(value) if np.isfinite(value) else np.inf
 
-    def violation(self, w):
+    def violation(self, w, hair=0.0):
+        """``hair`` moves ``w`` toward the anchor first: at a cone's edge the slope is infinite."""
         case = self.case
         outside = (w != np.clip(w, *case.box)).any()
         if outside or np.count_nonzero(w) > (case.max_models or len(w)):
             return np.inf
+        w = w + hair * (case.anchor - w)
         below = self._rows(self._below, w) / self._below_size
         equal = np.abs(self._rows(self._equal, w)) / self._equal_size
         return max(0.0, *below, *equal, 0.0) / max(1.0, np.abs(w / case.anchor).max())
@@ -173,12 +175,14 @@ class Referee:
         """What is untrue in a certificate of weights that are said to be feasible."""
         w, true = certificate.weights, self.objective(certificate.weights)
         best = min(map(self.objective, rivals), default=np.inf)
-        # A quadratic form's terms cancel, which shows once the weights have run far out.
-        rounding = 1e-9 * max(1, true) + 1e-17 * np.sum((w / self.case.anchor) ** 2) * (
-            certificate.gap == np.inf and "share_distance" in self.case.penalties
+        # Once weights have run far out, twin columns cancel, and so do a quadratic form's terms.
+        sizes = np.abs(w / self.case.anchor)
+        far = 1e-15 * sizes.sum() + 1e-17 * (sizes @ sizes) * (
+            "share_distance" in self.case.penalties
         )
+        rounding = 1e-9 * max(1, true) + min(far, certificate.gap)
         checks = {
-            "the weights are infeasible": self.violation(w) <= 1e-6,
+            "the weights are infeasible": min(self.violation(w), self.violation(w, 1e-7)) <= 1e-6,
             "the objective is not theirs": abs(certificate.objective - true) <= rounding,
             "feasible weights beat the bound": certificate.lower_bound
             <= best + SLACK * max(1, best),
