@@ -158,7 +158,9 @@ class ConeProgram:
         if len(full) < _DENSE_ROWS:
             return self.A, common
         block = on_weights[full].toarray()
-        common[full] = np.sort(block, axis=1)[:, n // 2]
+        median = np.sort(block, axis=1)[:, n // 2]
+        # Any other row gains no zeros, and would lose its small entries beside a large median.
+        common[full] = median * ((block == median[:, None]).sum(axis=1) > n / 2)
         shared = sparse.csc_array(common[:, None]) @ sparse.csc_array(
             np.arange(len(self.c))[None] < n, dtype=float
         )
