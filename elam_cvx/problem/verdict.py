@@ -10,7 +10,7 @@ import numpy as np
 
 from elam_cvx import errors
 from elam_cvx.problem.options import ProblemOptions
-from elam_cvx.solution import Attempt, Certificate, Solution, Status
+from elam_cvx.solution import Certificate, Solution, Status
 from elam_cvx.solve.job import Ending, Job, Outcome
 
 _LIMITS = (Ending.ITERATIONS, Ending.PASSES, Ending.TIME, Ending.NODES, Ending.RECORDS)
@@ -40,7 +40,7 @@ def conclude(job: Job, outcome: Outcome, options: ProblemOptions, names: Sequenc
         outcome.seconds,
         outcome.modelling_seconds,
         outcome.trace,
-        outcome.attempts or (Attempt(outcome.solver, outcome.ending.value, outcome.seconds),),
+        outcome.tries,
         job.region.duals(outcome.minorant) if outcome.duals is None else outcome.duals,
         chosen_gap,
         tuple(_notes(job, outcome.point.w, status, options, names)),

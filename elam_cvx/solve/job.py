@@ -92,6 +92,11 @@ class Outcome:
         return self.objective + self.point.value_error
 
     @property
+    def tries(self) -> tuple[Attempt, ...]:
+        """The ``attempts``, which a solver that ran once leaves empty."""
+        return self.attempts or (Attempt(self.solver, self.ending.value, self.seconds),)
+
+    @property
     def gap(self) -> float:
         if self.lower_bound is None or not math.isfinite(self.objective):
             return math.inf

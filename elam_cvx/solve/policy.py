@@ -15,7 +15,14 @@ from elam_cvx.solution import Attempt
 from elam_cvx.solve.enclosure import enclosing_box
 from elam_cvx.solve.job import Ending, Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
-from elam_cvx.solve.methods import conic, cutting_plane, first_order, newton, smoothing
+from elam_cvx.solve.methods import (
+    conic,
+    conic_retries,
+    cutting_plane,
+    first_order,
+    newton,
+    smoothing,
+)
 
 Backend = Callable[[Job], Outcome]
 
@@ -51,7 +58,7 @@ def choose(solver: str, loss: Loss, kinks: str = "") -> Backend:
         known = ", ".join(["auto", *OURS, *map(str.lower, installed)])
         raise ValueError(f"Unknown or uninstalled solver {solver!r}. Choose from: {known}.")
     loss.expression(cp.Variable(2))  # raises if there is no CVXPY form
-    return partial(conic.insist, name=solver.upper())
+    return partial(conic_retries.insist, name=solver.upper())
 
 
 def _check_fit(name: str, loss: Loss, kinks: str) -> None:
@@ -93,7 +100,8 @@ def _enclosed(job: Job, outcome: Outcome, backend: Backend) -> Outcome:
     second = backend(inside)
     assert second.lower_bound is not None
     # Beyond the box, all that is known is that nothing beats the first weights.
-    second = replace(second, lower_bound=min(second.lower_bound, outcome.ceiling))
+    bound = min(second.lower_bound, outcome.ceiling)
+    second = replace(second, lower_bound=bound, attempts=outcome.tries + second.tries)
     return cross_checked(job, _join(outcome, second, convex=True))
 
 

@@ -77,21 +77,49 @@ def test_bounds_by_name_leave_the_others_as_they_were():
     assert_solves(problem.solve(), listed_optimum(X, y, problem.bounds))
 
 
+@pytest.mark.parametrize("bounds", [FREE, (-1e12, 1e12)], ids=["free", "far"])
 @pytest.mark.parametrize(
-    ("solver", "separable"),
-    [("auto", False), ("first-order", False), ("clarabel", False), ("auto", True)],
+    ("solver", "loss"),
+    [("auto", "logistic"), ("auto", "hinge"), ("first-order", "squared"), ("clarabel", "logistic")],
 )
-def test_nothing_confines_the_weights(solver, separable):
-    problem = PairwiseProblem(X + 9 * separable * y[:, None], y, bounds=FREE)
+def test_the_risk_itself_confines_the_weights(solver, loss, bounds):
+    solution = PairwiseProblem(X, y, loss=loss, bounds=bounds).solve(solver)
+    assert_solves(solution, listed_optimum(X, y, FREE, loss=loss))
+
+
+def test_the_loss_is_never_below_0():
+    solution = PairwiseProblem(X + 9 * y[:, None], y, bounds=FREE).solve()
+    assert (solution.status, solution.certificate.lower_bound) == ("optimal", 0)
+
+
+@pytest.mark.parametrize("solver", ["auto", "first-order", "clarabel"])
+def test_nothing_confines_the_weights_of_twins(solver):
+    with pytest.warns(ConvergenceWarning, match="Ridge or Lasso"):
+        solution = PairwiseProblem(X[:, [0, 1, 2, 3, 3]], y, bounds=FREE).solve(solver)
+    assert solution.status == "inaccurate"
+    assert solution.objective == pytest.approx(listed_optimum(X, y, FREE), abs=1e-6)
+    assert np.abs(solution.weights).max() < 1e5
+
+
+@pytest.mark.parametrize("difference", [1e-5, 1e-7, 1e-9])
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_an_optimum_far_along_near_twins_is_not_ruled_out(loss, difference):
+    near_twins = np.c_[X[:, 1:], X[:, 1] + difference * X[:, 0]]  # they span what X spans
+    optimum = listed_optimum(X, y, FREE, loss=loss)
+    assert listed_optimum(X[:, 1:], y, FREE, loss=loss) > optimum + 0.01
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        solution = problem.solve(solver)
-    if separable:  # the loss is never below 0, which is a proof
-        assert (solution.status, solution.certificate.lower_bound) == ("optimal", 0)
-    else:
-        assert solution.status == "inaccurate"
-        assert "Ridge or Lasso" in solution.message
-        assert solution.objective == pytest.approx(listed_optimum(X, y, FREE), abs=1e-6)
+        solution = PairwiseProblem(near_twins, y, loss=loss, bounds=FREE).solve()
+    assert solution.certificate.lower_bound <= optimum + 1e-6
+
+
+def test_a_budget_holds_while_far_bounds_are_ruled_out():
+    whole = PairwiseProblem(X, y, bounds=FREE).solve()
+    assert len(whole.attempts) > 1
+    with pytest.warns(ConvergenceWarning):
+        short = PairwiseProblem(X, y, bounds=FREE).solve(max_passes=whole.trace[-1].passes / 2)
+    assert short.status != "optimal"
+    assert short.trace[-1].passes < whole.trace[-1].passes
 
 
 def test_an_unbounded_problem_is_never_optimal():

@@ -58,7 +58,7 @@ def test_a_ridge_and_a_lasso_need_no_conic_solve(bounds, monkeypatch):
     penalty = 0.3 * cp.sum_squares(u) + 0.5 * cp.norm1(u)
     box = [u >= bounds[0], u <= bounds[1]]
     conic_value(cp.Problem(cp.Minimize(cp.sum_squares(u - start) / 2 + 0.7 * penalty), box))
-    monkeypatch.delattr(cone_step, "_Scaled")
+    monkeypatch.delattr(cone_step, "ScaledStep")
 
     class Probe:
         def solve(self, task):

@@ -256,9 +256,11 @@ def test_maximize_auc_gives_every_part_a_deadline(monkeypatch):
 
 
 def test_the_hinge_on_many_models_takes_small_steps(monkeypatch):
-    sizes, scaled = [], cone_step._Scaled
+    sizes, scaled = [], cone_step.ScaledStep
     monkeypatch.setattr(
-        cone_step, "_Scaled", lambda p, box, *a: sizes.append(len(box.free)) or scaled(p, box, *a)
+        cone_step,
+        "ScaledStep",
+        lambda p, box, *a: sizes.append(len(box.free)) or scaled(p, box, *a),
     )
     scores, y = make_scores(0, 60, 1_200)
     scores += 2 * np.random.default_rng(0).normal(size=(60, 1)) + y[:, None]

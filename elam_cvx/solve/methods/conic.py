@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +12,7 @@ import numpy as np
 
 from elam_cvx.errors import BlendWarning, SolverError, TooLargeError
 from elam_cvx.feasible.box import Box
-from elam_cvx.solution import Attempt, Iterate
+from elam_cvx.solution import Iterate
 from elam_cvx.solve.job import Ending, Job, Outcome
 from elam_cvx.solve.ledger import snap
 
@@ -30,9 +28,6 @@ _OPTION_NAMES: dict[str, tuple[tuple[str, ...], str | None, str | None]] = {
     "HIGHS": ((), None, "time_limit"),
 }
 _REACH = 1e3  # in units
-_INTERIOR_POINT = ("CLARABEL", "ECOS")
-_RESTATEMENTS = 6
-_FIRST_RADIUS = 10.0  # in units, or multiples of a weight
 WELL_KNOWN = frozenset(_OPTION_NAMES)
 
 
@@ -42,81 +37,6 @@ def check_pairs(n_pairs: int, max_pairs: float, what: str) -> None:
             f"{what} lists every pair, and {n_pairs:,} pairs exceed max_pairs={max_pairs:,}. Use "
             "solver='auto', which needs no list; or problem.subsample(n_pairs) (n_pairs= on an "
             "estimator); or raise max_pairs, at about 6 kB of memory a pair."
-        )
-
-
-def insist(job: Job, name: str) -> Outcome:
-    """If an interior-point solver fails or falls short, it gets the problem again, better scaled.
-
-    Each new statement covers a box around the solver's own best weights, which shrinks while they
-    lie well inside it. A user who sets options or counts iterations wants one run.
-    """
-    if name not in _INTERIOR_POINT or job.options or job.max_iter or job.reference is None:
-        return solve(job, name)
-    tries = _Tries(job, name)
-    tries.make(partial(solve, job, name))
-    radius = _FIRST_RADIUS
-    for k in range(_RESTATEMENTS):
-        if perf_counter() >= job.deadline or tries.suffice(job.reference()):
-            break
-        centre = (
-            job.region.project(np.zeros(len(job.region.box)))
-            if tries.best is None
-            else tries.best.point.w
-        )
-        reach = radius * np.maximum(job.region.unit, np.abs(centre))
-        # Of the mean and the sum, either can suit a solver where the other does not.
-        factor = job.risk.n_pairs if k % 2 else 1
-        box = job.region.box.near(centre, reach)
-        found = tries.make(partial(_restated, job, name, box, centre, factor))
-        held = found is not None and (np.abs(found.point.w - centre) > reach / 2).any()
-        radius *= 10 if held else 0.1
-    return tries.outcome()
-
-
-class _Tries:
-    """One solver's runs on one problem, and all that they spent."""
-
-    def __init__(self, job: Job, name: str) -> None:
-        self._job, self._label = job, name.lower()
-        self.best: Outcome | None = None
-        self._errors: list[SolverError] = []
-        self._attempts: list[Attempt] = []
-        self._n_iter, self._modelling_seconds = 0, 0.0
-
-    def make(self, run: Callable[[], Outcome]) -> Outcome | None:
-        began = perf_counter()
-        try:
-            found = run()
-        except SolverError as error:
-            self._errors.append(error)
-            self._attempts.append(Attempt(self._label, str(error), perf_counter() - began))
-            return None
-        self._attempts.append(Attempt(self._label, found.ending.value, found.seconds))
-        self._n_iter += found.n_iter
-        self._modelling_seconds += found.modelling_seconds
-        if self.best is None or found.ceiling < self.best.ceiling:
-            self.best = found
-        return found
-
-    def suffice(self, reference: Outcome) -> bool:
-        """Whether better weights could no longer change the verdict."""
-        job, bound = self._job, reference.lower_bound
-        assert bound is not None
-        goal = bound + job.tol if reference.gap < job.tol else reference.ceiling + job.tol
-        return self.best is not None and (self.best.ceiling <= goal or bound >= job.cutoff)
-
-    def outcome(self) -> Outcome:
-        if self.best is None:
-            raise self._errors[0]
-        seconds = sum(attempt.seconds for attempt in self._attempts)
-        return replace(
-            self.best,
-            n_iter=self._n_iter,
-            seconds=seconds,
-            trace=(Iterate(seconds, self.best.point.w, self.best.objective, self._n_iter),),
-            modelling_seconds=self._modelling_seconds,
-            attempts=tuple(self._attempts),
         )
 
 
@@ -168,8 +88,11 @@ def _solve(job: Job, name: str, box: Box) -> Outcome:
     return replace(outcome, duals=duals)
 
 
-def _restated(job: Job, name: str, box: Box, centre: np.ndarray, factor: float) -> Outcome:
-    """ECOS stalls on a few exponential cones among many others, so the terms bring it none."""
+def solve_restated(job: Job, name: str, box: Box, centre: np.ndarray, factor: float) -> Outcome:
+    """On a box around ``centre``, with the objective times ``factor``.
+
+    ECOS stalls on a few exponential cones among many others, so the terms bring it none.
+    """
     import cvxpy as cp
 
     from elam_cvx.feasible.restatement import restate
@@ -207,7 +130,8 @@ def _run(
         raw = chain.solve_via_data(problem, data, False, options.pop("verbose", False), options)
         seconds = perf_counter() - modelled
         if name == "ECOS" and raw["info"]["exitFlag"] in ((-1, -2, -3) if salvage else (-1,)):
-            # At its iteration cap. CVXPY 1.7 would drop the weights; "inaccurate" keeps them.
+            # At its iteration cap, or in numerical trouble. CVXPY would drop the weights, unless
+            # they are called inaccurate.
             raw["info"]["exitFlag"] = 10
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")  # our gap says so
