@@ -1,8 +1,4 @@
-"""No certificate is false, on problems that nobody chose. ``pytest --cases 20000`` tries more.
-
-In such a run the referee objects to the seeds 3864, 3969, 9832 and 10092 (a cone's edge), 11262 and
-16300 (a constraint on a constant column), 6104 (a withdrawn bound) and 1235 (weights near 3e8).
-"""
+"""No certificate is false, on problems that nobody chose. ``pytest --cases 20000`` tries more."""
 
 import warnings
 from collections import Counter
@@ -22,8 +18,7 @@ from tests.campaign.referee import Referee
 from tests.campaign.terms import CONSTRAINTS, PENALTIES
 
 TIME_LIMIT = 20.0  # a case that needs longer counts as not optimal
-# No tilt cancels rounding toward two far bounds, and an outside solver has its own accuracy.
-LEAST_OPTIMAL = {"from 0 up": 0.99, "signed or atoms": 0.94, "outside": 0.85}
+LEAST_OPTIMAL = 0.99  # of the convex, feasible cases
 
 
 def seeds(n_cases):
@@ -94,18 +89,23 @@ def test_the_campaign(request):
     endings = Counter(kind for kind, _ in results)
     print(*(f"{' '.join(kind):50} {n}" for kind, n in sorted(endings.items())), sep="\n")
     assert [fault for _, faults in results for fault in faults] == []
-    for group, least in LEAST_OPTIMAL.items():
-        ended = [ending for (own, _, ending), _ in results if own == group]
-        provable = [end for end in ended if end not in ("local", "infeasible", "unconfined")]
-        share = provable.count("optimal") / len(provable)
-        print(f"{group}: {share:.2%} of {len(provable):,} optimal")
-        noise = 2.5 * np.sqrt(least * (1 - least) / len(provable)) * (n_cases < 20_000)
-        assert share >= least - noise
+    provable = [kind for kind, _ in results if kind[2] not in ("local", "infeasible")]
+    for group in [*sorted({kind[0] for kind in provable}), "all"]:
+        ended = [ending for own, _, ending in provable if group in (own, "all")]
+        share = ended.count("optimal") / len(ended)
+        print(f"{group}: {share:.2%} of {len(ended):,} optimal")
+    noise = 2.5 * np.sqrt(LEAST_OPTIMAL * (1 - LEAST_OPTIMAL) / len(ended)) * (n_cases < 20_000)
+    assert share >= LEAST_OPTIMAL - noise
 
 
-@pytest.mark.parametrize("seed", [46, 596, 1873, 2776, 3441])
+@pytest.mark.parametrize("seed", [46, 596, 1235, 1873, 2776, 3441, 6104])
 def test_cases_that_a_longer_campaign_found(seed):
     assert play(seed)[2] == []
+
+
+@pytest.mark.parametrize("seed", [11262, 16300, 31931, 44635])
+def test_constant_columns_and_many_cuts_in_odd_units(seed):
+    assert play(seed)[1:] == ("optimal", [])
 
 
 def _tally(seed):
