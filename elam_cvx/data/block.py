@@ -54,6 +54,10 @@ class Columns:
     extremes: np.ndarray | None = None
 
     @property
+    def sparse(self) -> bool:
+        return self.row_length < math.inf
+
+    @property
     def deviations(self) -> np.ndarray:
         """About each column's standard deviation."""
         return self.spread if self.deviation is None else self.deviation

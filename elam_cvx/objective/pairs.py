@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -116,7 +115,7 @@ class AllPairs(Pairs):
     def thinned(self) -> Pairs | None:
         counts = self.census.counts
         # A sparse matrix's Hessian costs as much as ten gradients, so a rougher one pays.
-        per_model = _THIN_ROWS_PER_MODEL / (1 if self.columns.row_length == math.inf else 5)
+        per_model = _THIN_ROWS_PER_MODEL / (5 if self.columns.sparse else 1)
         least = max(_THIN_FROM, int(per_model * self.rows.n_models))
         # About the same number from each class, since the rarer one sets the accuracy.
         each = max(least, min(counts.sum() // (2 * _THINNING), 4_000_000 // self.rows.n_models))

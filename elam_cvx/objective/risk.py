@@ -51,7 +51,7 @@ class PairRisk:
 
     @cached_property
     def _thinned(self) -> PairRisk | None:
-        if type(self.loss) is Squared and self.columns.row_length < np.inf:
+        if type(self.loss) is Squared and self.columns.sparse:
             return None  # one exact Newton step ends it, where a sparse sample's Hessian needs five
         pairs = self.pairs.thinned
         return None if pairs is None else self.on(pairs)

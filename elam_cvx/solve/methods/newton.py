@@ -36,7 +36,7 @@ def solve(job: Job) -> Outcome:
     ledger = Ledger(job, "newton", max_iter=300, patience=4)
     point, objective = first_point(job, _guess(job))
     hessians, minorant = Curvature(job.risk), None
-    direct = _DIRECT_SPARSE if math.isfinite(job.risk.columns.row_length) else _DIRECT_DENSE
+    direct = _DIRECT_SPARSE if job.risk.columns.sparse else _DIRECT_DENSE
     if not (region.separable and job.risk.convex):
         direct = MAX_COLUMNS
     while True:
@@ -95,8 +95,9 @@ def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         return job.region.box.free
     box, gradient = job.region.orthant(w, gradient)
     # At rest: at the end of its range that is nearest to 0.
-    inside = (w != box.origin) | ((box.lower < w) & (w < box.upper))
-    descends = np.where(gradient < 0, w < box.upper, (gradient > 0) & (w > box.lower))
+    can_rise, can_fall = w < box.upper, w > box.lower
+    inside = (w != box.origin) | (can_rise & can_fall)
+    descends = np.where(gradient < 0, can_rise, (gradient > 0) & can_fall)
     wanting = (~inside & descends).nonzero()[0]
     n_entering = max(_ENTERING, int(np.count_nonzero(inside))) if inside.any() else _FIRST_ENTERING
     if len(wanting) > n_entering:
