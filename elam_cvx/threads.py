@@ -47,8 +47,8 @@ def serial_blas(wanted: bool = True) -> Iterator[int]:
         return
     try:
         # The most: SCS's wheel loads a BLAS that never has more than one.
-        counts = (library.num_threads for library in _blas().lib_controllers)
-        _allowed = max(counts, default=os.cpu_count() or 1)
+        counts = [library.num_threads for library in _blas().lib_controllers]
+        _allowed = max(counts) if counts else os.cpu_count() or 1
         with _blas().limit(limits=1):
             yield _allowed
     finally:

@@ -96,7 +96,8 @@ class Region:
     def only(self, allowed: np.ndarray) -> Self:
         """The same region with every other weight held at 0."""
         narrowed = copy.copy(self)
-        narrowed.box, narrowed.reach = self.box.only(allowed), self.reach.only(allowed)
+        if not allowed.all():
+            narrowed.box, narrowed.reach = self.box.only(allowed), self.reach.only(allowed)
         return narrowed
 
     def within(self, box: Box) -> Self:

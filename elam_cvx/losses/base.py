@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import math
-from typing import TYPE_CHECKING, Any, Self
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -67,9 +68,7 @@ class Loss:
             return 1.01 * float(np.abs(self.second_derivative(d)).max())
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        if type(self).__init__ is object.__init__:
-            return {}
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in _parameters(cast(type, type(self)))}
 
     def set_params(self, **params: Any) -> Self:
         known = self.get_params()
@@ -80,3 +79,8 @@ class Loss:
                 )
             object.__setattr__(self, name, value)  # users' losses may be frozen dataclasses
         return self
+
+
+@lru_cache
+def _parameters(kind: type[object]) -> tuple[str, ...]:
+    return () if kind.__init__ is object.__init__ else tuple(inspect.signature(kind).parameters)

@@ -36,6 +36,7 @@ class Work:
 class _Metered:
     def __init__(self, risk: Objective, work: Work) -> None:
         self._risk, self._work = risk, work
+        self.convex, self.minimum, self.columns = risk.convex, risk.minimum, risk.columns
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._risk, name)

@@ -19,9 +19,9 @@ apart than the kernel's span are on the loss's straight tails, and need only mas
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +33,8 @@ from elam_cvx.objective.sums.chebyshev import TERMS, Kernel, basis
 from elam_cvx.objective.sums.common import PairedRows, add_each, pair_gram
 from elam_cvx.objective.sums.placement import Placement, place
 from elam_cvx.summation import running_sum
+
+Band = tuple[slice, slice, np.ndarray]
 
 _STEERING_TERMS = 3  # curvature to half a percent
 _WINDOW_ENTRIES = 200_000
@@ -62,7 +64,7 @@ class CellTable:
 
     def at(self, placement: Placement) -> np.ndarray:
         """The values for one block's cells."""
-        if np.array_equal(placement.cells, self.cells):
+        if placement.cells is self.cells or np.array_equal(placement.cells, self.cells):
             return self.values
         return self.values[:, np.searchsorted(self.cells, placement.cells)]
 
@@ -165,8 +167,8 @@ class CellPoint(Point):
         n_terms = TERMS if exact else _STEERING_TERMS
         moments = table.values[:, :, :n_terms]
         field = np.zeros_like(moments)
-        kept = list(self._bands(n_terms)) if len(table.cells) <= _BAND else None
-        for rows, near, band in kept or self._bands(n_terms):
+        bands = self._bands(n_terms)
+        for rows, near, band in bands():
             field[0, rows] = (band @ moments[1, near].ravel()).reshape(-1, n_terms)
             field[1, near] += (moments[0, rows].ravel() @ band).reshape(-1, n_terms)
         curvatures = CellTable(table.cells, table.strata, field)
@@ -175,22 +177,37 @@ class CellPoint(Point):
         )
         width = len(diagonal)
         cross = np.zeros_like(diagonal)
-        for rows, near, band in kept or self._bands(n_terms):
+        for rows, near, band in bands():
             negatives = band @ sums.values[1, near].reshape(-1, width)
             cross += sums.values[0, rows].reshape(-1, width).T @ negatives
         return pair_gram(diagonal, cross) / paired.mass
 
-    def _bands(self, n_terms: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        """The second derivative between runs of positives' cells and the cells near them."""
-        line, span = self._line, self._span
-        tables = self._kernel.tables[2, :, :n_terms, :n_terms]
-        for start in range(0, len(line), _BAND):
-            rows = slice(start, start + _BAND)
-            near = slice(*line.searchsorted([line[start] - span, line[rows][-1] + span + 1]))
-            offsets = line[rows, None] - line[near]
-            band = tables.take(offsets + self._kernel.span, axis=0, mode="clip")
-            band[np.abs(offsets) > span] = 0.0
-            yield rows, near, band.swapaxes(1, 2).reshape(n_terms * len(offsets), -1)
+    def _bands(self, n_terms: int) -> Callable[[], Iterable[Band]]:
+        """Each call gives them all. Few are kept; many are made afresh."""
+        kernel, line, span = self._kernel, self._line, self._span
+        if len(line) > _BAND:
+            return partial(_bands, kernel, line, span, n_terms)
+        if n_terms == _STEERING_TERMS and line[-1] == len(line) - 1:
+            return _steering_bands(kernel, len(line), span).copy
+        return list(_bands(kernel, line, span, n_terms)).copy
+
+
+def _bands(kernel: Kernel, line: np.ndarray, span: int, n_terms: int) -> Iterator[Band]:
+    """The second derivative between runs of positives' cells and the cells near them."""
+    tables = kernel.tables[2, :, :n_terms, :n_terms]
+    for start in range(0, len(line), _BAND):
+        rows = slice(start, start + _BAND)
+        near = slice(*line.searchsorted([line[start] - span, line[rows][-1] + span + 1]))
+        offsets = line[rows, None] - line[near]
+        band = tables.take(offsets + kernel.span, axis=0, mode="clip")
+        band[np.abs(offsets) > span] = 0.0
+        yield rows, near, band.swapaxes(1, 2).reshape(n_terms * len(offsets), -1)
+
+
+@lru_cache(maxsize=16)
+def _steering_bands(kernel: Kernel, n_cells: int, span: int) -> list[Band]:
+    """For a short run of cells without gaps."""
+    return list(_bands(kernel, np.arange(n_cells), span, _STEERING_TERMS))
 
 
 def _lay_out(table: CellTable, span: int) -> tuple[np.ndarray, int, float]:

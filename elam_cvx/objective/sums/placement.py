@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,9 +91,9 @@ def _horner(powers: np.ndarray, slot: np.ndarray, x: np.ndarray) -> np.ndarray:
 def place(block: Block, w: np.ndarray, width: float) -> Placement:
     """Place the blend ``w`` in cells of this width."""
     scores = block.blend(w * (SLICES / width))
-    first, last = scores.min() // SLICES, scores.max() // SLICES
+    first, last = float(scores.min()) // SLICES, float(scores.max()) // SLICES
     n_cells = last - first + 1
-    if not np.isfinite(n_cells):
+    if not math.isfinite(n_cells):
         raise ValueError("The blended scores overflow float64: rescale the scores or lower C.")
     if block.strata is None and n_cells <= max(48, len(block) / SLICES) and abs(first) < 2.0**40:
         whole = np.floor(scores)
