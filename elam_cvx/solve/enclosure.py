@@ -48,8 +48,9 @@ def _lies_above(
     if perf_counter() >= job.deadline or job.work.passes >= job.max_passes:
         return False
     region = job.region.within(face)
+    most = 200 + 10 * len(w)  # iterations; on near twins a solver would creep on for minutes
     try:
-        found = solve(replace(job, region=region, start=face.clip(w), cutoff=level, max_iter=None))
+        found = solve(replace(job, region=region, start=face.clip(w), cutoff=level, max_iter=most))
     except InfeasibleError:
         return True
     except (SolverError, ValueError):  # the second where the loss overflows
