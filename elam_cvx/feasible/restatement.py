@@ -68,5 +68,7 @@ def _cones(
     for shares, s in zip(powers, blocks, strict=True):
         if second_order:
             yield cp.abs(s[-1]) <= cp.geo_mean(s[:-1], list(shares))
+        elif len(shares) == 2:  # CVXPY 1.7 cannot compile the general form of this one
+            yield cp.PowCone3D(s[0], s[1], s[2], shares[0])
         else:
             yield cp.PowConeND(s[:-1], s[-1], np.array(shares))
