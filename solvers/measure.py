@@ -30,20 +30,29 @@ def time_ours(scores: Any, y: Any, repeats: int = 5, **options: Any) -> tuple[fl
     return median_time(lambda: certified(scores, y, **options), repeats)
 
 
+def in_turns(rounds: int, *timings: Callable[[], float]) -> list[float]:
+    """Each one's median. They take turns, so that a change in the machine's speed reaches all."""
+    times = [[timing() for timing in timings] for _ in range(rounds)]
+    return [median(own) for own in zip(*times, strict=True)]
+
+
 def in_passes(
     function: Callable[[], T], scores: np.ndarray, repeats: int = 7
 ) -> tuple[float, float, T]:
-    """Its time in plain passes ``scores.T @ (scores @ w)``, that time itself, and its result.
+    """Its time in plain passes ``scores.T @ (scores @ w)``, that time itself, and its result."""
+    w = np.ones(scores.shape[1])
+    last: list[T] = []
 
-    The two take turns, so that a change in the machine's speed reaches both medians.
-    """
-    w, ours, plain = np.ones(scores.shape[1]), [], []
-    for _ in range(repeats):
-        plain.append(median_time(lambda: scores.T @ (scores @ w), 7)[0])
+    def once() -> float:
         sleep(_BLAS_SPINS)
         seconds, result = median_time(function, 1)
-        ours.append(seconds)
-    return median(ours) / median(plain), median(ours), result
+        last[:] = [result]
+        return seconds
+
+    plain, ours = in_turns(
+        repeats, lambda: median_time(lambda: scores.T @ (scores @ w), 7)[0], once
+    )
+    return ours / plain, ours, last[0]
 
 
 def allocated_mb(function: Callable[[], object]) -> float:

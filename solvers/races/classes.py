@@ -13,7 +13,7 @@ from elam_cvx.studies import assess_models
 from elam_cvx.studies.baselines import greedy_weights
 from solvers.figures import Figure, median_time
 from solvers.instances import real
-from solvers.measure import time_ours
+from solvers.measure import in_turns, time_ours
 
 N_ROWS, N_CLASSES, N_MODELS = 200_000, 5, 20
 
@@ -53,22 +53,28 @@ def _time() -> Figure:
     odds = np.exp((1.5 * marks + rng.normal(size=marks.shape))[..., None] + noise)
     scores = odds / odds.sum(axis=1, keepdims=True)
     one = np.ascontiguousarray(scores[:, 0])
-    binary = median_time(lambda: ELAMBlender().fit(one, marks[:, 0]), 7)[0]
-    several = median_time(lambda: ELAMBlender().fit(scores, y), 7)[0]
-    solve = time_ours(one, marks[:, 0], repeats=7)[0]
-    detail = (
-        f"{several:.2f} s; one {binary:.3f} s; against bare solves"
-        f" {several / (N_CLASSES * solve):.2f}"
+    solve, binary, several = in_turns(
+        11,
+        lambda: time_ours(one, marks[:, 0], repeats=3)[0],
+        lambda: median_time(lambda: ELAMBlender().fit(one, marks[:, 0]))[0],
+        lambda: median_time(lambda: ELAMBlender().fit(scores, y))[0],
     )
-    work = f"{N_CLASSES} classes, {N_ROWS:,} x {N_MODELS}: time against {N_CLASSES} binary fits"
-    return Figure(work, several / (N_CLASSES * binary), 1.5, True, detail)
+    detail = (
+        f"{several:.2f} s; one solve {solve:.3f} s; against whole binary fits"
+        f" {several / (N_CLASSES * binary):.2f}"
+    )
+    work = f"{N_CLASSES} classes, {N_ROWS:,} x {N_MODELS}: a fit against {N_CLASSES} binary solves"
+    return Figure(work, several / (N_CLASSES * solve), 1.5, True, detail)
 
 
 def _bootstrap() -> Figure:
     scores, y = real("spambase")
-    cold = median_time(lambda: ELAMBlender().fit(scores, y), 51)[0]
-    whole = median_time(lambda: assess_models(ELAMBlender(), scores, y))[0]
-    seconds = median_time(lambda: assess_models(ELAMBlender(), scores, y, cv=None))[0]
+    cold, seconds, whole = in_turns(
+        5,
+        lambda: median_time(lambda: ELAMBlender().fit(scores, y), 51)[0],
+        lambda: median_time(lambda: assess_models(ELAMBlender(), scores, y, cv=None), 1)[0],
+        lambda: median_time(lambda: assess_models(ELAMBlender(), scores, y), 1)[0],
+    )
     detail = (
         f"{seconds:.2f} s; one {1e3 * cold:.0f} ms; with the held-out figures {whole / cold:.0f}"
     )
