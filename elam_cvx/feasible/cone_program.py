@@ -52,6 +52,11 @@ class Minorant:
             0.0, zero, zero, zero + 2 * ridge if ridge else None, zero, zero, zero[:0], lasso
         )
 
+    def without_multipliers(self) -> Minorant:
+        """The minorant 0, which holds where there is no penalty."""
+        zero = np.zeros_like(self.slope)
+        return Minorant(0.0, zero, zero, None, zero, self.x, np.zeros_like(self.z))
+
     @property
     def at(self) -> np.ndarray:
         return self.x[: len(self.slope)]

@@ -131,6 +131,9 @@ class Ledger:
             )
         if not region.separable and minorant is not None and risk.minimum > -math.inf:
             floor = Plane.flat(minorant.at, risk.minimum)
+            if not region.penalised and self.objective <= risk.minimum + self.job.tol:
+                # The floor is a proof by itself, which stray multipliers could only spoil.
+                minorant, bound = minorant.without_multipliers(), -math.inf
             if (level := plane_bound(floor, minorant, region.reach)) > bound:
                 bound, plane = level, floor
         if bound > self.lower_bound or not risk.convex:

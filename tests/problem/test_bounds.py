@@ -87,8 +87,11 @@ def test_the_risk_itself_confines_the_weights(solver, loss, bounds):
     assert_solves(solution, listed_optimum(X, y, FREE, loss=loss))
 
 
-def test_the_loss_is_never_below_0():
-    solution = PairwiseProblem(X + 9 * y[:, None], y, bounds=FREE).solve()
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge", "hinge"])
+@pytest.mark.parametrize("constraints", [None, lambda w: [w[0] + 0.3 * w[1] >= 0.7 * w[2]]])
+def test_the_loss_is_never_below_0(loss, constraints):
+    apart = X + 9 * y[:, None]
+    solution = PairwiseProblem(apart, y, loss=loss, bounds=FREE, constraints=constraints).solve()
     assert (solution.status, solution.certificate.lower_bound) == ("optimal", 0)
 
 
