@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -57,13 +58,20 @@ def serial_blas(wanted: bool = True) -> Iterator[int]:
 
 @contextmanager
 def in_threads(
-    function: Callable[[Any], T], items: Sequence[Any], wanted: bool = True
+    function: Callable[[Any], T], items: Sequence[Any], wanted: bool = True, divisible: bool = False
 ) -> Iterator[Iterator[T]]:
-    """``map(function, items)``, in order. Within such a call, it uses no further threads."""
+    """``map(function, items)``, in order. Within such a call, it uses no further threads.
+
+    But a ``divisible`` last item, if it would leave all other threads idle, may use them itself.
+    """
     wanted = wanted and len(items) > 1 and not threading.current_thread().name.startswith(_NAME)
     with serial_blas(wanted) as n_threads:
         shared = wanted and n_threads > 1
-        yield (_pool(n_threads, os.getpid()).map if shared else map)(function, items)
+        mapper = _pool(n_threads, os.getpid()).map if shared else map
+        if divisible and len(items) % n_threads == 1:
+            yield chain(mapper(function, items[:-1]), map(function, items[-1:]))
+        else:
+            yield mapper(function, items)
 
 
 def map_in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

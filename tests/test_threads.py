@@ -58,3 +58,21 @@ with threadpool_limits(1):
     assert max(counts()) == 1
 assert counts() == before
 """)
+
+
+def test_a_large_stratum_left_over_takes_both_threads_and_changes_no_digit():
+    run("""
+from elam_cvx.objective.combined import FusedPoint
+
+callers, build = set(), FusedPoint.__init__
+FusedPoint.__init__ = lambda *all: callers.add(threading.current_thread()) or build(*all)
+many, labels = np.vstack([scores, scores[::-1] + 1]), np.r_[y, y[::-1]]
+solve = lambda n: PairwiseProblem(many, labels, strata=np.arange(400_000) // 2 % n).solve().weights
+with threadpool_limits(2):
+    solve(4)
+    assert callers == set(ours())
+    shared = solve(3)
+    assert threading.main_thread() in callers
+with threadpool_limits(1):
+    assert (solve(3) == shared).all()
+""")

@@ -92,7 +92,10 @@ class Max(Sum):
 
 
 class SumPoint(Point):
-    """``threads`` shares the parts among threads, in place of each one's blocks."""
+    """``threads`` shares the parts among threads, in place of each one's blocks.
+
+    The last part is ``divisible`` if it has several blocks.
+    """
 
     def __init__(
         self,
@@ -100,9 +103,10 @@ class SumPoint(Point):
         coefficients: np.ndarray,
         w: np.ndarray,
         threads: bool = True,
+        divisible: bool = False,
     ) -> None:
         self.w, self._coefficients, self._threads = w, coefficients, threads
-        with in_threads(lambda part: part(w), parts, threads) as points:
+        with in_threads(lambda part: part(w), parts, threads, divisible) as points:
             self._points = list(points)
         self.value = float(coefficients @ [point.value for point in self._points])
         self.noise = float(2 * coefficients @ [point.noise for point in self._points])

@@ -120,17 +120,21 @@ class StratifiedPairs(Pairs):
         if len(block) < max(_THIN_FROM, 1_000 * block.raw.shape[1]):
             return None
         few = 20 * _THINNING * self._counts.sum(axis=1) > len(block)
-        large = (few & (self._counts.min(axis=1) >= 10 * _THINNING))[block.strata]
+        is_large = few & (self._counts.min(axis=1) >= 10 * _THINNING)
+        large, counts = is_large[block.strata], self._counts[is_large].sum(axis=0)
+        # About the same number from each class, since the rarer one sets the accuracy.
+        strides = np.maximum(1, 2 * _THINNING * counts // max(1, counts.sum()))
         picked = ~large & (np.arange(len(self._counts)) % _THINNING == 0)[block.strata]
-        for side in (0, 1):
-            picked[np.flatnonzero(large & (block.side == side))[::_THINNING]] = True
+        for side, stride in enumerate(strides):
+            picked[np.flatnonzero(large & (block.side == side))[::stride]] = True
         rows = np.flatnonzero(picked)
         if 3 * len(rows) > len(block):
             return None
         # Thinning both classes keeps the square of the share of pairs, so those rows weigh more.
         some = block.take(rows)
         if large.any():
-            some.weight = some.weighted(np.where(large[rows], np.sqrt(_THINNING), 1.0))
+            factors = strides[some.side] / np.sqrt(_THINNING)
+            some.weight = some.weighted(np.where(large[rows], factors, 1.0))
         return StratifiedPairs.of(some, block.strata[rows], self.columns)
 
     def evaluator(self, summation: Summation) -> Evaluate:
@@ -142,7 +146,8 @@ class StratifiedPairs(Pairs):
             prepare = partial(self._summed, summation, rows, listed, mass)
             large = self.n_rows >= _FUSED_FROM
             parts.append(partial(FusedPoint, partial(_afresh, prepare)) if large else prepare())
-        return partial(SumPoint, parts, np.array(masses) / sum(masses))
+        divisible = self._counts[-1].sum() > block_rows(self._block.raw)
+        return partial(SumPoint, parts, np.array(masses) / sum(masses), divisible=bool(divisible))
 
     def _summed(self, summation: Summation, rows: slice, listed: bool, mass: float) -> Evaluate:
         block, size = self._batch(rows), self.columns.size

@@ -7,6 +7,10 @@ from sklearn.naive_bayes import GaussianNB
 from elam_cvx import ELAMBlender, ELAMClassifier, PairwiseProblem
 from elam_cvx.constraints import Total
 from elam_cvx.errors import BlendWarning
+from elam_cvx.losses import Logistic
+from elam_cvx.objective.risk import PairRisk
+from elam_cvx.problem.inputs import pairs_of
+from elam_cvx.validation.rows import Rows
 from tests.support.oracle import assert_solves, conic_value, listed_optimum, pair_auc
 from tests.support.samples import make_scores, table_sample
 
@@ -99,3 +103,16 @@ def test_large_strata_are_centred_only_for_cause_and_lose_nothing(offset):
     assert solution.objective == pytest.approx(
         np.mean((1 - np.diff(mean)[:, 0]) ** 2 + variance), abs=1e-9
     )
+
+
+def test_a_sample_of_strata_evens_out_the_classes_and_keeps_the_risk():
+    rng = np.random.default_rng(0)
+    strata = np.r_[np.zeros(6_000, int), 1 + np.arange(120_000) // 100]  # each half the pairs
+    labels = rng.random(len(strata)) < np.where(strata == 0, 0.1, 0.5)
+    scores = (rng.normal(size=len(strata)) + np.where(strata == 0, 3, -1) * labels)[:, None]
+    pairs = pairs_of(Rows.of_scores(scores, labels, strata=strata)).pairs
+    risk, w = PairRisk(pairs, Logistic()), np.ones(1)
+    assert risk.thinned().at(w).value == pytest.approx(risk.at(w).value, rel=0.08)
+    sample = pairs.thinned.gather("A test")
+    positives, negatives = sample.group_sums(None)[-1]
+    assert 0.6 < positives / negatives < 1.6
