@@ -15,6 +15,7 @@ from elam_cvx.validation.rows import Rows
 _ROWS_A_CLASS = 5_000
 _SAMPLE_ENTRIES = 2_000_000
 _SCREEN_ENTRIES = 100_000
+_FEWEST_STRATA = 20  # for a sample of whole strata
 _ROUNDED = 1.01e-3  # two probabilities, written to three places, may miss 1 by this
 
 
@@ -35,10 +36,11 @@ class Sample:
         kept = rows.thinned(each, 0)
         if rows.strata is not None and len(kept) < rows.counted.sum():  # or few pairs would be left
             codes = _codes(rows.strata)
-            chosen = np.random.default_rng(0).permutation(_paired(rows, codes))
-            enough = np.bincount(codes)[chosen].cumsum().searchsorted(2 * each)
-            if enough >= 20:
-                kept = np.flatnonzero(np.isin(codes, chosen[:enough]) & rows.counted)
+            if codes.max() + 1 >= _FEWEST_STRATA:
+                chosen = np.random.default_rng(0).permutation(_paired(rows, codes))
+                enough = np.bincount(codes)[chosen].cumsum().searchsorted(2 * each)
+                if enough >= _FEWEST_STRATA:
+                    kept = np.flatnonzero(np.isin(codes, chosen[:enough]) & rows.counted)
         return cls(rows.take(kept), rows.X if rows.weight is None else None)
 
     @cached_property
@@ -97,7 +99,7 @@ def rows_a_class(n_models: int) -> int:
 def _codes(strata: np.ndarray) -> np.ndarray:
     import pandas as pd
 
-    return pd.factorize(strata)[0]
+    return pd.factorize(strata, size_hint=1_000)[0]
 
 
 def _paired(rows: Rows, codes: np.ndarray) -> np.ndarray:

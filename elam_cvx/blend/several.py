@@ -56,7 +56,7 @@ def fit_several(rows: Rows, options: BlendOptions) -> Fit:
         tallies = map_in_threads(lambda k: Tally.of(marks[:, k], score[:, k], rows.weight), each)
         if options.multi_class == "ovo" and rows.exclusive:
             return tallies, mean_auc(replace(rows, strata=None), score, "ovo")
-        return tallies, float(np.mean([tally.auc() for tally in tallies]))
+        return tallies, float(np.mean(map_in_threads(Tally.auc, tallies)))
 
     data = pairs_of(on_scale)
     return fit_contests(data, on_scale, rows, entries, options, scale, transforms, measure)
@@ -83,7 +83,8 @@ def fit_contests(
     tallies, auc = measure(shares_of(weights))
     method = method if weights.any() or method != "none" else "sigmoid"
     common = (rows.names, weights, _SIDES, scale, in_use(rows.names, transforms, weights))
-    parts = [FrozenBlend(*common, **fit_decisions(tally, method)) for tally in tallies]
+    decisions = map_in_threads(lambda tally: fit_decisions(tally, method), tallies)
+    parts = [FrozenBlend(*common, **each) for each in decisions]
     if rows.exclusive:
         parts = [replace(part, curve=None) for part in parts]
     finished, n_rows = solution.status != Status.LIMIT, effective_rows(rows)

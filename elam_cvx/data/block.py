@@ -225,7 +225,7 @@ class Block:
         if self.weight is None:
             negatives = np.count_nonzero(self.side)
             return np.array([len(self) - negatives, negatives], dtype=float)
-        return np.array([self.weight[self.side == side].sum() for side in (0, 1)])
+        return np.array([self.weight.compress(self.side == side).sum() for side in (0, 1)])
 
     @cached_property
     def sides(self) -> tuple[np.ndarray, np.ndarray]:
