@@ -15,6 +15,7 @@ from elam_cvx.validation.rows import Rows
 
 _RUNS = 16  # for a thread at a time
 _SORTED_APART = 20_000  # rows
+_PIVOT_ROWS = 2_000
 
 
 def blended(columns: Sequence[np.ndarray] | np.ndarray, w: np.ndarray, n_rows: int) -> np.ndarray:
@@ -64,16 +65,12 @@ class Tally(NamedTuple):
     ) -> Tally:
         """From checked columns; ``strata`` are codes. Rows of weight 0 are left out."""
         if weight is None and strata is None and len(score) > _SORTED_APART:
-            # Sorting values is far quicker than ordering rows, and two sorted runs merge at once.
-            masks = (is_positive, ~is_positive)
-            runs = map_in_threads(lambda mask: np.sort(score.compress(mask)), masks)
-            score, is_positive = np.concatenate(runs), np.arange(len(score)) < len(runs[0])
-            order = np.argsort(score, kind="stable")
+            values, ones = _sorted_apart(is_positive, score)
         else:
             order = np.argsort(score) if strata is None else np.lexsort((score, strata))
-        if weight is not None and not weight.all():
-            order = order[weight[order] > 0]
-        values, ones = score[order], is_positive[order].astype(np.float64)
+            if weight is not None and not weight.all():
+                order = order[weight[order] > 0]
+            values, ones = score[order], is_positive[order].astype(np.float64)
         zeros = 1.0 - ones
         if weight is not None:
             weight = weight[order]
@@ -101,11 +98,14 @@ class Tally(NamedTuple):
 
     def below(self, masses: np.ndarray) -> np.ndarray:
         """How much of one class's ``masses`` lies below each value; a tie counts one half."""
-        return running_sum(masses, self.strata) - masses / 2
+        total = running_sum(masses, self.strata)
+        total -= masses / 2
+        return total
 
     def wins(self) -> float:
         """The weight of the pairs that are in order. Without weights it is exact."""
-        return float((self.positives * self.below(self.negatives)).sum())
+        beaten = self.below(self.negatives)
+        return float(np.multiply(beaten, self.positives, out=beaten).sum())
 
     def auc(self) -> float:
         sides = (self.positives, self.negatives)
@@ -124,6 +124,29 @@ class Tally(NamedTuple):
         quarter = len(self.values) // 4
         width = float(self.values[-1 - quarter] - self.values[quarter])
         return width or max(abs(float(self.values[0])), 1.0)
+
+
+def _sorted_apart(is_positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The scores in order, and 1.0 for each positive's. Threads share the low and the high half.
+
+    Sorting values is far quicker than ordering rows, and two sorted runs merge at once.
+    """
+    some = np.sort(score[:: len(score) // _PIVOT_ROWS])
+    low = score < some[len(some) // 2]
+    values, ones, n_low = np.empty(len(score), score.dtype), np.empty(len(score)), int(low.sum())
+
+    def fill(half: tuple[np.ndarray, slice]) -> None:
+        chosen, place = half
+        sides = chosen & is_positive, chosen & ~is_positive
+        n_ones, runs = np.count_nonzero(sides[0]), np.empty_like(values[place])
+        for side, run in zip(sides, (runs[:n_ones], runs[n_ones:]), strict=True):
+            score.take(np.flatnonzero(side), out=run, mode="clip").sort()
+        order = np.argsort(runs, kind="stable")
+        runs.take(order, out=values[place], mode="clip")
+        np.less(order, n_ones, out=ones[place])
+
+    map_in_threads(fill, [(low, slice(n_low)), (~low, slice(n_low, None))])
+    return values, ones
 
 
 def auc(y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

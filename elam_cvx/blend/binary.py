@@ -19,8 +19,11 @@ from elam_cvx.objective.pairs import AllPairs
 from elam_cvx.problem.inputs import NamedPairs, pairs_of
 from elam_cvx.ranking import Tally, blend_rows
 from elam_cvx.solution import Status
+from elam_cvx.threads import both
 from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
+
+_SHARED_FROM = 50_000  # distinct scores, from which a second thread pays
 
 
 def fit_binary(rows: Rows, options: BlendOptions) -> Fit:
@@ -56,13 +59,18 @@ def fit_scaled(
     if rows is None:
         assert isinstance(pairs, AllPairs)
         tally, n_rows = binned_tally(pairs.rows, shares_of(weights)), pairs.census.counts.sum()
-        auc, separable = tally.auc(), bool(np.less(*tally.border()))
     else:
         score = blend_rows(rows.X, shares_of(weights))
         tally, n_rows = Tally.of(rows.is_positive, score, rows.weight), rows.counted.sum()
-        separable = is_separable(rows, score, auc := tally.auc(), options.bounds is None)
     # At w = 0 the sigmoid gives the base rate.
-    decisions = fit_decisions(tally, method if weights.any() or method != "none" else "sigmoid")
+    method = method if weights.any() or method != "none" else "sigmoid"
+    decisions, auc = both(
+        lambda: fit_decisions(tally, method), tally.auc, len(tally.values) > _SHARED_FROM
+    )
+    if rows is None:
+        separable = bool(np.less(*tally.border()))
+    else:
+        separable = is_separable(rows, score, auc, options.bounds is None)
     kept = in_use(names, transforms, weights)
     place = int(data.classes[1] > data.classes[0])
     blend = FrozenBlend(

@@ -196,9 +196,10 @@ def _wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
 
 
 def _off_the_base_rate(tally: Tally, n_rows: float) -> Iterator[str]:
-    masses = tally.positives + tally.negatives
-    rate = float(tally.positives.sum() / masses.sum())
-    mean = float(np.average(tally.values.clip(0, 1), weights=masses))
+    sides = tally.positives, tally.negatives
+    mass = sum(side.sum() for side in sides)
+    rate = float(tally.positives.sum() / mass)
+    mean = float(np.clip(sum(np.einsum("i,i", tally.values, side) for side in sides) / mass, 0, 1))
     odds = sorted([mean * (1 - rate), rate * (1 - mean)])
     noise = _ODDS_ERRORS * math.sqrt(max(p * (1 - p) for p in (mean, rate)) / n_rows)
     if odds[1] > _ODDS_OFF * odds[0] and abs(mean - rate) > noise:

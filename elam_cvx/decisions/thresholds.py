@@ -29,12 +29,15 @@ class Runs(NamedTuple):
     def of(cls, tally: Tally) -> Runs:
         from scipy.optimize import isotonic_regression
 
-        total = tally.positives + tally.negatives
-        edges = isotonic_regression(tally.positives / total, weights=total).blocks
-        starts = edges[:-1]
+        # The rate can rise only where a positive follows a negative.
+        rises = (tally.negatives[:-1] > 0) & (tally.positives[1:] > 0)
+        starts = np.flatnonzero(np.append(True, rises))
+        ones = np.add.reduceat(tally.positives, starts)
+        total = ones + np.add.reduceat(tally.negatives, starts)
+        kept = isotonic_regression(ones / total, weights=total).blocks[:-1]
         # Summed afresh, so that a rate such as one half is exact.
-        rates = np.add.reduceat(tally.positives, starts) / np.add.reduceat(total, starts)
-        first, last = tally.values[starts], tally.values[edges[1:] - 1]
+        rates, starts = np.add.reduceat(ones, kept) / np.add.reduceat(total, kept), starts[kept]
+        first, last = tally.values[starts], tally.values[np.append(starts[1:] - 1, -1)]
         return cls(first, last, np.maximum.accumulate(rates), *far_ends(tally))
 
 
@@ -67,8 +70,9 @@ class CostCuts:
 
 def between(low: ArrayLike, high: ArrayLike) -> np.ndarray:
     """The midpoint t, with ``low <= t < high`` even for neighbouring floats."""
-    middle = np.divide(low, 2) + np.divide(high, 2)
-    return np.where(np.less(middle, high), np.maximum(middle, low), low)
+    middle = np.asarray(np.divide(low, 2) + np.divide(high, 2))
+    np.copyto(middle, low, where=~(np.less(middle, high) & np.greater(middle, low)))
+    return middle
 
 
 def best_threshold(

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
 
 from elam_cvx.metrics import auc, auc_interval, compare_auc, cv_auc_interval, partial_auc
 from tests.support.oracle import pair_wins
@@ -32,6 +33,26 @@ def test_weighted_auc_is_the_weighted_share_of_ordered_pairs(seed):
     assert auc(y, score) == pytest.approx(wins(y, score).mean(), abs=1e-14)
     assert auc(y, score, weight) == pytest.approx(expected, abs=1e-14)
     assert auc_interval(y, score, weight).auc == pytest.approx(expected, abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda score: score,
+        np.sort,
+        np.round,
+        np.zeros_like,
+        lambda score: score.clip(1),  # most rows tie at the least score
+        lambda score: score.clip(None, -1),
+        lambda score: score.astype(np.float32),
+    ],
+)
+@pytest.mark.parametrize("rate", [0.0001, 0.5])
+def test_auc_of_many_rows_matches_scikit_learn(shaped, rate):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(30_000) < rate * 30_000
+    score = shaped(y + rng.normal(size=len(y)))
+    assert auc(y, score) == pytest.approx(roc_auc_score(y, score), abs=1e-14)
 
 
 def test_the_greater_label_is_positive_and_rows_go_by_position():
