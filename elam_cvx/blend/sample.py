@@ -35,12 +35,8 @@ class Sample:
             return cls(rows, rows.X)
         kept = rows.thinned(each, 0)
         if rows.strata is not None and len(kept) < rows.counted.sum():  # or few pairs would be left
-            codes = _codes(rows.strata)
-            if codes.max() + 1 >= _FEWEST_STRATA:
-                chosen = np.random.default_rng(0).permutation(_paired(rows, codes))
-                enough = np.bincount(codes)[chosen].cumsum().searchsorted(2 * each)
-                if enough >= _FEWEST_STRATA:
-                    kept = np.flatnonzero(np.isin(codes, chosen[:enough]) & rows.counted)
+            whole = _whole_strata(rows, _codes(rows.strata), 2 * each)
+            kept = kept if whole is None else whole
         return cls(rows.take(kept), rows.X if rows.weight is None else None)
 
     @cached_property
@@ -100,6 +96,17 @@ def _codes(strata: np.ndarray) -> np.ndarray:
     import pandas as pd
 
     return pd.factorize(strata, size_hint=1_000)[0]
+
+
+def _whole_strata(rows: Rows, codes: np.ndarray, most: int) -> np.ndarray | None:
+    """Up to ``most`` rows, in whole strata; None if too few strata would fit."""
+    if codes.max() + 1 < _FEWEST_STRATA:
+        return None
+    chosen = np.random.default_rng(0).permutation(_paired(rows, codes))
+    enough = np.bincount(codes)[chosen].cumsum().searchsorted(most)
+    if enough < _FEWEST_STRATA:
+        return None
+    return np.flatnonzero(np.isin(codes, chosen[:enough]) & rows.counted)
 
 
 def _paired(rows: Rows, codes: np.ndarray) -> np.ndarray:

@@ -20,9 +20,15 @@ from elam_cvx.objective.sums.listed import ListedPoint, Listing, list_pairs
 
 Draw = Callable[[int, np.random.Generator], Listing]
 
-_THINNING = 12
+THINNING = 12
 _THIN_ROWS_PER_MODEL = 100
 _THIN_FROM = 2_500  # rows that a thinned class keeps at least
+
+
+def even_strides(counts: np.ndarray, least: int = 1, most: int | None = None) -> np.ndarray:
+    """Strides that thin two classes to about the same size, since the rarer sets the accuracy."""
+    each = counts.sum() // (2 * THINNING)
+    return np.maximum(1, counts // max(least, min(each, most or each)))
 
 
 class Pairs(ABC):
@@ -117,9 +123,7 @@ class AllPairs(Pairs):
         # A sparse matrix's Hessian costs as much as ten gradients, so a rougher one pays.
         per_model = _THIN_ROWS_PER_MODEL / (5 if self.columns.sparse else 1)
         least = max(_THIN_FROM, int(per_model * self.rows.n_models))
-        # About the same number from each class, since the rarer one sets the accuracy.
-        each = max(least, min(counts.sum() // (2 * _THINNING), 4_000_000 // self.rows.n_models))
-        strides = np.maximum(1, counts // each)
+        strides = even_strides(counts, least, 4_000_000 // self.rows.n_models)
         if 3 * (counts / strides).sum() > counts.sum():
             return None
         rows = self.rows.thin((int(strides[0]), int(strides[1])))

@@ -13,7 +13,7 @@ from elam_cvx.data.block import Block, Columns, block_rows
 from elam_cvx.data.source import ArraySource, BlockSource, RowSource
 from elam_cvx.objective.base import Evaluate, Point
 from elam_cvx.objective.combined import FusedPoint, SumPoint
-from elam_cvx.objective.pairs import Pairs
+from elam_cvx.objective.pairs import THINNING, Pairs, even_strides
 from elam_cvx.objective.sums.choice import Summation
 from elam_cvx.objective.sums.common import PairedRows
 from elam_cvx.objective.sums.listed import ListedPoint, list_pairs
@@ -24,7 +24,6 @@ _OWN_BLOCK_ROWS = 2_000  # from here, a stratum is worth its own sum
 _THIN_FROM = 40_000
 _REMEMBERED = 1_000_000  # rows of a stratum, beyond which its blend is computed twice
 _FUSED_FROM = 300_000  # rows, beyond which a solve keeps nothing for each row or pair
-_THINNING = 12
 _COPIED_ENTRIES = 1_000_000  # a larger matrix is centred only for cause
 
 
@@ -119,12 +118,10 @@ class StratifiedPairs(Pairs):
         assert block.strata is not None
         if len(block) < max(_THIN_FROM, 1_000 * block.raw.shape[1]):
             return None
-        few = 20 * _THINNING * self._counts.sum(axis=1) > len(block)
-        is_large = few & (self._counts.min(axis=1) >= 10 * _THINNING)
-        large, counts = is_large[block.strata], self._counts[is_large].sum(axis=0)
-        # About the same number from each class, since the rarer one sets the accuracy.
-        strides = np.maximum(1, 2 * _THINNING * counts // max(1, counts.sum()))
-        picked = ~large & (np.arange(len(self._counts)) % _THINNING == 0)[block.strata]
+        few = 20 * THINNING * self._counts.sum(axis=1) > len(block)
+        is_large = few & (self._counts.min(axis=1) >= 10 * THINNING)
+        large, strides = is_large[block.strata], even_strides(self._counts[is_large].sum(axis=0))
+        picked = ~large & (np.arange(len(self._counts)) % THINNING == 0)[block.strata]
         for side, stride in enumerate(strides):
             picked[np.flatnonzero(large & (block.side == side))[::stride]] = True
         rows = np.flatnonzero(picked)
@@ -133,7 +130,7 @@ class StratifiedPairs(Pairs):
         # Thinning both classes keeps the square of the share of pairs, so those rows weigh more.
         some = block.take(rows)
         if large.any():
-            factors = strides[some.side] / np.sqrt(_THINNING)
+            factors = strides[some.side] / np.sqrt(THINNING)
             some.weight = some.weighted(np.where(large[rows], factors, 1.0))
         return StratifiedPairs.of(some, block.strata[rows], self.columns)
 
