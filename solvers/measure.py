@@ -36,6 +36,18 @@ def in_turns(rounds: int, *timings: Callable[[], float]) -> list[float]:
     return [median(own) for own in zip(*times, strict=True)]
 
 
+def against(rival: Callable[[], Any], ours: Callable[[], T], rounds: int) -> tuple[float, float, T]:
+    """The median times of both, run in turns, and our last result."""
+    last: list[T] = []
+
+    def once() -> float:
+        seconds, last[:] = median_time(lambda: [ours()], 1)
+        return seconds
+
+    theirs, own = in_turns(rounds, lambda: median_time(rival, 1)[0], once)
+    return theirs, own, last[0]
+
+
 def in_passes(
     function: Callable[[], T], scores: np.ndarray, repeats: int = 7
 ) -> tuple[float, float, T]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,16 @@ import numpy as np
 from elam_cvx.constraints import Lasso, MaxShare
 from solvers.figures import Figure
 from solvers.instances import Scores, generated, real
-from solvers.measure import describe, time_ours
+from solvers.measure import against, certified, describe
 
 
 def run() -> list[Figure]:
     spambase, large = real("spambase"), generated(1_000_000, 20)
     capped = {"constraints": MaxShare(0.15), "penalty": Lasso(1e-3)}
     figures = [
-        _against("spambase: share caps and a lasso against the plain solve", 15, spambase, capped),
-        _against("1,000,000 x 20: the same", 2, large, capped),
-        _against(
+        _race("spambase: share caps and a lasso against the plain solve", 15, spambase, capped),
+        _race("1,000,000 x 20: the same", 2, large, capped),
+        _race(
             "spambase: the hinge to 1e-6 against the logistic loss",
             100,
             spambase,
@@ -28,19 +29,20 @@ def run() -> list[Figure]:
     rows = np.arange(len(large[1]))
     for size in (10, 20, 50, 100, 200, 500):
         work = f"1,000,000 x 20: strata of {size} rows against 10 strata"
-        figures.append(_against(work, 2, large, {"strata": rows // size}, {"strata": rows % 10}))
+        figures.append(_race(work, 2, large, {"strata": rows // size}, {"strata": rows % 10}))
     return figures
 
 
-def _against(
+def _race(
     work: str,
     target: float,
     data: Scores,
     options: dict[str, Any],
     plain: dict[str, Any] | None = None,
 ) -> Figure:
-    repeats = 3 if len(data[1]) > 100_000 else 15
-    base, _ = time_ours(*data, repeats=repeats, **(plain or {}))
-    seconds, solution = time_ours(*data, repeats=repeats, **options)
+    solve, rounds = partial(certified, *data), 7 if len(data[1]) > 100_000 else 15
+    base, seconds, solution = against(
+        partial(solve, **(plain or {})), partial(solve, **options), rounds
+    )
     detail = f"{describe(seconds, solution)}; against {1e3 * base:.1f} ms"
     return Figure(work, seconds / base, target, True, detail)

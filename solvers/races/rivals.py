@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from statistics import median
 from typing import Any
 
 from elam_cvx import PairwiseProblem
@@ -15,6 +16,8 @@ from solvers.figures import Figure
 from solvers.instances import Scores, real
 from solvers.measure import allocated_mb, certified, describe, time_ours
 from solvers.stated_cvxpy import StatedCVXPY
+
+_REPEATS = 301
 
 
 def run() -> list[Figure]:
@@ -27,13 +30,15 @@ def run() -> list[Figure]:
 
 def _race(name: str, rival: Any, target: float) -> Figure:
     data = real(name)
-    ours, solution = time_ours(*data, repeats=101)
+    seconds, solution = time_ours(*data, repeats=_REPEATS)
+    own = [seconds]  # and again after each of the rival's runs, as the machine's speed drifts
     memory = allocated_mb(lambda: certified(*data))
     runs: list[tuple[float, str]] = []
     while len(runs) < 3 and max(runs, default=(0, ""))[0] < 30:
         with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
             runs.append(process.submit(_run_rival, data, rival).result())
-    theirs, detail = sorted(runs)[len(runs) // 2]
+        own.append(time_ours(*data, repeats=_REPEATS)[0])
+    ours, (theirs, detail) = median(own), sorted(runs)[len(runs) // 2]
     return Figure(
         f"{name}: times faster than {rival.name}",
         theirs / ours,

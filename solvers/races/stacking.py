@@ -18,7 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from elam_cvx import ELAMClassifier
-from solvers.figures import Figure, median_time
+from solvers.figures import Figure
+from solvers.measure import against
 
 
 def run() -> list[Figure]:
@@ -31,8 +32,11 @@ def run() -> list[Figure]:
         ("boosting", HistGradientBoostingClassifier(max_iter=30, random_state=0)),
     ]
     folds = list(StratifiedKFold(10, shuffle=True, random_state=0).split(X, y))
-    theirs, _ = median_time(lambda: StackingClassifier(learners, cv=folds).fit(X, y))
-    ours, model = median_time(lambda: ELAMClassifier(learners, cv=folds, progress=False).fit(X, y))
+    theirs, ours, model = against(
+        lambda: StackingClassifier(learners, cv=folds).fit(X, y),
+        lambda: ELAMClassifier(learners, cv=folds, progress=False).fit(X, y),
+        rounds=7,
+    )
     return [
         Figure(
             work="ELAMClassifier.fit against StackingClassifier.fit, 5 learners x 10 folds",
