@@ -8,7 +8,8 @@ import numbers
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -88,10 +89,19 @@ def write_sections(
     for key in set(optional) - set(sections):
         for suffix in ("png", "svg", "pdf"):
             (folder / f"{stem}-{key}.{suffix}").unlink(missing_ok=True)
-    written = [write_page(folder / f"{stem}.html", title, sections.values())]
-    for key, section in sections.items():
-        if section.figure is not None:
-            written += save_figure(section.figure, folder / f"{stem}-{key}")
+    figures = {f"{stem}-{key}": section.figure for key, section in sections.items()}
+    return write_with_figures(folder / f"{stem}.html", title, sections.values(), figures)
+
+
+def write_with_figures(
+    path: Path, title: str, sections: Iterable[Section], figures: Mapping[str, Figure | None]
+) -> list[Path]:
+    """Write the page and, beside it, the files of its ``figures``, whose keys are their stems."""
+    drawn = {stem: figure for stem, figure in figures.items() if figure is not None}
+    with _laid_out(drawn.values()):
+        written = [write_page(path, title, sections)]
+        for stem, figure in drawn.items():
+            written += save_figure(figure, path.parent / stem)
     return written
 
 
@@ -110,6 +120,26 @@ def save_figure(figure: Figure, stem: str | os.PathLike[str]) -> list[Path]:
     ]
 
 
+@contextmanager
+def _laid_out(figures: Iterable[Figure]) -> Iterator[None]:
+    """Fix each layout once. Each save would work it out again, which takes longer than drawing."""
+    with ExitStack() as restore:
+        for figure in figures:
+            if (engine := figure.get_layout_engine()) is not None:
+                with _any_script():
+                    engine.execute(figure)
+                figure.set_layout_engine(None)
+                restore.callback(figure.set_layout_engine, engine)
+        yield
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
+
+
 def _write(path: Path, content: bytes) -> Path:
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
@@ -122,11 +152,7 @@ def _svg(figure: Figure) -> bytes:
     svg = io.BytesIO()
     # Text stays text, so the viewer's fonts draw the scripts that matplotlib's lack.
     # With a fixed salt and no date, the same figure gives the same bytes.
-    with (
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "elam_cvx"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "elam_cvx"}), _any_script():
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()
 

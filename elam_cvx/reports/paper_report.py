@@ -9,7 +9,7 @@ import pandas as pd
 
 from elam_cvx.files.atomic import StrPath, atomic_path
 from elam_cvx.reports import paper_plots
-from elam_cvx.reports.page import Section, save_figure, write_page
+from elam_cvx.reports.page import Section, write_with_figures
 from elam_cvx.reports.paper_plots import TITLES
 from elam_cvx.studies.paper.summary import LEAST_REPEATS, compare_with_paper, summarize
 from elam_cvx.tables.writing import write_table
@@ -68,18 +68,16 @@ def write_paper_report(results: pd.DataFrame, folder: StrPath) -> pd.DataFrame:
         Section("Where we differ from the paper", "\n\n".join(findings(results, comparison))),
         Section("Notes, and what is known of the causes", "\n\n".join([_READING, *causes])),
     ]
-    for stem, section in _results(results, summary, comparison).items():
-        sections.append(section)
-        if section.figure is not None:
-            save_figure(section.figure, folder / stem)
+    shown = _results(results, summary, comparison)
     for number, name in _TABLES.items():
         if len(own := _of(summary, name)):
             ratios = own.pivot(index="c", columns="method", values="ratio")
             write_table(
                 ratios[own["method"].unique()].reset_index(), folder / f"table-{number}.csv"
             )
-    sections.append(_record(run))
-    write_page(folder / "report.html", "The ELAM paper, reproduced", sections)
+    sections += [*shown.values(), _record(run)]
+    figures = {stem: section.figure for stem, section in shown.items()}
+    write_with_figures(folder / "report.html", "The ELAM paper, reproduced", sections, figures)
     return comparison
 
 
