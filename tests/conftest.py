@@ -30,6 +30,13 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def _no_drawing(monkeypatch):
+    """For tests that look at no picture. Figures are still built; rendering takes the time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)
+
+
+@pytest.fixture
 def oof(_in_empty_folder):
     """The clean score table, also written to oof.csv."""
     from tests.support.samples import score_frame

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elam_cvx.reports import page
 from tests.support.commands import run
 from tests.support.oracle import logistic_optimum
 from tests.support.samples import alternating_scores
@@ -45,13 +44,6 @@ def _files(tmp_path, monkeypatch):
     frame.assign(y=Y, k=np.arange(160) // 80).to_csv("oof.csv", index=False)
     np.savez("other.npz", scores=SCORES[:, :2] ** 2, y=Y)
     Path("own.py").write_text(OWN)
-
-
-@pytest.fixture
-def _no_drawing(monkeypatch):
-    """Figures are still built; rendering them is what takes the time."""
-    monkeypatch.setattr(page, "write_page", lambda path, *_: path)
-    monkeypatch.setattr(page, "save_figure", lambda *_: [])
 
 
 def study(command):

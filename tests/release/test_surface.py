@@ -75,6 +75,7 @@ def test_a_commands_flags(command, then):
     assert [flag for flag in now if flag not in then and now[flag]["required"]] == []
 
 
+@pytest.mark.usefixtures("_no_drawing")
 @pytest.mark.parametrize(("run", "then"), released("json"))
 def test_a_commands_json_keys(run, then, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -114,6 +114,7 @@ def test_check_evaluate_and_fit():
     assert pair_auc(y, read_predictions("p.csv")["score"].to_numpy()) > 0.7
 
 
+@pytest.mark.usefixtures("_no_drawing")
 def test_the_studies():
     assert (
         run("study solvers train --bounds=-inf,inf --penalty Ridge(0.01) --export out").status == 0

@@ -14,6 +14,7 @@ from elam_cvx.studies.solver_study.summary import time_ratios
 from tests.support.oracle import logistic_optimum, logistic_risk
 
 SMALL = make_instance(40, 3, name="small")
+ONE_TABLE = pytest.mark.xdist_group("table")  # or each test process would make its own
 
 
 def solver(function):
@@ -47,6 +48,7 @@ def table():
     return compare_solvers(SMALL, solvers, solver_options=options, iterates=True, random_state=5)
 
 
+@ONE_TABLE
 def test_gaps_are_distances_to_the_true_optimum(table):
     _, optimum = logistic_optimum(SMALL.scores, SMALL.y)
     runs = table[table["final"]].set_index("solver")
@@ -58,6 +60,7 @@ def test_gaps_are_distances_to_the_true_optimum(table):
     assert runs.loc["clarabel", "gap"] < 1e-6
 
 
+@ONE_TABLE
 def test_iterates_are_thinned_and_judged(table):
     steps = table[(table["solver"] == "lazy") & ~table["final"]]
     assert 50 < len(steps) <= 100
@@ -66,6 +69,7 @@ def test_iterates_are_thinned_and_judged(table):
     assert steps["objective"].iloc[[0, -1]].tolist() == pytest.approx(ends, abs=1e-10)
 
 
+@ONE_TABLE
 def test_failures_are_rows_with_reasons(table):
     runs = table[table["final"]].set_index("solver")
     expected = {
@@ -80,6 +84,7 @@ def test_failures_are_rows_with_reasons(table):
         assert not runs.loc[label, "solved"]
 
 
+@ONE_TABLE
 def test_modelling_time_and_the_machine_are_recorded(table):
     runs = table[table["final"]].set_index("solver")
     assert runs.loc["newton", "modelling_seconds"] == 0 < runs.loc["clarabel", "modelling_seconds"]
