@@ -82,6 +82,7 @@ def _play(case, referee, tamper):
     return "unconfined" if unconfined else str(solution.status), faults
 
 
+@pytest.mark.slow
 def test_the_campaign(request):
     n_cases = request.config.getoption("--cases")
     jobs = Parallel(n_jobs=-1 if n_cases > 1_000 else 1)

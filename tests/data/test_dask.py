@@ -41,6 +41,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("cluster")
 class TestDask:
     @pytest.fixture(autouse=True)

@@ -173,6 +173,7 @@ def test_no_points_or_multipliers_prove_more_than_the_optimum(kind):
         assert verify() == 1
 
 
+@pytest.mark.slow
 def test_the_campaigns_problems(request):
     """Against the campaign's referee, wherever a proof is written."""
     gaps = []
