@@ -181,6 +181,19 @@ def test_dask_without_a_cluster():
         assert_same(PairwiseProblem(scores[order], Y[order]))  # an array's shuffle keeps its word
 
 
+def test_bounds_that_bind():
+    da = pytest.importorskip("dask.array")
+    import dask
+
+    bounds = ([-1, -1, -2, -np.inf], [0.1, -0.5, 10, np.inf])
+    with dask.config.set(scheduler="threads"):
+        streamed = ELAMBlender(bounds=bounds).fit(da.from_array(X, chunks=(20_000, 4)), Y)
+    true = ELAMBlender(bounds=bounds).fit(X, Y)
+    assert streamed.solution_.status == "optimal"
+    assert streamed.weights_[:2] == pytest.approx([0.1, -0.5])
+    assert streamed.certificate_.objective == pytest.approx(true.certificate_.objective, abs=1e-9)
+
+
 def assert_shuffled_rows_stay_aligned():
     import dask.dataframe as dd
 
