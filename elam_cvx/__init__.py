@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from elam_cvx.problem import PairwiseProblem
     from elam_cvx.stacking import ELAMBlender, ELAMClassifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ELAMBlender", "ELAMClassifier", "PairwiseProblem"]
 
 _HOMES = {"ELAMBlender": "stacking", "ELAMClassifier": "stacking", "PairwiseProblem": "problem"}
 _MODULES = (
+    "atoms",
     "constraints",
     "decisions",
     "errors",

@@ -21,16 +21,16 @@ import pandas as pd
 
 from elam_cvx.cli import main
 
-EXPORTING = ["", "cli", "constraints", "decisions", "errors", "io", "io.datasets", "losses",
-             "metrics", "reports", "solution", "stacking", "studies", "studies.loss_study",
-             "studies.solver_study"]  # fmt: skip
+EXPORTING = ["", "atoms", "cli", "constraints", "decisions", "errors", "io", "io.datasets",
+             "losses", "metrics", "reports", "solution", "stacking", "studies",
+             "studies.loss_study", "studies.solver_study"]  # fmt: skip
 # Documented, though not in a package's __all__.
 OTHERS = [
     "reports.loss_report.write_loss_report",
     "reports.solver_report.write_solver_report",
     "stacking.frozen.FrozenBlend",
 ]
-COMMANDS = ["demo", "blend", "fit", "predict", "check", "evaluate",
+COMMANDS = ["demo", "blend", "fit", "predict", "check", "evaluate", "export",
             "study solvers", "study losses", "study paper"]  # fmt: skip
 _BLEND = "blend oof.csv --target y"
 _STACK = "oof.csv --target y --cv 2 --learners logistic naive_bayes"
@@ -43,6 +43,7 @@ RUNS = {
     "predict": [f"{_BLEND} --save b.json", "predict b.json oof.csv --out p.csv"],
     "check": [f"{_BLEND} --save b.json", "check oof.csv --target y --weights b.json"],
     "evaluate": ["evaluate oof.csv --target y --cv 2"],
+    "export": [f"{_BLEND} --save b.json", "export b.json"],
     "study solvers": ["study solvers --rows 30 --n-models 2 --solvers newton"],
     "study solvers, export": ["study solvers --rows 30 --n-models 2 --export out"],
     "study losses": ["study losses oof.csv --target y --cv 2 --losses logistic squared --jobs 1"],

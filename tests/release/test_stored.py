@@ -34,10 +34,19 @@ def stored(*suffixes):
     ]
 
 
-def assert_predicts(model, expected):
-    np.testing.assert_allclose(model.decision_function(X), expected["score"], atol=1e-12)
-    np.testing.assert_allclose(model.predict_proba(X)[:, 1], expected["probability"], atol=1e-12)
-    assert model.predict(X).tolist() == expected["label"]
+def input_of(path):
+    """The blend of three classes takes two models' scores for each class."""
+    return np.stack([X, X**2], axis=2) if path.stem == "classes" else X
+
+
+def assert_predicts(model, path, expected):
+    rows = input_of(path)
+    probability = model.predict_proba(rows)
+    if np.ndim(expected["probability"]) == 1:
+        probability = probability[:, 1]
+    np.testing.assert_allclose(model.decision_function(rows), expected["score"], atol=1e-12)
+    np.testing.assert_allclose(probability, expected["probability"], atol=1e-12)
+    assert model.predict(rows).tolist() == expected["label"]
 
 
 def skip_under_an_older_scikit_learn():
@@ -53,30 +62,38 @@ def test_a_saved_model(path, expected, tmp_path):
     if path.suffix == ".elam":
         skip_under_an_older_scikit_learn()
     model = load_model(path)
-    assert_predicts(model, expected)
+    assert_predicts(model, path, expected)
     assert (model.certificate["status"], model.settings["C"]) == ("optimal", 10.0)
 
+    save_model(model, tmp_path / "again")
+    assert_predicts(load_model(tmp_path / "again"), path, expected)
+
     rows, out = HERE / "d93247d" / "rows.csv", tmp_path / "predicted.csv"
+    if path.stem == "classes":
+        columns = [f"{name}_{label}" for label in model.classes_ for name in model.blend_.names]
+        table = pd.DataFrame(input_of(path).reshape(len(X), -1), columns=columns)
+        table.to_csv(rows := tmp_path / "rows.csv", index=False)
     assert main(["predict", str(path), str(rows), "--out", str(out)]) == 0
-    np.testing.assert_allclose(pd.read_csv(out)["probability"], expected["probability"], atol=1e-12)
+    written = pd.read_csv(out).filter(like="probability").squeeze()
+    np.testing.assert_allclose(written, expected["probability"], atol=1e-12)
 
 
 @pytest.mark.parametrize(("path", "expected"), stored(".pickle"))
 def test_a_pickled_estimator(path, expected, tmp_path):
-    if path.stem == "stack" and sklearn.__version__ != PICKLED_UNDER:
+    if path.stem.endswith("stack") and sklearn.__version__ != PICKLED_UNDER:
         pytest.skip(f"scikit-learn's own models were pickled under {PICKLED_UNDER}")
     model = pickle.loads(path.read_bytes())
-    assert_predicts(model, expected)
-    assert_predicts(pickle.loads(pickle.dumps(model)), expected)
+    assert_predicts(model, path, expected)
+    assert_predicts(pickle.loads(pickle.dumps(model)), path, expected)
     assert f"{model.certificate_.objective:.10g}" in model.summary()
     assert model.solution_.trace[-1].weights.shape == model.weights_.shape
 
     save_model(model, tmp_path / "model")
     saved = load_model(tmp_path / "model")
-    assert_predicts(saved, expected)
+    assert_predicts(saved, path, expected)
     assert saved.certificate["objective"] == model.certificate_.objective
 
-    refitted = clone(model).fit(X, ROWS["y"])
+    refitted = clone(model).fit(input_of(path), np.resize(model.classes_, len(X)))
     assert refitted.get_params().keys() == model.get_params().keys()
     assert refitted.names_ == model.names_
 
