@@ -48,12 +48,16 @@ def blend_rows(matrix: Any, w: np.ndarray) -> np.ndarray:
 
 
 class Tally(NamedTuple):
-    """Distinct ``values``, rising within each stratum, and the weight of each class there."""
+    """Distinct ``values``, rising within each stratum, and the weight of each class there.
+
+    ``counts`` has the number of rows at each value. It is None if every row weighs 1.
+    """
 
     values: np.ndarray
     positives: np.ndarray
     negatives: np.ndarray
     strata: np.ndarray | None = None
+    counts: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -83,12 +87,13 @@ class Tally(NamedTuple):
             strata = strata[order]
             fresh[1:] |= strata[1:] != strata[:-1]
         if fresh.all():
-            return cls(values, ones, zeros, strata)
+            counts = None if weight is None else np.broadcast_to(1, len(values))
+            return cls(values, ones, zeros, strata, counts)
         starts = np.flatnonzero(fresh)
         sums = (np.add.reduceat(side, starts) for side in (ones, zeros))
-        return cls(
-            values[starts], next(sums), next(sums), None if strata is None else strata[starts]
-        )
+        counts = None if weight is None else np.diff(starts, append=len(values))
+        strata = None if strata is None else strata[starts]
+        return cls(values[starts], next(sums), next(sums), strata, counts)
 
     @classmethod
     def checked(cls, y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None) -> Tally:

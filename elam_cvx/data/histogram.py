@@ -21,9 +21,10 @@ def binned_tally(rows: RowSource, w: np.ndarray) -> Tally:
     marks, _ = rows.fold(_sketch, _merge_sketches, w)
     edges = np.unique(np.interp(np.linspace(0, _MARKS - 1, BINS), np.arange(_MARKS), marks))
     sums = rows.fold(_bin, operator.add, w, edges)
-    positives, negatives, totals = sums[:, sums[0] + sums[1] > 0]
+    positives, negatives, totals, counts = sums[:, sums[0] + sums[1] > 0]
     scores, bins = np.unique(totals / (positives + negatives), return_inverse=True)
-    return Tally(scores, np.bincount(bins, positives), np.bincount(bins, negatives))
+    positives, negatives, counts = (np.bincount(bins, x) for x in (positives, negatives, counts))
+    return Tally(scores, positives, negatives, counts=counts)
 
 
 def _blend(block: Block, w: np.ndarray) -> np.ndarray:
@@ -48,4 +49,5 @@ def _bin(block: Block, w: np.ndarray, edges: np.ndarray) -> np.ndarray:
     bins = np.empty(len(scores), dtype=np.intp)
     bins[order] = np.searchsorted(edges, scores[order])
     parts = (1.0 - block.side, block.side.astype(float), scores)
-    return np.array([np.bincount(bins, block.weighted(part), len(edges) + 1) for part in parts])
+    sums = [np.bincount(bins, block.weighted(part), len(edges) + 1) for part in parts]
+    return np.array([*sums, np.bincount(bins, minlength=len(edges) + 1)])
