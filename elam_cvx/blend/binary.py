@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from elam_cvx.blend.diagnosis import describe_complements, diagnose, effective_rows
+from elam_cvx.blend.diagnosis import (
+    describe_complements,
+    diagnose,
+    effective_rows,
+    opposed_features,
+)
 from elam_cvx.blend.facts import Fit, describe
 from elam_cvx.blend.frozen import FrozenBlend, fit_decisions
 from elam_cvx.blend.options import BlendOptions
@@ -83,6 +88,7 @@ def fit_scaled(
         named=named,
         pos_place=place,
     )
+    opposed = () if sample or rows is None else opposed_features(rows, options)
     pinned = [describe_complements(complements, names, bool(left_out))] if complements else []
     finished = solution.status != Status.LIMIT
     findings = diagnose(
@@ -107,7 +113,7 @@ def fit_scaled(
         n_sampled=n_sampled,
         within_strata_auc=None if rows is None or rows.strata is None else problem.auc(weights),
         n_bins=len(tally.values) if rows is None else None,
-        findings=(*pinned, *findings),
+        findings=(*pinned, *opposed, *findings),
         labels=tuple(data.classes.tolist()),
         left_out=left_out,
     )

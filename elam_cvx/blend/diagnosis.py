@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.options import BlendOptions
-from elam_cvx.blend.sample import Sample
+from elam_cvx.blend.sample import Sample, rows_a_class
 from elam_cvx.metrics.intervals import standard_error_of
 from elam_cvx.ranking import Tally
 from elam_cvx.text import listed, shown
@@ -81,7 +82,10 @@ def diagnose(
     """``options`` are as the user gave them. The columns ``known`` have been reported already."""
     if sample is not None:
         yield from _outranked(sample, blend, options) if finished else ()
-        yield from _reversed(sample, blend, options, known)
+        unsigned = options.box(blend.names).lower >= 0
+        unsigned[list(known)] = False
+        if who := _reversed(sample, unsigned):
+            yield Reversed(who)
     if blend.calibration.method == "none":
         yield from _off_the_base_rate(tally, n_rows)
 
@@ -122,24 +126,46 @@ def _outranked(sample: Sample, blend: FrozenBlend, options: BlendOptions) -> Ite
     ):
         noise = _OUTRANKS_ERRORS * standard_error_of(influence - own_influence, rows)
         if value - own > max(_OUTRANKS * (1 - own), noise):
-            remedy = (
-                'Try scale="auto" (--scale auto), which also blends log-odds and ranks.'
-                if options.scale != "auto"
-                else 'Even scale="auto" does not mend that: try a greater C, or that model alone.'
-            )
             yield (
                 f"The model {shown(blend.names[j])} alone ranks the training rows better than the "
-                f"blend does (AUC {value:.3f} against {own:.3f}). {remedy}"
+                f"blend does (AUC {value:.3f} against {own:.3f}). {_better_scale(options)}"
             )
             return
 
 
-def _reversed(
-    sample: Sample, blend: FrozenBlend, options: BlendOptions, known: Sequence[int]
-) -> Iterator[Reversed]:
+def _better_scale(options: BlendOptions) -> str:
+    """Return the advice for a blend that one of its models outranks."""
+    if options.chooses_scale:
+        wider = "a greater C" if options.bounds is None else "wider bounds"
+        return f"No scale mends that: try {wider}, or that model alone."
+    if options.calibration is None:
+        return 'Try calibration="auto" (--calibration auto), so that the scale need not be raw.'
+    return 'Try scale="auto" (--scale auto), which chooses among raw scores, log-odds and ranks.'
+
+
+def opposed_features(rows: Rows, options: BlendOptions) -> Iterator[str]:
+    """Report sparse columns that speak for the negative class, if no weight may be negative."""
+    unsigned = options.box(rows.names).lower >= 0
+    if not unsigned.any():
+        return
+    some = rows.take(rows.thinned(rows_a_class(4 * _SUSPECTS), 0))
+    shares = some.full_weight / np.bincount(some.is_positive, some.weight)[some.is_positive * 1]
+    signs = some.X.sign()  # so that no column wins by its units
+    lead = np.where(some.is_positive, shares, -shares) @ signs
+    suspects = np.argsort(np.where(unsigned, lead, np.inf))[: 4 * _SUSPECTS]
+    names = tuple(rows.names[j] for j in suspects)
+    dense = Sample(replace(some, X=some.X[:, suspects].toarray(), names=names))
+    if who := _reversed(dense, unsigned[suspects]):
+        yield (
+            f"{who}, and its weight cannot be negative. If the columns are features, free the "
+            "weights with bounds=(-inf, inf) and a Ridge penalty (--bounds -inf inf --ridge 1e-4)."
+        )
+
+
+def _reversed(sample: Sample, judged: np.ndarray) -> str:
+    """Name the ``judged`` columns that rank clearly worse than chance, if there are any."""
     rows, rough = sample.rows, sample.rough_aucs
-    suspect = (rough < _REVERSED + 0.03) & (options.box(blend.names).lower >= 0)
-    suspect[list(known)] = False
+    suspect = (rough < _REVERSED + 0.03) & judged
     found: dict[str, float] = {}
     order = np.flatnonzero(suspect)[np.argsort(rough[suspect], kind="stable")]
     for j in order[: 4 * _SUSPECTS]:
@@ -148,16 +174,16 @@ def _reversed(
         by_chance = math.sqrt(len(rows) / (12 * rows.is_positive.sum() * (~rows.is_positive).sum()))
         noise = _REVERSED_ERRORS * max(standard_error_of(influence, rows), by_chance)
         if value < min(_REVERSED, 0.5 - noise):
-            found[blend.names[j]] = value
+            found[rows.names[j]] = value
     if not found:
-        return
+        return ""
     if len(found) == 1:
         who = f"The model {listed(found)} looks reversed (AUC {min(found.values()):.3f})"
     elif (rough < 0.5).all():
         who = f"Every model looks reversed (AUC down to {min(found.values()):.3f})"
     else:
         who = f"Each of {listed(found, 5)} looks reversed (AUC down to {min(found.values()):.3f})"
-    yield Reversed(who)
+    return who
 
 
 def _wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:

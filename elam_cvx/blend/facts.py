@@ -14,6 +14,7 @@ import numpy as np
 
 from elam_cvx.blend.diagnosis import Reversed
 from elam_cvx.blend.frozen_classes import Blend, ClassBlends, deciding
+from elam_cvx.blend.scales import SCALE_WORDS
 from elam_cvx.decisions.operating_points import describe_point
 from elam_cvx.errors import BlendWarning
 from elam_cvx.plain import to_plain
@@ -192,13 +193,17 @@ class Fit:
         ]
         return "\n\n".join("\n".join(part) for part in ([title], weights, fields, notes) if part)
 
+    def _scale_text(self) -> str:
+        text, settings = self.blend.scale, self.settings
+        if settings["scale"] == "auto" and settings["calibration"] is not None:
+            text += " (chosen on the training rows)"
+        words = dict.fromkeys(SCALE_WORDS[part.scale] for part in self.blend.parts)
+        return f"{text}: weights apply to {' or '.join(words)}"
+
     def _fields(self) -> Iterator[tuple[str, str]]:
         blend, solution, settings = self.blend, self.solution, self.settings
         yield "loss", self.problem_text()
-        yield (
-            "scale",
-            blend.scale + " (chosen on the training rows)" * (settings["scale"] == "auto"),
-        )
+        yield "scale", self._scale_text()
         yield "solver", f"{solution.solver}, {solution.n_iter} iterations, {solution.seconds:.3g} s"
         sample = "" if self.n_sampled is None else f" on a sample of {self.n_sampled:,} pairs"
         yield "status", f"{solution.status}{sample}"
@@ -219,7 +224,7 @@ class Fit:
         )
         if self.within_strata_auc is not None:
             yield "", f"{self.within_strata_auc:.4f} within strata, on the same rows"
-        parts = blend.parts if isinstance(blend, ClassBlends) else (blend,)
+        parts = blend.parts
         how = _CALIBRATIONS[parts[0].calibration.method] if len(blend.used) else "base rate"
         if isinstance(blend, ClassBlends) and blend.exclusive:
             yield "probability", f"{how} for each class, divided by their sum"

@@ -12,7 +12,6 @@ from elam_cvx.blend.facts import Fit, describe
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.several import fit_several
 from elam_cvx.blend.streamed import fit_mapped, fit_stream
-from elam_cvx.problem.inputs import pairs_of
 from elam_cvx.problem.streams import is_stream, open_stream
 from elam_cvx.validation.rows import Rows
 
@@ -30,8 +29,8 @@ def fit_blend(
         return _finish(fit_stream(stream, options, named=named), options)
     rows = Rows.of_any_scores(scores, y, sample_weight, strata=strata, pos_label=options.pos_label)
     huge = isinstance(scores, np.memmap) and len(rows) > STREAMED_ROWS and not rows.several
-    if huge and options.scale == "raw" and strata is None and options.n_pairs is None:
-        return _finish(fit_mapped(pairs_of(rows), options), options)
+    if huge and strata is None and options.n_pairs is None:
+        return _finish(fit_mapped(rows, options), options)
     return _finish(_fit(rows, options), options)
 
 

@@ -12,9 +12,8 @@ import numpy as np
 from elam_cvx.blend.scales import SCALES, Logit, Rank, Transform
 from elam_cvx.decisions.calibration import Calibration, Clipped, Isotonic, Sigmoid
 from elam_cvx.decisions.operating_points import Curve, checked_point
+from elam_cvx.decisions.pooling import FEWEST_ROWS, MOST_CUTS
 from elam_cvx.decisions.thresholds import CostCuts
-
-_MOST_CUTS = 100_000
 
 
 def encode_transform(transform: Transform) -> dict[str, Any]:
@@ -23,11 +22,11 @@ def encode_transform(transform: Transform) -> dict[str, Any]:
     return {"kind": "rank", "scores": transform.knots.tolist(), "ranks": transform.ranks.tolist()}
 
 
-def encode_curve(curve: Curve, point: Mapping[str, float] | None) -> str:
-    """Too many numbers to read, so packed: little-endian doubles, by zlib and Base64."""
-    kept = curve.thinned(_MOST_CUTS, point)
-    numbers = np.concatenate([kept.cuts, kept.positives, kept.negatives]).astype("<f8")
-    return base64.b64encode(zlib.compress(numbers.tobytes())).decode("ascii")
+def encode_curve(curve: Curve) -> dict[str, Any]:
+    """Return the fields of a pooled curve: its numbers as little-endian doubles, packed."""
+    numbers = np.concatenate([curve.cuts, curve.positives, curve.negatives]).astype("<f8")
+    packed = base64.b64encode(zlib.compress(numbers.tobytes())).decode("ascii")
+    return {"curve": packed, "fewest_rows": FEWEST_ROWS}
 
 
 def _decode_curve(blend: _Fields) -> Curve | None:
@@ -35,7 +34,7 @@ def _decode_curve(blend: _Fields) -> Curve | None:
         return None
     try:
         packed = base64.b64decode(blend.get("curve"))
-        numbers = np.frombuffer(zlib.decompressobj().decompress(packed, 25 * _MOST_CUTS), "<f8")
+        numbers = np.frombuffer(zlib.decompressobj().decompress(packed, 25 * MOST_CUTS), "<f8")
     except (TypeError, ValueError, zlib.error):
         numbers = np.zeros(0)
     cuts, masses = np.split(numbers, [len(numbers) // 3 + 1])
@@ -43,13 +42,18 @@ def _decode_curve(blend: _Fields) -> Curve | None:
     masses = masses.reshape(2, -1) if valid else np.zeros((2, 0))
     valid = valid and (masses >= 0).all() and masses.any(axis=0).all() and masses.any(axis=1).all()
     blend.require(valid, "curve", "the packed cuts and weights of a fit")
-    return Curve(cuts, *masses)
+    ones, zeros = masses
+    if "fewest_rows" not in blend.data:  # before version 4, a part could be a single row
+        return Curve(cuts, ones, zeros)
+    return Curve(cuts, ones, zeros, np.full(len(ones), blend.number("fewest_rows")))
 
 
 def encode_calibration(calibration: Calibration) -> dict[str, Any]:
     data: dict[str, Any] = {"method": calibration.method}
     if isinstance(calibration, Sigmoid):
         data |= {"midpoint": calibration.midpoint, "width": calibration.width}
+        if calibration.link is not None:
+            data["link"] = encode_transform(calibration.link)
     elif isinstance(calibration, Isotonic):
         data |= {
             "scores": calibration.knots.tolist(),
@@ -147,12 +151,25 @@ def blend_arguments(data: Any) -> dict[str, Any]:
     blend.require(valid, "weights", "at least 0 where the blended score is the probability")
     cost = None if blend.get("cost") is None else blend.number("cost")
     blend.require(cost is None or 0 < cost < 1, "cost", "between 0 and 1, or null")
-    threshold = calibration.crossing() if cost is None else cuts.at(cost)
     curve, point = _decode_curve(blend), blend.data.get("operating_point")
-    if point is not None:
-        blend.require(curve and cost is None, "operating_point", "with a curve, and no cost")
+    point = None if point is None else checked_point(point)
+    blend.require(point is None or cost is None, "operating_point", "absent if there is a cost")
+    # It is a NumPy number, since a Python float is rounded when compared with float32 scores.
+    own = (
+        None
+        if blend.data.get("own_threshold") is None
+        else np.float64(blend.number("own_threshold"))
+    )
+    threshold: float
+    if own is not None:
+        blend.require(cost or point, "own_threshold", "null without a cost or an operating point")
+        threshold = own
+    elif point is not None:
+        blend.require(curve, "operating_point", "with a curve")
         assert curve is not None
-        threshold = curve.at(point := checked_point(point))
+        threshold = curve.at(point)
+    else:
+        threshold = calibration.crossing() if cost is None else cuts.at(cost)
     blend.require(
         blend.number("threshold") == threshold,
         "threshold",
@@ -173,6 +190,7 @@ def blend_arguments(data: Any) -> dict[str, Any]:
         "cost": cost,
         "curve": curve,
         "operating_point": point,
+        "own_threshold": own,
     }
 
 
@@ -193,9 +211,13 @@ def _decode_transform(fields: _Fields, scale: str) -> Transform:
         scale != "raw" and fields.get("kind") == scale, "kind", "the blend's scale, if not raw"
     )
     if scale == "logit":
-        return Logit(fields.number("low", above_zero=True), fields.number("high", above_zero=True))
+        return _decode_logit(fields)
     knots = fields.rising("scores")
     return Rank(knots, fields.rising("ranks", len(knots), unit=True))
+
+
+def _decode_logit(fields: _Fields) -> Logit:
+    return Logit(fields.number("low", above_zero=True), fields.number("high", above_zero=True))
 
 
 def _decode_calibration(fields: _Fields) -> Calibration:
@@ -203,7 +225,8 @@ def _decode_calibration(fields: _Fields) -> Calibration:
     if method == "none":
         return Clipped()
     if method == "sigmoid":
-        return Sigmoid(fields.number("midpoint"), fields.number("width", above_zero=True))
+        link = _decode_logit(fields.child("link")) if "link" in fields.data else None
+        return Sigmoid(fields.number("midpoint"), fields.number("width", above_zero=True), link)
     knots = fields.rising("scores")
     probabilities = fields.rising("probabilities", len(knots), unit=True)
     return Isotonic(knots, probabilities, fields.number("midpoint"))

@@ -21,6 +21,7 @@ from elam_cvx.blend.format import (
 from elam_cvx.blend.scales import Transform
 from elam_cvx.decisions.calibration import Calibration, Clipped, Isotonic, Sigmoid
 from elam_cvx.decisions.operating_points import Curve, checked_point
+from elam_cvx.decisions.pooling import FEWEST_ROWS, pool
 from elam_cvx.decisions.thresholds import CostCuts, Runs
 from elam_cvx.feasible.box import shares_of
 from elam_cvx.validation.classes import has_class_axis, one_class
@@ -93,7 +94,10 @@ class FrozenBlend(Predictor):
     operating_point : dict or None
         Such as ``{"fpr": 0.01}``, in place of ``cost``.
     curve : Curve or None
-        The training rows' counts at every cut. The first release kept none.
+        The training rows' counts at every cut. A blend that was saved or pickled has parts of at
+        least 20 rows, and none if it has fewer rows or comes from the first release.
+    own_threshold : float or None
+        The exact threshold for ``cost`` or ``operating_point``, where the pooled curve lacks it.
     """
 
     names: tuple[str, ...]
@@ -108,6 +112,7 @@ class FrozenBlend(Predictor):
     pos_place: int = 1
     operating_point: dict[str, float] | None = None
     curve: Curve | None = None
+    own_threshold: float | None = None
 
     @property
     def positive(self) -> PositiveClass:
@@ -116,6 +121,11 @@ class FrozenBlend(Predictor):
     @property
     def wanted(self) -> PositiveClass:
         return self.positive
+
+    @property
+    def parts(self) -> tuple[FrozenBlend, ...]:
+        """The two-class blends that this one consists of, which is itself alone."""
+        return (self,)
 
     @property
     def normalized_weights(self) -> np.ndarray:
@@ -132,24 +142,41 @@ class FrozenBlend(Predictor):
 
     @property
     def threshold(self) -> float:
+        if self.own_threshold is not None:
+            return self.own_threshold
         if self.operating_point is not None and self.curve is not None:
             return self.curve.at(self.operating_point)
         return self.calibration.crossing() if self.cost is None else self.cuts.at(self.cost)
 
+    @property
+    def cut(self) -> float:
+        """A row is called positive exactly if its blended score is greater than this.
+
+        It is the threshold, but for a tie at probability one half, which goes to ``classes[0]``.
+        """
+        by_probability = self.cost is None and self.operating_point is None
+        if by_probability and self.pos_place == 0:
+            return np.nextafter(self.threshold, -np.inf)
+        return self.threshold
+
     def with_cost(self, cost: float | None) -> FrozenBlend:
         """The same blend, deciding at another cost."""
         cost = None if cost is None else as_fraction(cost, "cost")
-        return replace(self, cost=cost, operating_point=None)
+        if (cost, None) == (self.cost, self.operating_point):
+            return self
+        return replace(self, cost=cost, operating_point=None, own_threshold=None)
 
     def with_operating_point(self, point: Mapping[str, float]) -> FrozenBlend:
         """The same blend, deciding at such as ``{"recall": 0.9}`` on its training rows."""
+        if (checked := checked_point(point)) == self.operating_point:
+            return self
         if self.curve is None:
             raise ValueError(
-                "This blend comes from a release that kept only the thresholds for costs. Fit it "
-                "again to set an operating point."
+                "This blend was stored without its curve: it comes from the first release, or from "
+                f"fewer than {FEWEST_ROWS} rows. Fit it again to set an operating point."
             )
-        self.curve.at(checked := checked_point(point))  # it may be out of reach
-        return replace(self, cost=None, operating_point=checked)
+        self.curve.at(checked)  # it may be out of reach
+        return replace(self, cost=None, operating_point=checked, own_threshold=None)
 
     def blended_score(self, scores: Any) -> np.ndarray:
         """The weighted mean of the scaled scores, of shape (n_samples,)."""
@@ -186,20 +213,41 @@ class FrozenBlend(Predictor):
 
     def decide(self, blended: np.ndarray) -> np.ndarray:
         """The labels for blended scores."""
-        return self.classes[((blended > self.threshold) == self.pos_place).astype(np.intp)]
+        return self.classes[((blended > self.cut) == self.pos_place).astype(np.intp)]
 
     def margin(self, blended: np.ndarray) -> np.ndarray:
         """How far they lie past the threshold toward ``classes[1]``, as scikit-learn expects."""
-        return blended - self.threshold if self.pos_place else self.threshold - blended
+        return blended - self.cut if self.pos_place else np.nextafter(self.cut, np.inf) - blended
 
     def probabilities(self, blended: np.ndarray) -> np.ndarray:
         """Both classes' probabilities for blended scores, of shape (n_samples, 2)."""
         probability = self.calibration(blended)
         return np.column_stack([1.0 - probability, probability][:: 1 if self.pos_place else -1])
 
+    def pooled(self) -> FrozenBlend:
+        """Return the blend as it is stored: no part of its curve covers fewer than 20 rows.
+
+        It predicts exactly as this one does. Only another cost or operating point may get a
+        threshold that is a few rows away from the best.
+        """
+        if self.curve is None:
+            return self
+        curve, cuts = pool(self.curve, self.cuts, self.threshold)
+        has_rule = self.cost is not None or self.operating_point is not None
+        return replace(
+            self, curve=curve, cuts=cuts, own_threshold=self.threshold if has_rule else None
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.pooled())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> FrozenBlend:
+        return self  # it never changes, and a copy must not lose the exact curve
+
     def to_dict(self) -> dict[str, Any]:
-        """Lists, numbers and text only, ready for ``json.dumps``."""
-        classes, point = encode_classes(self.classes), self.operating_point
+        """Return the `pooled` blend as lists, numbers and text, ready for ``json.dumps``."""
+        classes, point, stored = encode_classes(self.classes), self.operating_point, self.pooled()
+        cuts, own = stored.cuts, stored.own_threshold
         return {
             "names": list(self.names),
             "named": self.named,
@@ -211,9 +259,10 @@ class FrozenBlend(Predictor):
             "calibration": encode_calibration(self.calibration),
             "cost": self.cost,
             "threshold": float(self.threshold),
-            "cost_cuts": {"costs": self.cuts.rates.tolist(), "thresholds": self.cuts.cuts.tolist()},
+            "own_threshold": None if own is None else float(own),
+            "cost_cuts": {"costs": cuts.rates.tolist(), "thresholds": cuts.cuts.tolist()},
             **({} if point is None else {"operating_point": point}),
-            **({} if self.curve is None else {"curve": encode_curve(self.curve, point)}),
+            **({} if stored.curve is None else encode_curve(stored.curve)),
         }
 
     @classmethod
@@ -243,8 +292,9 @@ class FrozenBlend(Predictor):
 
 
 def fit_decisions(tally: ranking.Tally, method: str) -> dict[str, Any]:
-    """A blend's calibration ("none", "sigmoid" or "isotonic"), cuts and curve.
+    """Fit a blend's calibration by ``method``, with its cuts and its curve.
 
+    The methods are "none", "isotonic", "sigmoid", and "sigmoid of log-odds".
     The tally is all that this step needs of the rows, so a histogram can stand in for them.
     """
     runs = Runs.of(tally)
@@ -253,6 +303,8 @@ def fit_decisions(tally: ranking.Tally, method: str) -> dict[str, Any]:
         calibration = Clipped()
     elif method == "isotonic":
         calibration = Isotonic.of(runs)
+    elif method == "sigmoid of log-odds":
+        calibration = Sigmoid.of_probabilities(tally)
     else:
         calibration = Sigmoid.fit(tally)
     return {"calibration": calibration, "cuts": CostCuts.of(runs), "curve": Curve.of(tally)}

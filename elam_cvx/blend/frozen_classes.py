@@ -173,6 +173,12 @@ class ClassBlends(Predictor):
 Blend = FrozenBlend | ClassBlends
 
 
+def blend_from_dict(data: Any) -> Blend:
+    """Return the blend, of whichever kind, that gave ``data`` from its ``to_dict``."""
+    has_parts = isinstance(data, Mapping) and "parts" in data
+    return (ClassBlends if has_parts else FrozenBlend).from_dict(data)
+
+
 def deciding(blend: Blend, cost: float | None, point: Mapping[str, float] | None) -> Blend:
     """By a cost or at an operating point; with neither, at probability one half."""
     check_rule(cost, point)

@@ -34,7 +34,7 @@ def check_rule(cost: Any, operating_point: Any) -> None:
 class BlendOptions(ProblemOptions):
     """As in `ELAMBlender`."""
 
-    scale: str = "raw"
+    scale: str = "auto"
     solver: Any = "auto"
     tol: float = 1e-8
     max_iter: int | None = None
@@ -51,7 +51,7 @@ class BlendOptions(ProblemOptions):
         """All that can be judged without scores; given the models' names, the constraints too."""
         as_choice(self.scale, "scale", (*SCALES, "auto"))
         as_choice(self.calibration, "calibration", ("auto", "sigmoid", "isotonic", None))
-        if self.calibration is None and self.scale != "raw":
+        if self.calibration is None and self.scale not in ("raw", "auto"):
             raise ValueError(
                 "calibration=None takes the blended score as the probability, which needs "
                 f"scale='raw', not {self.scale!r}. Use calibration='auto'."
@@ -76,6 +76,16 @@ class BlendOptions(ProblemOptions):
         if names is not None:
             self.check_signs(names)
             self.region(names, Columns.ordinary(len(names)))
+
+    @property
+    def chooses_scale(self) -> bool:
+        """Whether the fit chooses the scale. Without a calibration, "auto" leaves it raw."""
+        return self.scale == "auto" and self.calibration is not None
+
+    @property
+    def stays_raw(self) -> bool:
+        """Whether it is known before the fit that the scores are blended as they are."""
+        return self.scale in ("raw", "auto") and not self.chooses_scale
 
     def check_signs(self, names: Sequence[str]) -> None:
         if self.calibration is None and self.box(names).is_signed:

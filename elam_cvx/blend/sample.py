@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from elam_cvx.metrics.intervals import influence_of
-from elam_cvx.ranking import Tally
 from elam_cvx.validation.columns import chunks
 from elam_cvx.validation.rows import Rows
 
@@ -56,12 +55,8 @@ class Sample:
         return 0.5 + mass @ np.sign(rows.X[i] - rows.X[j]) / (2 * mass.sum())
 
     def measure(self, score: np.ndarray) -> tuple[float, np.ndarray]:
-        """The AUC, within strata if there are any; and each row's influence on the pooled one."""
-        rows = self.rows
-        value, influence = influence_of(rows, score)
-        if rows.strata is not None:
-            value = Tally.of(rows.is_positive, score, rows.weight, rows.strata).auc()
-        return value, influence
+        """Return the AUC, within strata if there are any, and each row's influence on it."""
+        return influence_of(self.rows, score)
 
     def complements(self) -> dict[int, int]:
         """For each column that is 1 minus a better one, that one."""

@@ -17,10 +17,6 @@ from elam_cvx.threads import map_in_threads
 from elam_cvx.validation.columns import chunks, is_sparse
 from elam_cvx.validation.rows import Rows
 
-# Shared between the ends as the classes are, so that rare events keep their resolution. Chosen on
-# the development tables of solvers/races/scales.py: with much less, a tree's exact 0 or 1
-# outweighs every other model; with much more, the scale is nearly the raw one.
-_SMOOTHING = 2e-3
 _WHOLE_UP_TO, _ROWS_A_CLASS, _MOST_STRATA = 100_000, 12_000, 100
 _TOLERANCE = 1e-6
 
@@ -48,9 +44,7 @@ def fit_transforms(rows: Rows, scale: str) -> Transforms:
         return map_in_threads(lambda column: Rank.fit(column, rows.weight), rows.X.T)
     if scale == "logit":
         sides = (rows.is_positive, ~rows.is_positive)
-        logit = Logit(
-            *(float(_SMOOTHING * np.average(side, weights=rows.weight)) for side in sides)
-        )
+        logit = Logit.at_base_rate(*(np.average(side, weights=rows.weight) for side in sides))
         return [logit if inside else None for inside in probability_columns(rows)]
     return [None] * len(rows.names)
 

@@ -7,28 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elam_cvx.decisions.calibration import interpolate
+from elam_cvx.decisions.calibration import Logit, interpolate
 from elam_cvx.threads import map_in_threads
 from elam_cvx.validation.columns import chunks
 
 SCALES = ("raw", "logit", "rank")
+# What the weights multiply on each scale.
+SCALE_WORDS = {
+    "raw": "the scores as they are",
+    "logit": "the scores' log-odds",
+    "rank": "the scores' ranks",
+}
 
 _MOST_KNOTS = 2048  # bounds the size of a saved blend
-
-
-@dataclass(frozen=True)
-class Logit:
-    """``ln((p + low) / (1 - p + high))``: finite at 0 and 1, without the ties of clipping."""
-
-    low: float
-    high: float
-
-    def __call__(self, column: np.ndarray) -> np.ndarray:
-        p = np.clip(column.astype(np.float64, copy=False), 0.0, 1.0)
-        against = 1.0 - p
-        against += self.high
-        p += self.low
-        return np.subtract(np.log(p, out=p), np.log(against, out=against), out=p)
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,7 +86,7 @@ def fit_contests(
     decisions = map_in_threads(lambda tally: fit_decisions(tally, method), tallies)
     parts = [FrozenBlend(*common, **each) for each in decisions]
     if rows.exclusive:
-        parts = [replace(part, curve=None) for part in parts]
+        parts = [replace(part.pooled(), curve=None) for part in parts]
     finished, n_rows = solution.status != Status.LIMIT, effective_rows(rows)
     findings = diagnose_several(rows, Sample.of(entries), parts, tallies, n_rows, options, finished)
     return Fit(

@@ -27,7 +27,9 @@ _MOST_MERGED_ENTRIES = 1 << 17
 
 def find_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, Transforms]:
     """The transforms are learnt on ``basis``, and any choice is made on ``rows``."""
-    scale = "raw" if is_sparse(rows.X) and options.scale == "auto" else options.scale
+    scale = options.scale
+    if scale == "auto" and (is_sparse(rows.X) or not options.chooses_scale):
+        scale = "raw"
     if scale != "raw":
         rows.finite()  # a transform would hide an infinity
     if scale == "auto":
@@ -57,16 +59,16 @@ def solve_blend(
 def calibration_method(
     options: BlendOptions, data: NamedPairs, scale: str, rows: Rows | None
 ) -> str:
-    """With "none", a mean of raw probabilities is the probability: Eq. 14 of the paper."""
+    """Return the method for `fit_decisions`.
+
+    With "none", a mean of raw probabilities is the probability: Eq. 14 of the paper.
+    """
     options.check_signs(data.names)
-    if options.calibration in ("sigmoid", "isotonic"):
-        return str(options.calibration)
-    if (
-        data.pairs.columns.probabilities
-        and scale == "raw"
-        and not options.box(data.names).is_signed
-    ):
-        return "none"
+    if options.calibration == "isotonic":
+        return "isotonic"
+    is_mean = scale == "raw" and not options.box(data.names).is_signed
+    if is_mean and data.pairs.columns.probabilities:
+        return "none" if options.calibration is None else "sigmoid of log-odds"
     if options.calibration is None:
         culprit = (
             "a column"

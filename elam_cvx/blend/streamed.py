@@ -20,8 +20,9 @@ from elam_cvx.blend.scales import apply_transforms
 from elam_cvx.blend.several import fit_contests, stated
 from elam_cvx.blend.solving import find_scale
 from elam_cvx.data.histogram import binned_tally
+from elam_cvx.data.streams import ArrayStream
 from elam_cvx.objective.pairs import AllPairs, AveragedPairs
-from elam_cvx.problem.inputs import NamedPairs
+from elam_cvx.problem.inputs import NamedPairs, all_pairs, pairs_of
 from elam_cvx.problem.streams import Change, Stream
 from elam_cvx.ranking import Tally
 from elam_cvx.validation.rows import Rows
@@ -42,11 +43,16 @@ def fit_stream(stream: Stream, options: BlendOptions, *, named: bool) -> Fit:
     return fit_scaled(data, None, Sample.of(rows), options, named, scale, transforms)
 
 
-def fit_mapped(data: NamedPairs, options: BlendOptions) -> Fit:
-    """Of a memory map, on the raw scale."""
+def fit_mapped(rows: Rows, options: BlendOptions) -> Fit:
+    """Fit on a memory map of two classes."""
+    data = pairs_of(rows)
     assert isinstance(data.pairs, AllPairs)
-    sample = Sample.of(_sample(data.pairs, data.names, options))
-    return fit_scaled(data, None, sample, options, False, "raw", [])
+    some = _sample(data.pairs, data.names, options)
+    scale, transforms = find_scale(some, options, _spanning(some, [data.pairs]))
+    if change := _change(transforms):
+        source = ArrayStream(rows.X, rows.is_positive, rows.weight).mapped(change)
+        data = data._replace(pairs=all_pairs(source.labelled([True]), rows.classes))
+    return fit_scaled(data, None, Sample.of(some), options, False, scale, transforms)
 
 
 def _change(transforms: Transforms) -> Change:
@@ -55,7 +61,7 @@ def _change(transforms: Transforms) -> Change:
 
 def _strides(counts: Sequence[int] | np.ndarray, width: int, options: BlendOptions) -> list[int]:
     most = rows_a_class(width)
-    if options.scale != "raw":
+    if not options.stays_raw:
         most = max(most, min(_SCALE_ROWS, _SCALE_ENTRIES // (len(counts) * width)))
     return [max(1, int(count) // most) for count in counts]
 

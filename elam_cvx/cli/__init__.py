@@ -11,6 +11,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from elam_cvx import __version__
@@ -73,6 +74,15 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
         # By itself argparse takes -1e3 and -inf for flags.
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf)", re.I)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """Also note in ``given`` which flags were typed, each by its first spelling."""
+        parsed, rest = super().parse_known_args(args, namespace)
+        words = takewhile(lambda word: word != "--", args)
+        typed = {word.partition("=")[0] if word.startswith("--") else word[:2] for word in words}
+        given = {a.option_strings[0] for a in self._actions if typed.intersection(a.option_strings)}
+        parsed.given = given | getattr(parsed, "given", set())
+        return parsed, rest
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}. See '{self.prog} --help'.")

@@ -31,18 +31,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     results.check_files(args)
+    if args.report is None:
+        settings.refuse_unused(args, ["--cv"], "only --report cross-validates.")
+    elif args.fold is not None:
+        settings.refuse_unused(args, ["--cv"], "--fold gives the folds.")
     model: Fit | ELAMBlender
     if streaming.wanted(args):
         (model, cases), scores = streaming.fit_in_place(args), None
     else:
         cases, scores = inputs.load_scores(args, checksum=bool(args.save or args.report))
+        settings.assume_features(args, scores)
         proofs.check_early(args, scores)
         model = results.fitted(lambda: _fit(args, cases, scores), cases)
     if args.proof is not None:  # first, since it may yet be refused
         from elam_cvx.blend.facts import record_of
 
         fit = record_of(model)
-        problem = proofs.stated_problem(args, cases, scores, fit.blend.scale, fit.left_out)
+        problem = proofs.stated_problem(
+            args, cases, scores, fit.blend.scale, fit.blend, fit.left_out
+        )
         proofs.write(args, problem, fit.blend.weights)
     results.write_outputs(args, model, cases)
     comparison = None if args.report is None else compare(args, model, scores, cases)

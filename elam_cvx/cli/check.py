@@ -11,6 +11,7 @@ from elam_cvx.cli.output import print_json, print_table, progress, say
 from elam_cvx.text import gap_text
 
 if TYPE_CHECKING:
+    from elam_cvx.blend.frozen_classes import Blend
     from elam_cvx.problem import PairwiseProblem
 
 
@@ -34,21 +35,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     proofs.add_argument(parser)
     inputs.add_score_arguments(parser)
-    settings.add_problem_arguments(parser)
+    settings.add_problem_arguments(parser, scale="that of a saved blend, or else raw")
 
 
 def run(args: argparse.Namespace) -> int:
-    from elam_cvx.tables.weights import read_weights
+    from elam_cvx.blend.scales import SCALE_WORDS
+    from elam_cvx.tables.weights import read_document, weights_in
 
     if args.tol < 0:
         raise ValueError(f"--tol must be at least 0, not {args.tol:g}.")
     if args.scale == "auto":
         raise ValueError("Weights belong to one scale. Give --scale raw, logit or rank.")
     cases, scores = inputs.load_scores(args)
+    settings.assume_features(args, scores)
     proofs.check_early(args, scores)
-    weights = read_weights(args.weights, inputs.names_of(scores))
+    document = read_document(args.weights)
+    weights = weights_in(document, args.weights, inputs.names_of(scores))
+    scale, blend = _scale_of(document, args)
     with progress("Certifying"):
-        problem = proofs.stated_problem(args, cases, scores, args.scale)
+        problem = proofs.stated_problem(args, cases, scores, scale, blend)
         given = _judge(problem, weights, rescale=False)
         rescaled = _judge(problem, weights, rescale=True)
     gap = given["gap"] if args.as_given else min(given["gap"], rescaled["gap"])
@@ -59,14 +64,37 @@ def run(args: argparse.Namespace) -> int:
     elif args.proof is not None:
         warnings.warn("The weights are not feasible, so no proof was written.", stacklevel=1)
     if args.json:
-        verdict = {"within_tol": passed, "gap": gap, "tol": args.tol}
+        verdict = {"within_tol": passed, "gap": gap, "tol": args.tol, "scale": scale}
         print_json({**verdict, "as_given": given, "rescaled": rescaled})
     else:
+        say(f"The weights apply to {SCALE_WORDS[scale]}.")
+        say()
         _print({"as given": given, "rescaled": rescaled}, passed, args.tol)
         if args.proof is not None and proven["feasible"]:
             which = "as given" if proven is given else "rescaled"
             say(f"Wrote {args.proof}, a proof of the gap of the weights {which}.")
     return 0 if passed else 1
+
+
+def _scale_of(document: Any, args: argparse.Namespace) -> tuple[str, Blend | None]:
+    """Return the scale that a file's weights apply to, and the saved blend if it is one."""
+    from elam_cvx.blend.frozen_classes import blend_from_dict
+    from elam_cvx.blend.scales import SCALES
+
+    about = document if isinstance(document, dict) and "weights" in document else {}
+    try:
+        blend = blend_from_dict(about["blend"]) if isinstance(about.get("blend"), dict) else None
+    except ValueError as error:
+        raise ValueError(f"{args.weights} is damaged ({error}). Save the blend again.") from None
+    stored = about.get("scale") if blend is None else blend.scale  # as 'blend --json' gives it
+    if stored not in SCALES:
+        return args.scale or "raw", None
+    if args.scale not in (None, stored):
+        raise ValueError(
+            f"The weights in {args.weights} apply to the {stored} scale, not to --scale "
+            f"{args.scale}. Drop --scale."
+        )
+    return str(stored), blend
 
 
 def _judge(problem: PairwiseProblem, weights: list[float], *, rescale: bool) -> dict[str, Any]:

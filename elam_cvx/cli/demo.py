@@ -50,7 +50,7 @@ def _stack(seed: int) -> tuple[dict[str, Any], Any, Any]:
         ("tree", DecisionTreeClassifier(max_depth=4)),
         ("forest", RandomForestClassifier(50)),
     ]
-    stack = ELAMClassifier(learners, scale="auto", random_state=seed, progress=False).fit(X, y)
+    stack = ELAMClassifier(learners, random_state=seed, progress=False).fit(X, y)
     held_out = {
         name: auc(y_test, model.predict_proba(X_test)[:, 1])
         for name, model in zip(stack.names_, stack.estimators_, strict=True)
@@ -89,6 +89,8 @@ def _cross_check(stack: Any, y: Any, seed: int) -> dict[str, Any]:
 
 
 def _print(result: dict[str, Any]) -> None:
+    from elam_cvx.blend.scales import SCALE_WORDS
+
     held_out, check = result["held_out_auc"], result["cross_check"]
     say(
         f"Breast Cancer Wisconsin (Diagnostic): {result['n_train']} rows to fit on, "
@@ -101,7 +103,7 @@ def _print(result: dict[str, Any]) -> None:
     rows.append(["stack", None, None, held_out["stack"]])
     print_table(["model", "weight", "share", "held-out AUC"], rows)
     say()
-    say(f'For mixed learners use scale="auto". Here it chose: {result["scale"]}.')
+    say(f"The weights apply to {SCALE_WORDS[result['scale']]}, the scale that fitted best.")
     say(f"Over all {result['n_pairs']:,} pairs of a malignant and a benign training row:")
     print_facts(
         {
@@ -120,4 +122,4 @@ def _print(result: dict[str, Any]) -> None:
         }
     )
     say()
-    say("On your own predictions: elam-cvx blend OOF.csv --target y --scale auto")
+    say("On your own predictions: elam-cvx blend OOF.csv --target y")

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli import inputs, learners, results, settings
 from elam_cvx.cli.output import print_json, progress
-from elam_cvx.cli.predict import add_trust_argument
+from elam_cvx.cli.predict import add_trust_argument, load_deciding
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from elam_cvx.io.saved import SavedModel
     from elam_cvx.tables.cases import Cases
 
 
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     results.add_report_argument(add)
     inputs.add_score_arguments(parser)
     learners.add_stack_arguments(parser)
-    settings.add_blender_arguments(parser, stack=True)
+    settings.add_blender_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,23 +48,28 @@ def run(args: argparse.Namespace) -> int:
 
     check_outputs([args.out, args.report], [*args.files, args.labels, args.shares, args.model])
     check_table_name(args.out)
-    if not args.stack and (args.categorical or args.learners or args.pairs != "pooled"):
-        raise ValueError("--categorical, --learners and --pairs describe a stack. Add --stack.")
+    _refuse_unused(args)
+    model: Any
+    frozen: bool | str = False
     if args.model is not None:
-        model, X, cases = _load_frozen(args)
+        model, X, cases, in_sample = _load_frozen(args)
+        frozen = "in-sample" if in_sample else True
     elif args.stack:
         args.classes_by = "counts"
         cases = inputs.load_cases(args, checksum=args.report is not None)
         model, X, _ = learners.make_stack(args, cases)
     else:
         cases, X = inputs.load_scores(args, checksum=args.report is not None)
+        settings.assume_features(args, X)
         model = ELAMBlender(**vars(settings.blend_options(args, inputs.names_of(X))))
     options = {"level": args.level, "champion": _champion(args.champion, X, cases)}
+    if args.model is None and not args.stack:
+        options["n_jobs"] = args.jobs
     if args.report is not None and args.model is None:
         more = {"groups": cases.group} if args.stack else {"strata": cases.strata}
         with progress("Fitting on all rows, for the report"):
             results.fitted(lambda: model.fit(X, cases.y, cases.sample_weight, **more), cases)
-    table = compare(args, model, X, cases, frozen=args.model is not None, **options)
+    table = compare(args, model, X, cases, frozen, **options)
     if args.out is not None:
         write_table(table, args.out)
     if args.json:
@@ -74,18 +80,47 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _refuse_unused(args: argparse.Namespace) -> None:
+    if not args.stack:
+        about_stacks = ["--categorical", "--learners", "--pairs"]
+        settings.refuse_unused(args, about_stacks, "that describes a stack. Add --stack.")
+    if args.report is None:
+        settings.refuse_unused(args, ["--bootstrap"], "only --report uses that.")
+    if args.model is None:
+        settings.refuse_unused(args, ["--trust"], "only --model loads a saved stack.")
+        if args.fold is not None:
+            settings.refuse_unused(args, ["--cv"], "--fold gives the folds.")
+        return
+    of_a_fit, of_a_rule = argparse.ArgumentParser(add_help=False), argparse.ArgumentParser()
+    settings.add_blender_arguments(of_a_fit)
+    settings.add_rule_arguments(of_a_rule)
+    flags = [flag for flag in _flags(of_a_fit) if flag not in _flags(of_a_rule)]
+    flags += ["--cv", "--fold", "--time", "--models", "--jobs", "--bootstrap"]
+    settings.refuse_unused(args, flags, "--model judges a saved model as it is, and fits nothing.")
+
+
+def _flags(parser: argparse.ArgumentParser) -> list[str]:
+    return [action.option_strings[0] for action in parser._actions]
+
+
 def compare(
-    args: argparse.Namespace, model: Any, X: Any, cases: Cases, frozen: bool = False, **options: Any
+    args: argparse.Namespace,
+    model: Any,
+    X: Any,
+    cases: Cases,
+    frozen: bool | str = False,
+    **options: Any,
 ) -> pd.DataFrame:
     """Evaluate, and write the page if ``--report`` asks for it."""
     from elam_cvx.files.content import sha256
     from elam_cvx.studies import evaluate
 
     if frozen:
-        options |= {"frozen": True, "groups": cases.group}
+        cases.group_by_ids()
+        options |= {"frozen": frozen, "groups": cases.group}
     else:
-        options |= {**settings.fold_options(args, cases), "strata": cases.strata}
-    options |= {"segments": cases.segment, "scored_fpr": args.scored_fpr}
+        options |= settings.fold_options(args, cases)
+    options |= {"strata": cases.strata, "segments": cases.segment, "scored_fpr": args.scored_fpr}
     weight = cases.sample_weight
     found = evaluate(model, X, cases.y, sample_weight=weight, return_predictions=True, **options)
     if args.report is not None:
@@ -116,22 +151,22 @@ def compare(
     return found[0]
 
 
-def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
-    """A saved blend, and its models' scores on the new rows."""
+def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool]:
+    """Return the saved blend, its models' scores, the rows, and whether it was fitted on those."""
     import numpy as np
 
     from elam_cvx.blend.frozen_classes import ClassBlends
-    from elam_cvx.io.models import load_model
     from elam_cvx.io.predictions import score_reader
+    from elam_cvx.tables.features import EmptyFeatures
     from elam_cvx.tables.scores import locate_scores, score_frame
     from elam_cvx.tables.spelling import key
 
-    saved = load_model(args.model, trusted=args.trust)
+    saved = load_deciding(args, args.trust)
     several = isinstance(saved.blend_, ClassBlends)
     args.classes_by = "model" if several else None
     if args.positive is None and not isinstance(saved.blend_, ClassBlends):
         args.positive = str(saved.blend_.positive.label)
-    cases = inputs.load_cases(args, checksum=args.report is not None)
+    cases = inputs.load_cases(args, checksum=True)
     if several and list(map(key, map(str, cases.classes))) != list(
         map(key, map(str, saved.classes_))
     ):
@@ -144,14 +179,34 @@ def _load_frozen(args: argparse.Namespace) -> tuple[Any, Any, Cases]:
     saved = replace(saved, columns=saved.columns | {"target": target})
     others = [*cases.roles.named().values(), *args.ignore, "id"]
     scores = score_reader(saved, tables, others)()
+    empty = EmptyFeatures(saved.base_models.never_missing() if saved.base_models else ())
+    empty.see(tables[0])
+    empty.check(tables[0].path)
+    in_sample = _was_fitted_on(saved, cases, others)
     if isinstance(blend, ClassBlends):
-        return replace(blend, classes=np.arange(len(cases.classes)), named=True), scores, cases
+        blend = replace(blend, classes=np.arange(len(cases.classes)), named=True)
+        return replace(saved, blend_=blend, base_models=None), scores, cases, in_sample
     for name in blend.names if saved.base_models is None and hasattr(scores, "columns") else ():
         if name not in scores:
             with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
                 found = locate_scores(tables, [name], blend.names, others, target=target)
                 scores[name] = score_frame(found)[name]
-    return replace(blend, classes=np.array([False, True]), named=True, pos_place=1), scores, cases
+    blend = replace(blend, classes=np.array([False, True]), named=True, pos_place=1)
+    return replace(saved, blend_=blend, base_models=None), scores, cases, in_sample
+
+
+def _was_fitted_on(saved: SavedModel, cases: Cases, others: list[str]) -> bool:
+    """Recognise the training files by their checksums, or a stack's training rows by its digest."""
+    from elam_cvx.io.predictions import feature_reader
+    from elam_cvx.stacking.features import digest_of
+    from elam_cvx.validation.rows import Rows
+
+    if cases.tables[0].sha256 in [each["sha256"] for each in saved.inputs]:
+        return True
+    if (base := saved.base_models) is None or base.digest is None:
+        return False
+    X = base.matrix(feature_reader(saved, cases.tables[0], others)())
+    return digest_of(X, Rows.of_several(None, cases.y)) == base.digest
 
 
 def _champion(name: str | None, X: Any, cases: Cases) -> Any:

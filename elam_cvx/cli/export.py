@@ -5,7 +5,7 @@ import sys
 
 from elam_cvx.cli.output import print_json, say
 from elam_cvx.cli.predict import load_deciding
-from elam_cvx.cli.settings import add_rule_arguments
+from elam_cvx.cli.settings import add_rule_arguments, sets_threshold
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
     language = args.to or ("python" if str(args.out).endswith(".py") else "sql")
     if language == "python" and (args.output or args.table):
         raise ValueError("--output and --table are for SQL. The Python function gives all three.")
+    if language == "sql" and args.output != "label" and sets_threshold(args):
+        raise ValueError("A threshold would have no effect on this SQL. Add --output label.")
     saved = load_deciding(args, ())
     if language == "python":
         code = export_python(saved)

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_column_arguments(parser, raw=True)
     learners.add_stack_arguments(parser)
     inputs.add_file_arguments(parser)
-    settings.add_blender_arguments(parser, stack=True)
+    settings.add_blender_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:

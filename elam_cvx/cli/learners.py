@@ -8,13 +8,12 @@ sample weights, and a test holds their saved state to loading in later releases 
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli.inputs import add_names
-from elam_cvx.cli.settings import blend_options
+from elam_cvx.cli.settings import blend_options, refuse_unused
 
 if TYPE_CHECKING:
     from elam_cvx.stacking import ELAMClassifier
@@ -96,40 +95,21 @@ def make_stack(args: argparse.Namespace, cases: Cases) -> tuple[ELAMClassifier, 
 
     if len(cases.free) > 1:
         raise ValueError("A stack takes one table of features. Join the files first.")
+    if cases.fold is not None:
+        refuse_unused(args, ["--cv"], "--fold gives the folds.")
     chosen = [match_name(name, NAMES, "--learners") for name in args.learners]
     encoding = learn_encoding(cases, args.categorical)
+    cases.group_by_ids()
     X, cv = encode(cases.tables[0], encoding), args.cv
-    learners = default_learners(X.shape, args.seed, chosen or _usual_learners(args))
+    learners = default_learners(X.shape, args.seed, chosen or NAMES)
     if cases.fold is not None:
         X, cv = pd.DataFrame(X, cases.fold), _SplitByIndex(None)
     elif cases.time is not None:
         X, cv = pd.DataFrame(X, cases.time), _SplitByIndex(args.cv)
     options = vars(blend_options(args, [name for name, _ in learners])).copy()
     del options["multi_label"]  # a stack has one label
-    if args.scale is None and args.calibration != "none":
-        options["scale"] = "auto"
-    if args.calibration == "auto":
-        options["calibration"] = "sigmoid"
     stack = ELAMClassifier(learners, cv=cv, pairs=args.pairs, n_jobs=args.jobs, **options)
     return stack, X, encoding
-
-
-def _usual_learners(args: argparse.Namespace) -> Sequence[str]:
-    """Flags that were written for the first five, and would fail on six, get those five."""
-    floors = [share for models, share in args.min_share if not models]
-    named = sum(
-        max(share - max(floors, default=0), 0) for models, share in args.min_share if models
-    )
-    if len(NAMES) * max(floors, default=0) + named > 1:
-        return NAMES[:5]
-    if args.shares is not None and os.path.isfile(args.shares):  # a pipe can be read only once
-        from elam_cvx.tables.weights import read_weights
-
-        try:
-            read_weights(args.shares, NAMES)
-        except ValueError:
-            return NAMES[:5]
-    return NAMES
 
 
 @dataclass(frozen=True)

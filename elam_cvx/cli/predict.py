@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_like_argument(add: Any) -> None:
-    add("--like", metavar="SAMPLE.csv", help="write only the probability, in this file's layout")
+    text = "write the probability in this file's layout; with --cost, --rate or the like, the label"
+    add("--like", metavar="SAMPLE.csv", help=text)
 
 
 def add_trust_argument(group: Any) -> None:
@@ -53,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         positive, n_positive = blend.positive.label, counts.n_positive
         result |= {"n_positive": n_positive, "positive": positive, "threshold": blend.threshold}
-        said += f", {n_positive:,} labelled {positive!r}"
+        if args.like is None or settings.sets_threshold(args):
+            said += f", {n_positive:,} labelled {positive!r}"
     if args.json:
         print_json(result)
     else:
@@ -68,7 +70,7 @@ def load_deciding(args: argparse.Namespace, trusted: Sequence[str]) -> SavedMode
 
     with progress("Loading the model"):
         saved = load_model(args.model, trusted=trusted)
-    if args.cost is None and args.operating_point is None:
+    if not settings.sets_threshold(args):
         return saved
     return replace(saved, blend_=deciding(saved.blend_, args.cost, args.operating_point))
 
@@ -76,5 +78,6 @@ def load_deciding(args: argparse.Namespace, trusted: Sequence[str]) -> SavedMode
 def write_predictions(args: argparse.Namespace, saved: SavedModel, paths: Sequence[str]) -> Counts:
     from elam_cvx.io.predictions import predict_files
 
+    options, as_labels = inputs.file_options(args), settings.sets_threshold(args)
     with progress("Predicting"):
-        return predict_files(saved, paths, args.out, args.id, inputs.file_options(args), args.like)
+        return predict_files(saved, paths, args.out, args.id, options, args.like, as_labels)

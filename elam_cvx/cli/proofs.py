@@ -10,6 +10,7 @@ from elam_cvx.cli import inputs, settings
 from elam_cvx.cli.output import progress
 
 if TYPE_CHECKING:
+    from elam_cvx.blend.frozen_classes import Blend
     from elam_cvx.problem import PairwiseProblem
     from elam_cvx.tables.cases import Cases
 
@@ -37,8 +38,14 @@ def check_early(args: argparse.Namespace, scores: Any) -> None:
 
 
 def stated_problem(
-    args: argparse.Namespace, cases: Cases, scores: Any, scale: str, left_out: Sequence[str] = ()
+    args: argparse.Namespace,
+    cases: Cases,
+    scores: Any,
+    scale: str,
+    blend: Blend | None = None,
+    left_out: Sequence[str] = (),
 ) -> PairwiseProblem:
+    """Return the problem on ``scale``. The models that ``blend`` uses keep its transforms."""
     from elam_cvx.blend.scale_choice import fit_transforms, scaled
     from elam_cvx.blend.several import stated
     from elam_cvx.problem.inputs import pairs_of
@@ -47,7 +54,11 @@ def stated_problem(
 
     rows = Rows.of_any_scores(scores, cases.y, cases.sample_weight, strata=cases.strata)
     rows, options, basis = stated(rows, settings.blend_options(args, rows.names))
-    pairs = pairs_of(scaled(rows, fit_transforms(basis, scale)))
+    transforms = dict(zip(rows.names, fit_transforms(basis, scale), strict=True))
+    if blend is not None:
+        own = blend.parts[0].transforms
+        transforms |= {name: own.get(name) for name in blend.used_names if name in transforms}
+    pairs = pairs_of(scaled(rows, list(transforms.values())))
     return problem_on(pairs, options.without(left_out))
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from elam_cvx.cli.output import print_frame, print_json, progress, say
 from elam_cvx.cli.predict import add_like_argument, write_predictions
-from elam_cvx.cli.settings import number
+from elam_cvx.cli.settings import number, refuse_unused
 from elam_cvx.text import intervals, listed
 
 if TYPE_CHECKING:
@@ -78,6 +78,8 @@ def check_files(args: argparse.Namespace) -> None:
         raise ValueError(
             "--segment is measured on held-out rows, so it needs --report or 'evaluate'."
         )
+    if args.report is None:
+        refuse_unused(args, ["--bootstrap", "--scored-fpr"], "only --report uses that.")
     if args.like is not None and not args.apply:
         raise ValueError("--like shapes the predictions, so it needs --apply and --out.")
     for path in [*args.apply, *filter(None, [args.like])]:
@@ -147,6 +149,7 @@ def print_fit(
                 "shares": dict(zip(blend.names, blend.normalized_weights.T, strict=True)),
                 **fit.proof(),
                 "auc": fit.training_auc,
+                "within_strata_auc": fit.within_strata_auc,
                 "auc_measured_on": "the rows that chose the weights",
                 "scale": blend.scale,
                 "threshold": getattr(blend, "threshold", None),

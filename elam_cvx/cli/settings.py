@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,17 @@ if TYPE_CHECKING:
     from elam_cvx.blend.options import BlendOptions
     from elam_cvx.tables.cases import Cases
 
+_FEATURE_RIDGE = 1e-4  # enough to make the optimum unique and finite, on features of ordinary size
 
-def add_problem_arguments(parser: argparse.ArgumentParser, *, stack: bool = False) -> None:
-    """The objective and the feasible set. ``stack`` is for a command that may fit one."""
+
+def refuse_unused(args: argparse.Namespace, flags: Iterable[str], reason: str) -> None:
+    """Raise ValueError if any of ``flags`` was typed. ``reason`` says why it would do nothing."""
+    if unused := [flag for flag in flags if flag in args.given]:
+        raise ValueError(f"{', '.join(unused)} would have no effect: {reason}")
+
+
+def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = "auto") -> None:
+    """Add the flags for the objective and the feasible set. ``scale`` describes its default."""
     group = parser.add_argument_group("the problem")
     add = group.add_argument
     add(
@@ -32,10 +40,9 @@ def add_problem_arguments(parser: argparse.ArgumentParser, *, stack: bool = Fals
     add("--C", "-C", type=number, default=10.0, help="the bound on each weight (default: 10)")
     add(
         "--scale",
-        default=None if stack else "raw",
         type=str.lower,
         choices=("raw", "logit", "rank", "auto"),
-        help=f"how scores are blended (default: {'auto for a stack, else ' * stack}raw)",
+        help=f"how scores are blended (default: {scale})",
     )
     add("--max-models", type=int, metavar="K", help="use at most K models")
     add_risk_arguments(group)
@@ -97,9 +104,9 @@ class _Bounds(argparse.Action):
         setattr(namespace, self.dest, (lower, upper))
 
 
-def add_blender_arguments(parser: argparse.ArgumentParser, *, stack: bool = False) -> None:
+def add_blender_arguments(parser: argparse.ArgumentParser) -> None:
     """The problem, how to solve it, and how to turn its score into decisions."""
-    add_problem_arguments(parser, stack=stack)
+    add_problem_arguments(parser)
     add = parser.add_argument_group("solving").add_argument
     add(
         "--solver",
@@ -126,7 +133,8 @@ def add_blender_arguments(parser: argparse.ArgumentParser, *, stack: bool = Fals
         default="auto",
         type=str.lower,
         choices=("auto", "none", "sigmoid", "isotonic"),
-        help="how the score becomes a probability; none takes it as it is (default: auto)",
+        help="how the score becomes a probability: auto (the default) fits a sigmoid, and none "
+        "takes a raw score as it is",
     )
     add_rule_arguments(group)
 
@@ -142,6 +150,11 @@ def add_rule_arguments(group: Any) -> None:
         ("rate", "flag at most this share of all rows"),
     ):
         add(f"--{aim}", dest="operating_point", type=partial(_point, aim), metavar="P", help=text)
+
+
+def sets_threshold(args: argparse.Namespace) -> bool:
+    """Tell whether one of the flags of `add_rule_arguments` was given."""
+    return args.cost is not None or args.operating_point is not None
 
 
 def _point(aim: str, text: str) -> dict[str, float]:
@@ -160,6 +173,10 @@ def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOption
     from elam_cvx.blend.options import BlendOptions
     from elam_cvx.tables.spelling import match_name
 
+    if "--bounds" in args.given:
+        refuse_unused(args, ["--C"], "--bounds gives both ends of each weight.")
+    if not getattr(args, "targets", None):
+        refuse_unused(args, ["--multi-label"], "it is for several labels, which --targets names.")
     limits: list[Any] = []
     for flag, kind, given in (
         ("--max-share", ready.MaxShare, args.max_share),
@@ -186,7 +203,7 @@ def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOption
     return BlendOptions.of(
         args,
         loss=_loss(args.loss, {"margin": args.margin, "width": args.width}),
-        scale=args.scale or "raw",
+        scale=args.scale or "auto",
         constraints=limits or None,
         penalty=penalties or None,
         calibration=None if calibration == "none" else calibration,
@@ -194,8 +211,33 @@ def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOption
     )
 
 
+def assume_features(args: argparse.Namespace, scores: Any) -> None:
+    """If ``scores`` came from a LIBSVM file, fill in the flags that suit features, and say so.
+
+    A feature may speak for either class, so its weight must be free to be negative.
+    """
+    from elam_cvx.validation.columns import is_sparse
+
+    if not is_sparse(scores) or args.bounds is not None:
+        return
+    unsigned = sorted(args.given & {"--max-share", "--min-share", "--shares"})
+    if getattr(args, "calibration", None) == "none":
+        unsigned.append("--calibration none")
+    if unsigned:
+        how = f"from 0 to {args.C:g} only, as {unsigned[0]} needs"
+    elif "--C" in args.given:
+        args.bounds, how = (-args.C, args.C), f"from {-args.C:g} to {args.C:g}"
+    else:
+        args.bounds, how = (-math.inf, math.inf), "free"
+    if not unsigned and args.ridge is None and args.lasso is None:
+        args.ridge, how = _FEATURE_RIDGE, f"{how}, with --ridge {_FEATURE_RIDGE:g}"
+    message = f"A LIBSVM file holds features, and their weights are {how}. --bounds sets others."
+    warnings.warn(message, stacklevel=1)
+
+
 def fold_options(args: argparse.Namespace, cases: Cases) -> dict[str, Any]:
     """How to cross-validate: by the given folds, else in time order, else at random."""
+    cases.group_by_ids()
     if cases.fold is not None and cases.time is not None:
         warnings.warn("--fold gives the folds, so --time only leaves out its column.", stacklevel=1)
     return {

@@ -69,7 +69,7 @@ def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
             fit = results.fitted(
                 lambda: fit_blend(selection, table.target, options, table.weight), cases
             )
-        cases.n_streamed = table.files.dataset.count_rows()
+        cases.n_streamed = table.files.count_rows()
     if args.save is not None and args.scheduler is None:
         with progress("Taking checksums"):
             large.add_checksums(cases.tables)
@@ -100,7 +100,7 @@ def _refuse_flags(args: argparse.Namespace) -> None:
 @contextmanager
 def _source(args: argparse.Namespace, table: LargeTable) -> Iterator[Any]:
     if args.scheduler is None:
-        yield table.files.dataset
+        yield args.files[0]
         return
     try:
         import dask.dataframe as dd
@@ -113,11 +113,21 @@ def _source(args: argparse.Namespace, table: LargeTable) -> Iterator[Any]:
         raise ValueError(f"--scheduler: no Dask cluster at {args.scheduler} ({error}).") from None
     with client:
         columns = [*table.names, table.target, *filter(None, [table.weight])]
-        dataset = table.files.dataset
-        meta = dataset.schema.empty_table().select(columns).to_pandas(ignore_metadata=True)
-        read = partial(_read_piece, dataset.schema, columns)
-        yield dd.from_map(read, table.files.pieces(), meta=meta, enforce_metadata=False)
+        meta = _as_frame(table.files.schema.empty_table().select(columns))
+        read = partial(_read_piece, columns)
+        pieces = [part for file in table.files.files for part in file.split() if part.count_rows()]
+        yield dd.from_map(read, pieces, meta=meta, enforce_metadata=False)
 
 
-def _read_piece(schema: Any, columns: list[str], piece: Any) -> Any:
-    return piece.to_table(schema=schema, columns=columns).to_pandas(ignore_metadata=True)
+def _read_piece(columns: list[str], piece: Any) -> Any:
+    import pyarrow as pa
+
+    return _as_frame(pa.concat_tables(piece.batches(columns, piece.count_rows())))
+
+
+def _as_frame(table: Any) -> Any:
+    import pandas as pd
+
+    from elam_cvx.data.parquet import to_numpy
+
+    return pd.DataFrame({name: to_numpy(table[name]) for name in table.column_names})

@@ -100,6 +100,16 @@ def _aligned(scores: Any, others: dict[str, Any]) -> list[list[Any]]:
     return pieces
 
 
+def refuse_shuffled(collection: Any) -> None:
+    """Raise ValueError if the rows may come in another order each time that they are computed."""
+    if _shuffles(_partitions(collection)):
+        raise ValueError(
+            "X comes from a merge, sort or shuffle, and Dask may order its rows differently each "
+            "time, so the predictions could not be matched to them. Call persist() on the frame "
+            "first; or add them as a column, with map_partitions."
+        )
+
+
 def _partitions(collection: Any, optimize: bool = False) -> list[Any]:
     """Optimising related collections apart would give each a merge of its own."""
     delayed = collection.to_delayed(optimize_graph=optimize)

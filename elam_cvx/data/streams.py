@@ -12,9 +12,10 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from elam_cvx.data.block import split
+from elam_cvx.data.block import most_rows, split
 from elam_cvx.data.source import RowSource
 from elam_cvx.summation import merge_all
+from elam_cvx.threads import in_threads
 from elam_cvx.validation import columns
 
 T = TypeVar("T")
@@ -109,6 +110,27 @@ class StreamSource(RowSource):
         parts = self.over_parts(partial(_sample_part, groups, strides), list.__add__) or []
         scores, y, weight = (np.concatenate(each) for each in zip(*parts, strict=True))
         return Part(scores, y, weight, "")
+
+
+class ArrayStream(StreamSource):
+    """The rows of a memory map, whose scores can then be transformed without a copy of them all."""
+
+    def __init__(self, scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> None:
+        self.n_models, self._arrays = scores.shape[1], (scores, y, weight)
+
+    def over_stored(
+        self, function: Callable[[Part], T | None], merge: Callable[[T, T], T]
+    ) -> T | None:
+        (scores, y, weight), step = self._arrays, most_rows(self.n_models or 1)
+
+        def over_run(start: int) -> T | None:
+            run, where = slice(start, start + step), f" after the first {start:,}"
+            return function(
+                Part(scores[run], y[run], None if weight is None else weight[run], where)
+            )
+
+        with in_threads(over_run, range(0, len(y), step)) as results:
+            return merge_all(merge, results)
 
 
 def _changed(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elam_cvx.decisions.thresholds import Runs, between
+from elam_cvx.decisions.thresholds import FAR, Runs, between
 from elam_cvx.ranking import Tally
 from elam_cvx.validation.columns import as_array, as_floats
 from elam_cvx.validation.settings import as_choice
@@ -19,6 +20,39 @@ from elam_cvx.validation.settings import as_choice
 _LEAST_SLOPE = 1e-6
 _FARTHEST = 1e9
 _ROUGH_POINTS = 4096
+# Shared between the ends as the classes are, so that rare events keep their resolution. Chosen on
+# the development tables of solvers/races/scales.py: with much less, a tree's exact 0 or 1
+# outweighs every other model; with much more, the log-odds are nearly linear.
+_SMOOTHING = 2e-3
+# Over a narrower range the log-odds are linear in the score, and would only add rounding.
+_LEAST_LOG_ODDS_RANGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Logit:
+    """The log-odds ``ln((p + low) / (1 - p + high))``, which are finite at 0 and 1."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def at_base_rate(cls, positives: float, negatives: float) -> Logit:
+        """Return the log-odds that suit classes with these total weights."""
+        total = positives + negatives
+        return cls(float(_SMOOTHING * (positives / total)), float(_SMOOTHING * (negatives / total)))
+
+    def __call__(self, column: np.ndarray) -> np.ndarray:
+        p = np.array(column, dtype=np.float64)
+        np.clip(p, 0.0, 1.0, out=p)
+        against = np.subtract(1.0, p, out=np.empty_like(p))
+        against += self.high
+        p += self.low
+        return np.subtract(np.log(p, out=p), np.log(against, out=against), out=p)
+
+    def threshold_for(self, log_odds: float) -> float:
+        """Return the t such that ``p > t`` exactly where p's log-odds exceed ``log_odds``."""
+        p = float(_expit(np.array(log_odds))) * (1.0 + self.high + self.low) - self.low
+        return p if 0 <= p < 1 else math.copysign(FAR, p)
 
 
 class Calibration(ABC):
@@ -60,21 +94,41 @@ class Clipped(Calibration):
 
 @dataclass(frozen=True)
 class Sigmoid(Calibration):
-    """``1 / (1 + exp(-(score - midpoint) / width))``."""
+    """The probability ``1 / (1 + exp(-(link(score) - midpoint) / width))``.
+
+    Without a ``link`` the score is taken as it is. A score that is itself a probability needs its
+    log-odds as the link, or the sigmoid would put a floor under the small ones.
+    """
 
     method = "sigmoid"
     midpoint: float
     width: float
+    link: Logit | None = None
 
     def _map(self, score: np.ndarray) -> np.ndarray:
         return _expit(self.evidence(score))
 
     def evidence(self, score: np.ndarray) -> np.ndarray:
+        linked = score if self.link is None else self.link(score)
         with np.errstate(over="ignore"):
-            return (score - self.midpoint) / self.width
+            return (linked - self.midpoint) / self.width
 
     def crossing(self) -> float:
-        return self.midpoint
+        return self.midpoint if self.link is None else self.link.threshold_for(self.midpoint)
+
+    def log_loss(self, tally: Tally) -> float:
+        """Return the weighted sum of the log losses of the tally's rows."""
+        z = self.evidence(tally.values)
+        return float(tally.positives @ np.logaddexp(0, -z) + tally.negatives @ np.logaddexp(0, z))
+
+    @classmethod
+    def of_probabilities(cls, tally: Tally) -> Sigmoid:
+        """Fit a sigmoid to the log-odds of scores that lie in [0, 1]."""
+        link = Logit.at_base_rate(tally.positives.sum(), tally.negatives.sum())
+        log_odds = link(tally.values)
+        if np.ptp(log_odds) < _LEAST_LOG_ODDS_RANGE:
+            return cls.fit(tally)
+        return replace(cls.fit(tally._replace(values=log_odds)), link=link)
 
     @classmethod
     def fit(cls, tally: Tally) -> Sigmoid:
@@ -210,7 +264,8 @@ def calibrate(
     y, score : array-like of shape (n_samples,)
         The scores may have any size and offset.
     method : {"isotonic", "sigmoid"}, default="isotonic"
-        Isotonic regression assumes no shape but makes ties; a sigmoid needs fewer rows.
+        Isotonic regression assumes no shape but makes ties; a sigmoid needs fewer rows. For scores
+        in [0, 1], the sigmoid takes their log-odds if that fits these rows better.
     sample_weight : array-like of shape (n_samples,), optional
 
     Returns
@@ -220,4 +275,9 @@ def calibrate(
     """
     as_choice(method, "method", ("isotonic", "sigmoid"))
     tally = Tally.checked(y, score, sample_weight)
-    return Sigmoid.fit(tally) if method == "sigmoid" else Isotonic.of(Runs.of(tally))
+    if method == "isotonic":
+        return Isotonic.of(Runs.of(tally))
+    plain = Sigmoid.fit(tally)
+    if tally.values[0] < 0 or tally.values[-1] > 1:
+        return plain
+    return min(plain, Sigmoid.of_probabilities(tally), key=lambda each: each.log_loss(tally))

@@ -42,18 +42,23 @@ def describe_point(point: Mapping[str, float]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Falling ``cuts``, and the weight of each class that lies between one and the next."""
+    """Falling ``cuts``, and the weight of each class that lies between one and the next.
+
+    ``counts`` has a lower bound on the rows in each such part, if the weights do not count them.
+    """
 
     cuts: np.ndarray
     positives: np.ndarray
     negatives: np.ndarray
+    counts: np.ndarray | None = None
     _found: dict[tuple[str, float], int] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, tally: Tally) -> Curve:
         (below, above), values = far_ends(tally), tally.values[::-1]
         cuts = np.concatenate([[above], between(values[1:], values[:-1]), [below]])
-        return cls(cuts, tally.positives[::-1], tally.negatives[::-1])
+        counts = None if tally.counts is None else tally.counts[::-1]
+        return cls(cuts, tally.positives[::-1], tally.negatives[::-1], counts)
 
     def flagged(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight of the positives and of the negatives above each cut."""
@@ -63,13 +68,10 @@ class Curve:
         return ones, zeros
 
     def at(self, point: Mapping[str, float]) -> float:
-        return self.cuts[self._place(point)]
-
-    def _place(self, point: Mapping[str, float]) -> int:
         (key,) = point.items()
         if key not in self._found:
             self._found[key] = self._search(*key)
-        return self._found[key]
+        return self.cuts[self._found[key]]
 
     def _search(self, aim: str, value: float) -> int:
         ones, zeros = self.flagged()
@@ -87,17 +89,14 @@ class Curve:
             )
         return 1 + int(np.argmax(np.where(precision >= least, ones[1:], -1.0)))
 
-    def thinned(self, most: int, point: Mapping[str, float] | None) -> Curve:
-        """About so many cuts, with that of ``point``. They are densest at the two ends."""
-        n = len(self.positives)
-        if n <= most:
-            return self
-        steps = np.geomspace(1, n, most // 3).astype(int)
-        own = [] if point is None else [self._place(point)]
-        kept: list[Any] = [[0], own, steps, n - steps, np.linspace(0, n, most // 3)]
-        places = np.unique(np.concatenate(kept).astype(int))
-        sums = (np.add.reduceat(side, places[:-1]) for side in (self.positives, self.negatives))
-        return Curve(self.cuts[places], next(sums), next(sums))
+    def rows_at_least(self) -> np.ndarray:
+        """Return a lower bound on the number of rows in each part."""
+        if self.counts is not None:
+            return self.counts
+        weights = self.positives + self.negatives
+        if (weights == weights.round()).all():  # a whole weight stands for so many rows
+            return weights
+        return np.add(self.positives > 0, self.negatives > 0, dtype=int)
 
 
 def threshold_at(

@@ -13,7 +13,8 @@ from elam_cvx.validation.settings import as_fraction
 
 # "All positive" and "all negative" lie this many spreads beyond the scores. An infinite
 # threshold would destroy the ranking in ``score - threshold``.
-_FAR = 1024.0
+FAR = 1024.0
+_SAME = 1e-9  # the relative difference that rounding may leave between two sums of the same rows
 
 
 class Runs(NamedTuple):
@@ -27,24 +28,30 @@ class Runs(NamedTuple):
 
     @classmethod
     def of(cls, tally: Tally) -> Runs:
-        from scipy.optimize import isotonic_regression
-
-        # The rate can rise only where a positive follows a negative.
-        rises = (tally.negatives[:-1] > 0) & (tally.positives[1:] > 0)
-        starts = np.flatnonzero(np.append(True, rises))
-        ones = np.add.reduceat(tally.positives, starts)
-        total = ones + np.add.reduceat(tally.negatives, starts)
-        kept = isotonic_regression(ones / total, weights=total).blocks[:-1]
-        # Summed afresh, so that a rate such as one half is exact.
-        rates, starts = np.add.reduceat(ones, kept) / np.add.reduceat(total, kept), starts[kept]
+        starts, rates = convex_runs(tally.positives, tally.negatives)
         first, last = tally.values[starts], tally.values[np.append(starts[1:] - 1, -1)]
-        return cls(first, last, np.maximum.accumulate(rates), *far_ends(tally))
+        return cls(first, last, rates, *far_ends(tally))
+
+
+def convex_runs(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each run starts, and its rate, from the classes' weights at rising scores."""
+    from scipy.optimize import isotonic_regression
+
+    # The rate can rise only where a positive follows a negative.
+    rises = (negatives[:-1] > 0) & (positives[1:] > 0)
+    starts = np.flatnonzero(np.append(True, rises))
+    ones = np.add.reduceat(positives, starts)
+    total = ones + np.add.reduceat(negatives, starts)
+    kept = isotonic_regression(ones / total, weights=total).blocks[:-1]
+    # Summed afresh, so that a rate such as one half is exact.
+    rates = np.add.reduceat(ones, kept) / np.add.reduceat(total, kept)
+    return starts[kept], np.maximum.accumulate(rates)
 
 
 def far_ends(tally: Tally) -> tuple[float, float]:
     """Thresholds that call every score positive, and every score negative."""
-    values, reach = tally.values, _FAR * tally.spread()
-    return float(np.nextafter(values[0] - reach, -np.inf)), float(values[-1] + reach)
+    values, distance = tally.values, FAR * tally.spread()
+    return float(np.nextafter(values[0] - distance, -np.inf)), float(values[-1] + distance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +73,19 @@ class CostCuts:
     def at(self, cost: float) -> float:
         # Stays a NumPy float64: a Python float is rounded when compared with float32 scores.
         return self.cuts[int(np.searchsorted(self.rates, as_fraction(cost, "cost"), "right"))]
+
+    def are_of(self, tally: Tally) -> bool:
+        """Return whether these cuts were fitted on the rows of ``tally``.
+
+        The far ends recognise the scores, and the rates between the cuts recognise the labels.
+        """
+        run = np.searchsorted(self.cuts[1:-1], tally.values)
+        ones, zeros = (
+            np.bincount(run, side, len(self.rates)) for side in (tally.positives, tally.negatives)
+        )
+        same_ends = np.allclose(far_ends(tally), self.cuts[[0, -1]], _SAME, 0)
+        same_rates = np.allclose(ones, self.rates * (ones + zeros), _SAME, 0)
+        return bool(same_ends and same_rates and (ones + zeros).all())
 
 
 def between(low: ArrayLike, high: ArrayLike) -> np.ndarray:

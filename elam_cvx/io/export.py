@@ -33,6 +33,9 @@ def predict(row):
     def clip(x, low=0.0, high=1.0):
         return min(max(x, low), high)
 
+    def logit(p, low, high):
+        return log(clip(p) + low) - log(1.0 - clip(p) + high)
+
     def between(x, knots, values):
         k = bisect_right(knots, x)
         if k in (0, len(knots)):
@@ -63,14 +66,14 @@ def export_python(model: Exportable) -> str:
     ):
         x, transform = f"read({name!a})", blend.transforms.get(name)
         if isinstance(transform, Logit):
-            terms.append(f"p = clip({x})")
-            x = f"(log(p + {float(transform.low)!r}) - log(1.0 - p + {float(transform.high)!r}))"
+            x = _python_logit(x, transform)
         elif transform is not None:
             x = f"between({x}, {_tuple(transform.knots)}, {_tuple(transform.ranks)})"
         terms.append(f"score += {share!r} * {x}")
     curve, probability = blend.calibration, "clip(score)"
     if isinstance(curve, Sigmoid):
-        z = f"({float(curve.midpoint)!r} - score) / {float(curve.width)!r}"
+        linked = "score" if curve.link is None else _python_logit("score", curve.link)
+        z = f"({float(curve.midpoint)!r} - {linked}) / {float(curve.width)!r}"
         probability = f"1.0 / (1.0 + exp(min({z}, {_MOST_EXPONENT})))"
     elif isinstance(curve, Isotonic):
         probability = f"between(score, {_tuple(curve.knots)}, {_tuple(curve.probabilities)})"
@@ -78,7 +81,7 @@ def export_python(model: Exportable) -> str:
     return _PYTHON.format(
         terms="".join(f"    {line}\n" for line in terms),
         probability=probability,
-        threshold=float(blend.threshold),
+        threshold=float(blend.cut),
         positive=positive,
         negative=negative,
     )
@@ -104,8 +107,7 @@ def export_sql(model: Exportable, *, output: str = "probability", table: str | N
     for name, share in zip(blend.used_names, blend.normalized_weights[blend.used], strict=True):
         x, transform = prefix + _quoted(name, '"'), blend.transforms.get(name)
         if isinstance(transform, Logit):
-            p, low, high = _clipped(x, 0, 1), _number(transform.low), _number(transform.high)
-            x = f"(LN({p} + {low}) - LN({_number(1)} - {p} + {high}))"
+            x = _sql_logit(x, transform)
         elif transform is not None:
             x = _interpolated(x, transform.knots, transform.ranks)
         terms.append(f"{_number(share)} * {x}")
@@ -115,10 +117,11 @@ def export_sql(model: Exportable, *, output: str = "probability", table: str | N
     curve = blend.calibration
     if output == "label":
         negative, positive = map(_literal, _labels(blend))
-        cut = _number(blend.threshold)
+        cut = _number(blend.cut)
         value = f"CASE WHEN s > {cut} THEN {positive} WHEN s <= {cut} THEN {negative} END"
     elif isinstance(curve, Sigmoid):
-        z = f"({_number(curve.midpoint)} - s) / {_number(curve.width)}"
+        linked = "s" if curve.link is None else _sql_logit("s", curve.link)
+        z = f"({_number(curve.midpoint)} - {linked}) / {_number(curve.width)}"
         value = f"1 / (1 + EXP({_clipped(z, -_MOST_EXPONENT, _MOST_EXPONENT)}))"
     elif isinstance(curve, Isotonic):
         value = _interpolated("s", curve.knots, curve.probabilities)
@@ -145,6 +148,15 @@ def _binary(model: Exportable) -> FrozenBlend:
 def _labels(blend: FrozenBlend) -> list[Any]:
     """The negative and the positive one."""
     return encode_classes(blend.classes)[:: 1 if blend.pos_place else -1]
+
+
+def _python_logit(x: str, logit: Logit) -> str:
+    return f"logit({x}, {float(logit.low)!r}, {float(logit.high)!r})"
+
+
+def _sql_logit(x: str, logit: Logit) -> str:
+    p, low, high = _clipped(x, 0, 1), _number(logit.low), _number(logit.high)
+    return f"(LN({p} + {low}) - LN({_number(1)} - {p} + {high}))"
 
 
 def _tuple(values: np.ndarray) -> str:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx import __version__
-from elam_cvx.blend.frozen import FrozenBlend
-from elam_cvx.blend.frozen_classes import Blend, ClassBlends
+from elam_cvx.blend.frozen_classes import Blend, blend_from_dict
 from elam_cvx.errors import BlendWarning
 from elam_cvx.files.atomic import StrPath, atomic_path, check_outputs
 from elam_cvx.files.content import ARCHIVE_ERRORS, open_archive, parse_json, read_bytes, sha256
 from elam_cvx.io import archive
 from elam_cvx.io.saved import SavedModel, freeze
+from elam_cvx.text import listed
 
 if TYPE_CHECKING:
     from elam_cvx.blend.facts import Fit
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 __all__ = ["SavedModel", "load_model", "save_model"]
 
 _BLEND, _STACK = "elam-cvx blend", "elam-cvx stack"
-# The newest version of each format. Every earlier one must go on loading.
-VERSIONS = {_BLEND: 3, _STACK: 3}
+# The version of each format that is written. Every earlier one must go on loading.
+VERSIONS = {_BLEND: 4, _STACK: 4}
 _REMEDY = "Restore it from a copy, or save the model again."
 
 
@@ -48,7 +48,8 @@ def save_model(
     Warns
     -----
     BlendWarning
-        If loading will need ``trusted=``, with the whole list.
+        If loading will need ``trusted=``, with the whole list. Also if the file holds training
+        rows, as it must for nearest neighbours and support vector machines.
     """
     sources = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     check_outputs([path], sources)
@@ -61,7 +62,7 @@ def save_model(
     kind = _BLEND if base is None else _STACK
     document = {
         "format": kind,
-        "version": _oldest_version(saved),
+        "version": VERSIONS[kind],
         "written_by": __version__,
         "weights": dict(zip(blend.names, blend.weights.T.tolist(), strict=True)),
         "certificate": saved.certificate,
@@ -83,15 +84,12 @@ def save_model(
     if strangers:
         message = f"{os.fspath(path)} is saved, but loading it needs {archive.trust(strangers)}."
         warnings.warn(message, BlendWarning, stacklevel=2)
-
-
-def _oldest_version(saved: SavedModel) -> int:
-    """That can hold the model, so that an older release reads it if it can, and else refuses."""
-    blend, base = saved.blend_, saved.base_models
-    if isinstance(blend, ClassBlends):
-        return 3
-    is_plain = blend.weights.min() >= 0 and blend.pos_place and blend.operating_point is None
-    return 1 if is_plain and not (base and base.needs_version_2) else 2
+    if base is not None and (holders := base.holding_rows()):
+        message = (
+            f"{os.fspath(path)} holds training rows, which {listed(holders)} cannot predict "
+            "without. Share it only with those who may see the training data."
+        )
+        warnings.warn(message, BlendWarning, stacklevel=2)
 
 
 def load_model(path: StrPath, *, trusted: Collection[str] = ()) -> SavedModel:
@@ -121,7 +119,7 @@ def load_model(path: StrPath, *, trusted: Collection[str] = ()) -> SavedModel:
         if is_archive != (document["format"] == _STACK):
             raise ValueError("its content is not of the format that it states")
         saved = SavedModel(
-            (ClassBlends if document["version"] == 3 else FrozenBlend).from_dict(document["blend"]),
+            blend_from_dict(document["blend"]),
             dict(document["settings"]),
             dict(document["certificate"]),
             list(document["inputs"]),

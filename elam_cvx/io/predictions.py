@@ -17,7 +17,7 @@ from elam_cvx.blend.frozen_classes import ClassBlends
 from elam_cvx.errors import TooLargeError
 from elam_cvx.io.saved import SavedModel
 from elam_cvx.tables.classes import locate_models
-from elam_cvx.tables.features import plain_frame
+from elam_cvx.tables.features import EmptyFeatures, plain_frame
 from elam_cvx.tables.joining import id_columns, join, may_have_ids, output_ids, read_ids
 from elam_cvx.tables.pages import PagedTable, open_table
 from elam_cvx.tables.readers import FileOptions
@@ -26,7 +26,6 @@ from elam_cvx.tables.table import SparseTable, Table, read_table, warn
 from elam_cvx.tables.template import Template
 from elam_cvx.tables.writing import write_pages
 from elam_cvx.text import listed
-from elam_cvx.validation.columns import model_names
 
 _NO_COLUMNS = ("first_index", "class_column")
 
@@ -48,16 +47,18 @@ def predict_files(
     id_name: str | None,
     options: FileOptions,
     like: str | None = None,
+    as_labels: bool = False,
 ) -> Counts:
     """Write each row's id, blended score, probability and label, in the order of the first file.
 
-    Or fill in the layout of the file ``like``. Large files are read a page at a time, unless their
-    rows must be matched by id.
+    Or fill in the layout of the file ``like``: with probabilities, unless ``as_labels`` is true.
+    Large files are read a page at a time, unless their rows must be matched by id.
     """
 
     def attempt(read: Callable[..., Table]) -> Counts:
         opened = partial(read, options=options)
-        write_pages(_predictions(saved, paths, id_name, opened, like, counts := Counts()), out)
+        pages = _predictions(saved, paths, id_name, opened, like, as_labels, counts := Counts())
+        write_pages(pages, out)
         return counts
 
     with suppress(_OutOfStep):
@@ -76,6 +77,7 @@ def _predictions(
     id_name: str | None,
     opened: Callable[..., Table],
     like: str | None,
+    as_labels: bool,
     counts: Counts,
 ) -> Iterator[pd.DataFrame]:
     usual_id, blend = saved.columns.get("id"), replace(saved.blend_, named=True)
@@ -91,7 +93,9 @@ def _predictions(
             id_name = name
     if id_name is None and usual_id is not None and like is None:
         warn(f"{tables[0].path} has no column {usual_id!r}. Name the ids with --id.")
+    empty = EmptyFeatures(saved.base_models.never_missing() if saved.base_models else ())
     for order in _in_step(tables, id_name, template):
+        empty.see(tables[0])
         if not counts.n_rows:
             read = score_reader(saved, tables, [id_name or "id"])
             title, ids = output_ids(tables[0], id_name)
@@ -103,7 +107,7 @@ def _predictions(
             probability = blend.calibration(score)
             counts.n_positive += int((labels == blend.positive.label).sum())
         if template is not None:
-            yield template.filled(probability, labels)
+            yield template.filled(labels if as_labels else probability, labels)
         else:
             results: dict[str, Any] = {}
             for kind, values in (("score", score), ("probability", probability), ("label", labels)):
@@ -112,6 +116,7 @@ def _predictions(
             named = {"id" if title in results else title: read_ids(tables[0], ids, counts.n_rows)}
             yield pd.DataFrame(named | results)
         counts.n_rows += len(labels)
+    empty.check(tables[0].path)
 
 
 def _in_step(
@@ -160,9 +165,13 @@ def score_reader(
 
     ``others`` names columns that are no input.
     """
-    blend, base, table = saved.blend_, saved.base_models, tables[0]
-    others = [*others, *(name for role, name in saved.columns.items() if role not in _NO_COLUMNS)]
-    if isinstance(blend, ClassBlends) and base is None:
+    blend, table, others = saved.blend_, tables[0], _with_recorded(saved, others)
+    if (base := saved.base_models) is not None:
+        if len(tables) > 1:
+            raise ValueError("A stack takes one table of features. Join the files first.")
+        read = feature_reader(saved, table, others)
+        return lambda: base.scores(read(), blend)
+    if isinstance(blend, ClassBlends):
         skipped = [{each.get(name) for name in others} for each in tables]
         free = [
             (t, [n for n in t.names if n not in skip])
@@ -174,48 +183,56 @@ def score_reader(
         return lambda: {name: model.read(blend.wanted) for name, model in found.items()}
     for each in tables:
         each.score = saved.columns.get("class_column", "x1") if each.score == "x1" else each.score
-    if table.is_array and len(table.names) > 1 and "x0" in blend.names and base is None:
+    if table.is_array and len(table.names) > 1 and "x0" in blend.names:
         _by_position(table, (), len(blend.names))  # its names are no proof of its width
-    if base is not None and len(tables) > 1:
-        raise ValueError("A stack takes one table of features. Join the files first.")
     if isinstance(table, SparseTable):
-        return partial(_sparse_scores, saved, table)
-    if base is None:
-        if blend.named or all(map(table.get, blend.used_names)):
-            target = saved.columns.get("target", "")
-            columns = locate_scores(tables, blend.used_names, blend.names, others, target=target)
-        else:
-            names = _by_position(table, others, len(blend.names))
-            columns = {blend.names[j]: (table, names[j]) for j in blend.used}
-        return lambda: score_frame(columns) if columns else pd.DataFrame(index=range(len(table)))
+        places = _conform(saved, table)
+        in_order = places == list(range(len(places)))
+        return lambda: table.matrix() if in_order else table.matrix()[:, places]
+    if blend.named or all(map(table.get, blend.used_names)):
+        target = saved.columns.get("target", "")
+        columns = locate_scores(tables, blend.used_names, blend.names, others, target=target)
+    else:
+        names = _by_position(table, others, len(blend.names))
+        columns = {blend.names[j]: (table, names[j]) for j in blend.used}
+    return lambda: score_frame(columns) if columns else pd.DataFrame(index=range(len(table)))
+
+
+def feature_reader(saved: SavedModel, table: Table, others: Collection[str]) -> Callable[[], Any]:
+    """Return a function that reads a saved stack's features from the rows that ``table`` holds."""
+    base = saved.base_models
+    assert base is not None
+    if isinstance(table, SparseTable):
+        _conform(saved, table)
+        names = table.spread_out()
+    elif base.encoding is None and base.features is None:
+        names = _by_position(table, _with_recorded(saved, others), base.n_features or 1)
     if base.encoding is not None:
-        return lambda: base.scores(table, blend)
+        return lambda: table
     if (features := base.features) is not None:
-        return lambda: base.scores(plain_frame(table, features, base.kinds), blend)
-    names = _by_position(table, others, base.n_features or 1)
+        return lambda: plain_frame(table, features, base.kinds)
     if base.n_features is None:  # fitted on a list of texts
-        return lambda: base.scores(table.text(names[0]).to_pylist(), blend)
-    return lambda: base.scores(plain_frame(table, names).to_numpy(), blend)
+        return lambda: table.text(names[0]).to_pylist()
+    return lambda: plain_frame(table, names).to_numpy()
 
 
-def _sparse_scores(saved: SavedModel, table: SparseTable) -> Any:
-    base, names = saved.base_models, input_names(saved)
+def _with_recorded(saved: SavedModel, others: Collection[str]) -> list[str]:
+    """Add the columns that had a role in training to the ``others`` that are no input."""
+    return [*others, *(name for role, name in saved.columns.items() if role not in _NO_COLUMNS)]
+
+
+def _conform(saved: SavedModel, table: SparseTable) -> list[int]:
+    """Give a LIBSVM file the model's width, and return the position of each named input in it."""
+    names = input_names(saved)
     if not all(re.fullmatch(r"x\d{1,9}", name) for name in names):
         raise ValueError(
             f"{table.path} is a LIBSVM file, whose columns have no names, but the model finds its "
             f"columns by name: {listed(names, 3)}. Give a table with those columns."
         )
-    width = max((int(name[1:]) + 1 for name in names), default=0)
-    first_index = {"0": 0, "1": 1}.get(saved.columns.get("first_index", ""))
-    table.conform(width or getattr(base, "n_features", None) or 1, first_index)
-    if base is None:
-        in_order = tuple(names) == model_names(None, width)
-        return table.matrix() if in_order else table.matrix()[:, [int(n[1:]) for n in names]]
-    table.spread_out()
-    if base.encoding is not None:
-        return base.scores(table, saved.blend_)
-    frame = plain_frame(table, base.features or model_names(None, base.n_features or 1))
-    return base.scores(frame if base.features else frame.to_numpy(), saved.blend_)
+    places = [int(name[1:]) for name in names]
+    width = max(places, default=-1) + 1 or getattr(saved.base_models, "n_features", None) or 1
+    table.conform(width, {"0": 0, "1": 1}.get(saved.columns.get("first_index", "")))
+    return places
 
 
 def _by_position(table: Table, others: Collection[str], count: int) -> list[str]:

@@ -15,12 +15,15 @@ import sklearn
 from elam_cvx.blend.frozen_classes import Blend, ClassBlends
 from elam_cvx.plain import to_plain
 from elam_cvx.stacking.scoring import used_columns
-from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, width
+from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, never_missing, width
 from elam_cvx.tables.table import Table, table_of, warn
 from elam_cvx.validation.rows import PositiveClass, count_rows
 
 _PROBE_ROWS = 12
 _SKLEARN = "scikit-learn"
+# Where scikit-learn keeps training rows: neighbours and their imputer, support vector machines,
+# Gaussian processes, kernel ridge and kernel PCA, label propagation, and Nystroem's landmarks.
+_TRAINING_ROWS = {"_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_", "component_indices_"}
 # What a family needs to predict, under the names that files give them.
 _FAMILY_FIELDS = {
     "classes": "classes_",
@@ -44,6 +47,8 @@ class BaseModels:
     encoding: Encoding | None = None  # from a raw table to what the models take
     versions: dict[str, str] = field(default_factory=dict)  # of the libraries that made the models
     kinds: dict[str, Any] = field(default_factory=dict)  # see `column_kinds`
+    missing: dict[str, float] = field(default_factory=dict)  # each feature's share, in training
+    digest: str | None = None  # of the training rows, from `digest_of`
 
     @classmethod
     def of(cls, stack: Any) -> BaseModels:
@@ -59,23 +64,29 @@ class BaseModels:
             None if names is None else list(names),
             versions={_SKLEARN: sklearn.__version__},
             kinds=getattr(stack, "_kinds", {}),
+            missing=getattr(stack, "_missing", {}),
+            digest=getattr(stack, "_digest", None),
         )
 
-    @property
-    def needs_version_2(self) -> bool:
-        """A model knows the labels only as 0 and 1, or a column needs its categories."""
-        known = (list(getattr(m, "classes_", [self.pos_label])) for m in self.models.values())
-        coded = any(self.pos_label not in classes for classes in known)
-        return coded or any(kind != "text" for kind in self.kinds.values())
-
-    def scores(self, X: Any, blend: Blend) -> Any:
-        """By model: a frame, or for several classes a mapping."""
+    def never_missing(self) -> list[str]:
+        """Return the features that had a value in every training row."""
         if self.encoding is not None:
-            X = encode(X if isinstance(X, Table) else table_of(X), self.encoding)
-        elif self.features is not None and isinstance(X, pd.DataFrame):
+            return never_missing(self.encoding)
+        return [name for name, share in self.missing.items() if share == 0]
+
+    def matrix(self, X: Any) -> Any:
+        """Return ``X`` as the base models take it."""
+        if self.encoding is not None:
+            return encode(X if isinstance(X, Table) else table_of(X), self.encoding)
+        if self.features is not None and isinstance(X, pd.DataFrame):
             if absent := [name for name in self.features if name not in X]:
                 raise ValueError(f"X lacks the columns {absent}, which the stack was fitted on.")
-            X = X[self.features]
+            return X[self.features]
+        return X
+
+    def scores(self, X: Any, blend: Blend) -> Any:
+        """Return the used models' scores on ``X``: a frame, or for several classes a mapping."""
+        X = self.matrix(X)
         try:
             columns = self._columns(X, blend)
         except ValueError as error:
@@ -98,12 +109,18 @@ class BaseModels:
             "n_features": self.n_features,
             "features": self.features,
             "encoding": self.encoding,
+            "missing": self.missing,
+            "digest": self.digest,
             "probe": self._make_probe(blend),
         }
 
     def objects(self) -> dict[str, Any]:
         """What skops stores."""
         return {name: _store(model) for name, model in self.models.items()}
+
+    def holding_rows(self) -> list[str]:
+        """Return the names of the models that keep training rows, as nearest neighbours do."""
+        return [name for name, model in self.models.items() if _holds_rows(model, {})]
 
     def made_with(self, types: Collection[str]) -> BaseModels:
         """With the versions of the libraries that these types come from."""
@@ -122,6 +139,8 @@ class BaseModels:
             about["encoding"],
             versions_in(about),
             dict(about.get("kinds", {})),
+            dict(about.get("missing", {})),
+            about.get("digest"),
         )
 
     def verified(self, path: str, probe: dict[str, Any] | None, blend: Blend) -> BaseModels:
@@ -167,6 +186,21 @@ class BaseModels:
                 return [column.tolist() for column in self._columns(X, blend)]
         except ValueError:
             return None
+
+
+def _holds_rows(item: Any, seen: dict[int, Any]) -> bool:
+    if id(item) in seen:
+        return False
+    seen[id(item)] = item  # kept alive, so that its id is not used again
+    if isinstance(item, np.ndarray):
+        item = item.tolist() if item.dtype == object else []
+    elif hasattr(item, "get_params"):
+        item = vars(item)
+    if isinstance(item, dict):
+        return bool(_TRAINING_ROWS & item.keys()) or any(
+            _holds_rows(v, seen) for v in item.values()
+        )
+    return isinstance(item, list | tuple) and any(_holds_rows(each, seen) for each in item)
 
 
 def versions_in(about: dict[str, Any]) -> dict[str, str]:

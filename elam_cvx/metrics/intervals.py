@@ -1,12 +1,14 @@
-"""Normal intervals and tests for AUC, all built on each row's influence on the estimate.
+"""Intervals and tests for AUC, all built on each row's influence on the estimate.
 
 Without weights or groups the variance is that of DeLong, DeLong and Clarke-Pearson (1988).
+With G groups it is the cluster-robust variance, with the factor G / (G - 1), and the quantile is
+that of Student's t with G - 1 degrees of freedom.
 """
 
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +56,8 @@ def auc_interval(
         A row is one observation whatever its weight, so scaling all weights changes nothing.
     level : float, default=0.95
     groups : array-like of shape (n_samples,), optional
-        Rows of one group may depend on each other, as one patient's visits do.
+        Rows of one group may depend on each other, as one patient's visits do. The interval then
+        uses Student's t, so it widens as the groups get few.
 
     Returns
     -------
@@ -63,7 +66,7 @@ def auc_interval(
     """
     rows = Rows.of(None, y, sample_weight, groups=groups)
     value, influence = influence_of(rows, as_numbers(score, "score", len(rows)))
-    return interval_of(value, standard_error_of(influence, rows), level)
+    return interval_of(value, standard_error_of(influence, rows), level, degrees_of_freedom(rows))
 
 
 def compare_auc(
@@ -76,13 +79,16 @@ def compare_auc(
     groups: ArrayLike | None = None,
 ) -> AUCComparison:
     """DeLong's paired test of two scores on the same rows. Options as in `auc_interval`."""
+    from scipy.special import stdtr
+
     rows = Rows.of(None, y, sample_weight, groups=groups)
     a, influence_a = influence_of(rows, as_numbers(score_a, "score_a", len(rows)))
     b, influence_b = influence_of(rows, as_numbers(score_b, "score_b", len(rows)))
     error = standard_error_of(influence_a - influence_b, rows)
-    difference, reach = a - b, normal_quantile(level) * error
-    p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else float(a == b)
-    low, high = max(difference - reach, -1.0), min(difference + reach, 1.0)
+    difference, freedom = a - b, degrees_of_freedom(rows)
+    half_width = quantile(level, freedom) * error
+    p_value = 2 * float(stdtr(freedom, -abs(difference) / error)) if error else float(a == b)
+    low, high = max(difference - half_width, -1.0), min(difference + half_width, 1.0)
     return AUCComparison(difference, low, high, error, p_value)
 
 
@@ -115,10 +121,10 @@ def cv_auc_interval(
     for label, positions in zip(labels.tolist(), members, strict=True):
         if not rows.has_both_classes(positions):
             raise ValueError(f"Fold {label!r} of folds lacks a class, so it has no AUC.")
-    value, influence = mean_over_folds(rows, values, members)
     if small_sample:
-        return interval_of(value, standard_error_of(influence, rows, len(members)), level)
-    return interval_of(value, _published_error(influence, rows, members), level)
+        return interval_over_folds(rows, values, members, level)
+    value, influence = mean_over_folds(replace(rows, groups=None), values, members)
+    return interval_of(value, _published_error(influence, rows, members), level, math.inf)
 
 
 def _published_error(influence: np.ndarray, rows: Rows, members: list[np.ndarray]) -> float:
@@ -138,36 +144,73 @@ def _published_error(influence: np.ndarray, rows: Rows, members: list[np.ndarray
     return float(np.linalg.norm(np.bincount(units, scaled)))
 
 
-def influence_of(rows: Rows, score: np.ndarray) -> tuple[float, np.ndarray]:
-    """The AUC, and each row's term in the first-order expansion of its error."""
-    _, place = np.unique(score, return_inverse=True)
+def placed_tally(rows: Rows, score: np.ndarray) -> tuple[Tally, np.ndarray]:
+    """Return the tally of the scores' ranks, always with strata, and each row's place in it."""
+    ranks, place = np.unique(score, return_inverse=True)
+    strata = np.zeros(len(ranks), int)
+    if rows.strata is not None:
+        codes = as_codes(rows.strata, "strata", len(rows))[1]
+        keys, place = np.unique(codes * len(ranks) + place, return_inverse=True)
+        strata = keys // len(ranks)
     weight = rows.full_weight / rows.full_weight.max()
-    ones, zeros = (
-        np.bincount(place, weight * side) for side in (rows.is_positive, ~rows.is_positive)
-    )
-    tally = Tally(np.arange(len(ones)), ones, zeros)
-    value = tally.auc()
-    of_positives = (tally.below(zeros) / zeros.sum() - value) / ones.sum()
-    of_negatives = (1.0 - tally.below(ones) / ones.sum() - value) / zeros.sum()
-    return value, weight * np.where(rows.is_positive, of_positives[place], of_negatives[place])
+    ones, zeros = (np.bincount(place, weight * s) for s in (rows.is_positive, ~rows.is_positive))
+    return Tally(np.arange(len(ones)), ones, zeros, strata), place
+
+
+def influence_of(rows: Rows, score: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the AUC over the pairs within strata, and each row's first-order term in its error.
+
+    The terms are centred within each stratum and class. A stratum's own distance from the whole
+    AUC is then shared among its rows, so that it counts once when they are summed.
+    """
+    tally, place = placed_tally(rows, score)
+    _, ones, zeros, strata, _ = tally
+    assert strata is not None
+    tally = tally if strata[-1] else tally._replace(strata=None)  # quicker for a single stratum
+    all_ones, all_zeros = np.bincount(strata, ones), np.bincount(strata, zeros)
+    masses = all_ones * all_zeros
+    if not masses.any():
+        raise ValueError("strata: no stratum has both classes in these rows, so there is no AUC.")
+    value, beaten = tally.auc(), tally.below(zeros)
+    own = np.bincount(strata, ones * beaten) / np.where(masses > 0, masses, 1.0)
+    shared = masses * (own - value) / np.where(masses > 0, all_ones + all_zeros, 1.0)
+    of_positives = beaten + (shared - own * all_zeros)[strata]
+    of_negatives = (shared + (1.0 - own) * all_ones)[strata] - tally.below(ones)
+    terms = np.where(rows.is_positive, of_positives[place], of_negatives[place])
+    return value, rows.full_weight / rows.full_weight.max() * terms / masses.sum()
 
 
 def mean_over_folds(
     rows: Rows, score: np.ndarray, members: list[np.ndarray]
 ) -> tuple[float, np.ndarray]:
-    """The same for the mean of the folds' AUCs; ``members`` has each fold's positions."""
+    """Return the mean of the folds' AUCs and each row's influence on it.
+
+    ``members`` has each fold's positions. With groups, a fold's distance from the mean is shared
+    among its rows. Otherwise a fold of one group would show no variance at all.
+    """
     aucs, influence = np.empty(len(members)), np.zeros(len(rows))
     for k, positions in enumerate(members):
         aucs[k], influence[positions] = influence_of(rows.take(positions), score[positions])
+    if rows.groups is not None:
+        for distance, positions in zip(aucs - aucs.mean(), members, strict=True):
+            weight = rows.full_weight[positions]
+            influence[positions] += distance * weight / weight.sum()
     return float(aucs.mean()), influence / len(members)
 
 
+def interval_over_folds(
+    rows: Rows, score: np.ndarray, members: list[np.ndarray], level: float
+) -> AUCInterval:
+    """Return the mean of the folds' AUCs with its interval."""
+    value, influence = mean_over_folds(rows, score, members)
+    error = standard_error_of(influence, rows, len(members))
+    return interval_of(value, error, level, degrees_of_freedom(rows))
+
+
 def standard_error_of(influence: np.ndarray, rows: Rows, n_means: int = 1) -> float:
-    """``n_means`` degrees of freedom went into centring each class's influences."""
-    sides = [side & rows.counted for side in (rows.is_positive, ~rows.is_positive)]
-    codes = None if rows.groups is None else as_codes(rows.groups, "groups", len(rows))[1]
-    scaled = influence.copy()
-    for side in sides:
+    """Return the standard error, given that each class's influences lost ``n_means`` means."""
+    codes, scaled = rows.independent_units(), influence.copy()
+    for side in _sides(rows):
         count = int(side.sum())
         units = count if codes is None else len(np.unique(codes[side]))
         if count <= n_means or units < 2:
@@ -176,10 +219,25 @@ def standard_error_of(influence: np.ndarray, rows: Rows, n_means: int = 1) -> fl
     return float(np.linalg.norm(scaled if codes is None else np.bincount(codes, scaled)))
 
 
-def normal_quantile(level: float) -> float:
-    return NormalDist().inv_cdf((1 + as_fraction(level, "level")) / 2)
+def degrees_of_freedom(rows: Rows) -> float:
+    """Return one less than the groups that have the rarer class, or infinity without groups."""
+    if (codes := rows.independent_units()) is None:
+        return math.inf
+    return max(min(len(np.unique(codes[side])) for side in _sides(rows)) - 1, 1)
 
 
-def interval_of(value: float, error: float, level: float) -> AUCInterval:
-    reach = normal_quantile(level) * error
-    return AUCInterval(value, max(value - reach, 0.0), min(value + reach, 1.0), error)
+def _sides(rows: Rows) -> list[np.ndarray]:
+    return [side & rows.counted for side in (rows.is_positive, ~rows.is_positive)]
+
+
+def quantile(level: float, freedom: float) -> float:
+    """Return the half-width of a two-sided interval of Student's t, in standard errors."""
+    from scipy.special import ndtri, stdtrit
+
+    upper = (1 + as_fraction(level, "level")) / 2
+    return float(ndtri(upper) if freedom == math.inf else stdtrit(freedom, upper))
+
+
+def interval_of(value: float, error: float, level: float, freedom: float) -> AUCInterval:
+    half_width = quantile(level, freedom) * error
+    return AUCInterval(value, max(value - half_width, 0.0), min(value + half_width, 1.0), error)

@@ -172,14 +172,15 @@ def _open_dask(
 def _open_parquet(
     scores: Any, y: Any, weight: Any, names: Sequence[Any] | None
 ) -> tuple[StreamSource, tuple[str, ...]]:
-    from elam_cvx.data.parquet import ParquetFiles, ParquetSource
+    from elam_cvx.data.parquet import ParquetFiles
+    from elam_cvx.data.parquet_rows import ParquetSource
 
     if not isinstance(y, str) or not isinstance(weight, str | None):
         raise ValueError(
             "scores is a path or a data set, so y and sample_weight must be names of its columns."
         )
     files = ParquetFiles(scores)
-    names = _model_columns(files.dataset.schema.names, files.columns, y, weight, names)
+    names = _model_columns(files.schema.names, files.columns, y, weight, names)
     labels = model_names(names, len(names))
     return ParquetSource(files, labels, y, weight), labels
 

@@ -17,6 +17,7 @@ from elam_cvx.blend.facts import quiet_fits, record_of
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.errors import BlendWarning
 from elam_cvx.files.content import sha256
+from elam_cvx.io.saved import SavedModel
 from elam_cvx.reports import fit_sections, result_sections
 from elam_cvx.reports.page import Section, write_page
 from elam_cvx.reports.recommendation import recommend
@@ -137,9 +138,10 @@ def sections_of(
     if table.attrs["segments"]:
         sections.append(result_sections.segments_section(table))
     if isinstance(blend, FrozenBlend):
+        if not table.attrs.get("within_strata"):  # these curves rank all rows against each other
+            sections += result_sections.precision_sections(judged)
+            sections.append(result_sections.roc_section(judged))
         sections += [
-            *result_sections.precision_sections(judged),
-            result_sections.roc_section(judged),
             result_sections.reliability_section(judged),
             result_sections.cost_section(judged, blend),
         ]
@@ -151,7 +153,10 @@ def sections_of(
         sections += _models(
             model, rows, n_bootstrap, table.attrs["level"], seed if isinstance(seed, int) else 0
         )
-    sections += [fit_sections.certificate_section(fit)] if fit else []
+    if fit:
+        sections.append(fit_sections.certificate_section(fit))
+    elif isinstance(core, SavedModel):
+        sections.append(fit_sections.stored_certificate_section(core.certificate))
     sums = [(f"SHA-256 of {name}", digest) for name, digest in checksums.items()]
     sums = sums or [("Fingerprint of the rows", fingerprint([rows.X, rows.y, rows.weight]))]
     settings = fit.settings if fit else getattr(core, "settings", {})

@@ -62,6 +62,19 @@ def certificate_section(fit: Fit) -> Section:
     return Section("Certificate", text, table)
 
 
+def stored_certificate_section(proof: Mapping[str, Any]) -> Section:
+    """Return the section on what a saved model's file says was proven at its fit."""
+    objective, bound, gap = (proof.get(name) for name in ("objective", "lower_bound", "gap"))
+    fields = {
+        "Status": str(proof.get("status")),
+        "Objective over all pairs": "" if objective is None else f"{objective:.10g}",
+        "Lower bound": "none" if bound is None else f"{outward(bound, 10, up=False):.10g}",
+        "Gap over all pairs": "unproven" if gap is None else gap_text(gap),
+    }
+    table = pd.DataFrame({"Item": list(fields), "Value": list(fields.values())})
+    return Section("Certificate", "As saved with the model, for its training rows.", table)
+
+
 def models_sections(table: pd.DataFrame, on: str) -> list[Section]:
     """From ``assess_models``; ``on`` says on which rows."""
     level, best = f"{100 * table.attrs['level']:g}%", table.head(100)

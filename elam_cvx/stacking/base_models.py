@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -82,6 +83,33 @@ def _check_model(name: str, model: Any, rows: Rows) -> None:
             f"Base model {name!r} takes a precomputed matrix, which cannot have rows of weight 0. "
             "Remove those rows and their columns."
         )
+
+
+def is_search(model: Any) -> bool:
+    """Tell whether ``model`` tunes another one, as ``GridSearchCV`` does."""
+    return hasattr(model, "refit") and hasattr(model, "estimator")
+
+
+def final_estimator(model: Any) -> Any:
+    """Return the fitted estimator whose output a pipeline, a search or a frozen model hands on."""
+    if isinstance(model, FrozenEstimator):
+        return final_estimator(model.estimator)
+    if isinstance(model, Pipeline):
+        return final_estimator(model[-1])
+    return final_estimator(model.best_estimator_) if hasattr(model, "best_estimator_") else model
+
+
+def frozen_names(estimators: Any) -> list[str]:
+    """Return the names of the (name, model) pairs that are frozen, in whole or in part."""
+
+    def parts(model: Any) -> list[Any]:
+        return [model, *(model.get_params().values() if hasattr(model, "get_params") else ())]
+
+    return [
+        name
+        for name, model in listed_models(estimators)
+        if any(isinstance(part, FrozenEstimator) for part in parts(model))
+    ]
 
 
 def is_pairwise(model: Any) -> bool:

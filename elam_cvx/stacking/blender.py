@@ -32,9 +32,10 @@ class ELAMBlender(BlendEstimator):
         As in `PairwiseProblem`: signed or infinite bounds, partial AUC, and how strata combine.
     pos_label : optional
         The label that high scores stand for; by default the greater.
-    scale : {"raw", "logit", "rank", "auto"}, default="raw"
-        Blend the scores as they are, as log-odds, or as ranks among the training rows; or choose
-        from the training rows. "logit" leaves columns with values outside [0, 1] as they are.
+    scale : {"auto", "raw", "logit", "rank"}, default="auto"
+        Blend the scores as they are, as log-odds, or as ranks among the training rows. "auto"
+        chooses among these on the training rows. "logit" leaves columns with values outside
+        [0, 1] as they are. The weights, their bounds and any constraints apply on that scale.
     constraints, penalty : ready-made, function of a CVXPY variable, or a list of them, optional
     max_models : int, optional
         Use at most this many models.
@@ -43,8 +44,9 @@ class ELAMBlender(BlendEstimator):
     n_pairs : int, optional
         Solve on this many sampled pairs. ``certificate_`` still judges over all pairs.
     calibration : {"auto", "sigmoid", "isotonic", None}, default="auto"
-        None takes the blended score as the probability, and needs raw scores in [0, 1].
-        "auto" does so where it can, and fits a sigmoid otherwise.
+        "auto" fits a sigmoid, which takes the blended score's log-odds if that is a probability.
+        None is the paper's method: it keeps the scale raw, needs scores in [0, 1], and takes the
+        blended score as the probability.
     cost : float in (0, 1), optional
         ``cost_FP / (cost_FP + cost_FN)``: `predict` uses the threshold with the least such error
         on the training rows. With None it uses probability one half. Changing it needs no refit.
@@ -88,7 +90,7 @@ class ELAMBlender(BlendEstimator):
         *,
         loss: Any = "logistic",
         C: float = 10.0,
-        scale: str = "raw",
+        scale: str = "auto",
         constraints: Any = None,
         penalty: Any = None,
         max_models: int | None = None,
@@ -191,6 +193,9 @@ def _apply(blend: Blend, name: str, X: Any) -> Any:
     import dask
     import dask.array as da
 
+    from elam_cvx.data.dask_rows import refuse_shuffled
+
+    refuse_shuffled(X)
     if isinstance(X, da.Array):
         whole_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
         parts, lengths = whole_rows.to_delayed().ravel(), X.chunks[0]

@@ -21,12 +21,14 @@ from elam_cvx.errors import BlendWarning
 from elam_cvx.feasible.terms import Terms
 from elam_cvx.parallel import check_jobs
 from elam_cvx.stacking.arguments import router, share_out
-from elam_cvx.stacking.base_models import checked_models, is_family, listed_models
+from elam_cvx.stacking.base_models import checked_models, frozen_names, is_family, listed_models
 from elam_cvx.stacking.cross_fit import cross_fit
 from elam_cvx.stacking.early_stopping import check_validation
 from elam_cvx.stacking.estimator import BlendEstimator
+from elam_cvx.stacking.features import digest_of, missing_shares
 from elam_cvx.stacking.folds import Fold, make_folds
 from elam_cvx.stacking.scoring import used_columns
+from elam_cvx.text import listed
 from elam_cvx.validation.columns import as_array, as_column, column_kinds
 from elam_cvx.validation.rows import Rows, count_rows
 from elam_cvx.validation.settings import as_choice
@@ -90,7 +92,7 @@ threshold_, blend_, classes_
         progress: bool | None = None,
         loss: Any = "logistic",
         C: float = 10.0,
-        scale: str = "raw",
+        scale: str = "auto",
         constraints: Any = None,
         penalty: Any = None,
         max_models: int | None = None,
@@ -203,7 +205,8 @@ threshold_, blend_, classes_
         )
         # With w = 0 no base model will see new rows, so none will object to NaN in them.
         finite = not fit.blend.weights.any() and _is_float(rows.X) and np.isfinite(rows.X).all()
-        self._kinds = column_kinds(X)
+        self._kinds, self._missing = column_kinds(X), missing_shares(X)
+        self._digest = digest_of(X, rows)
         self._refuses_nan, (own, remarks) = finite, self._additions()
         return self._keep(replace(fit, settings=fit.settings | own, remarks=remarks))
 
@@ -260,9 +263,13 @@ threshold_, blend_, classes_
             "on_error": self.on_error,
             "n_folds": int(self.oof_folds_.max()) + 1,
         }
-        return own, tuple(
-            f"Dropped: {' '.join(reason.split())}" for reason in self.dropped_.values()
-        )
+        remarks = [f"Dropped: {' '.join(reason.split())}" for reason in self.dropped_.values()]
+        if frozen := frozen_names(self.estimators):
+            remarks.append(
+                f"Frozen, and so not cross-validated: {listed(frozen)}. A model that was trained "
+                "on these rows gets too much weight."
+            )
+        return own, tuple(remarks)
 
     def _read_rows(self, X: Any, *, reset: bool) -> Any:
         """X in a form that can be sliced; a table's columns are recorded, or checked."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from elam_cvx.parallel import parallel_map
 from elam_cvx.stacking.arguments import Given
@@ -120,7 +121,9 @@ def _score_fold(
     model: Any, rows: Rows, given: Given, train: np.ndarray, test: np.ndarray
 ) -> np.ndarray:
     fitted = _fit_on(model, rows, given, train)
-    return score_columns(fitted, rows_for(model, rows.X, test, train), rows.wanted)
+    trained_on = None if isinstance(model, FrozenEstimator) else np.unique(rows.y[train]).tolist()
+    X = rows_for(model, rows.X, test, train)
+    return score_columns(fitted, X, rows.wanted, trained_on=trained_on)
 
 
 def _score_family(model: Any, rows: Rows, given: Given, folds: list[Fold]) -> np.ndarray:

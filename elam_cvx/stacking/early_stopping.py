@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from elam_cvx.errors import BlendWarning
+from elam_cvx.stacking.base_models import is_search
+from elam_cvx.stacking.features import row_hashes
 from elam_cvx.stacking.folds import Fold, make_folds
-from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
 
 _PARTS = 5  # one of which is held out
@@ -22,7 +24,7 @@ _VALIDATION = ("eval_set", "eval_X", "X_val")
 
 def _booster(model: Any) -> Any:
     """A search hands its arguments on."""
-    return _booster(model.estimator) if hasattr(model, "refit") else model
+    return _booster(model.estimator) if is_search(model) else model
 
 
 def lacks_validation(model: Any, arguments: Mapping[str, Any]) -> bool:
@@ -45,27 +47,49 @@ def hold_out(rows: Rows) -> Fold:
 
 
 def validation_arguments(model: Any, rows: Rows) -> dict[str, Any]:
-    """In the words of LightGBM or of XGBoost."""
+    """Return the arguments that give these rows to LightGBM or to XGBoost to stop on."""
     booster, arguments = _booster(model), dict[str, Any](eval_set=[(rows.X, rows.y)])
-    if has_fit_parameter(booster, "eval_X"):
-        arguments = {"eval_X": (rows.X,), "eval_y": (rows.y,)}
     for key in ("eval_sample_weight", "sample_weight_eval_set"):
         if rows.weight is not None and has_fit_parameter(booster, key):
             arguments[key] = [rows.weight]
     return arguments | ({"verbose": False} if has_fit_parameter(booster, "verbose") else {})
 
 
+def request(model: Any, arguments: Mapping[str, Any]) -> None:
+    """Make the booster in ``model`` ask for these arguments, as metadata routing requires."""
+    with config_context(enable_metadata_routing=True):
+        _booster(model).set_fit_request(**dict.fromkeys(arguments, True))
+
+
+def as_eval_set(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments with ``eval_set`` in place of ``eval_X`` and ``eval_y``.
+
+    LightGBM 4.7 encodes the labels of ``eval_set`` as it does y, but takes ``eval_y`` as it is.
+    Coding them here would be wrong for a release that encodes both.
+    """
+    changed = dict(arguments)
+    for key in arguments:
+        prefix = key.removesuffix("eval_X")
+        if key.split("__")[-1] == "eval_X" and arguments.get(f"{prefix}eval_y") is not None:
+            X, y = changed.pop(key), changed.pop(f"{prefix}eval_y")
+            pairs = zip(X, y, strict=True) if isinstance(X, tuple) else [(X, y)]
+            changed[f"{prefix}eval_set"] = list(pairs)
+    return changed
+
+
 def relabelled(arguments: Mapping[str, Any], classes: np.ndarray) -> dict[str, Any]:
     """With the validation labels as their positions in the sorted ``classes``."""
 
     def codes(y: Any) -> Any:
-        return tuple(map(codes, y)) if isinstance(y, tuple) else classes.searchsorted(y)
+        if not np.isin(y, classes).all():
+            raise ValueError("The validation rows have a class that the training rows lack.")
+        return classes.searchsorted(y)
 
     changed = dict(arguments)
     for key, value in arguments.items():
         if key.split("__")[-1] == "eval_set" and value is not None:
             changed[key] = [(X, codes(y)) for X, y in _pairs(value)]
-        elif key.split("__")[-1] in ("eval_y", "y_val") and value is not None:
+        elif key.split("__")[-1] == "y_val" and value is not None:
             changed[key] = codes(value)
     return changed
 
@@ -78,7 +102,7 @@ def check_validation(arguments: Mapping[str, Any], X: Any) -> None:
     for key, rows in _validation_sets(arguments):
         seen = rows is X
         if not seen and getattr(rows, "shape", (0,))[1:] == getattr(X, "shape", (0, -1))[1:]:
-            own, theirs = _hashes(X), _hashes(rows)
+            own, theirs = row_hashes(X), row_hashes(rows)
             counts = np.unique(own, return_counts=True)[1]
             by_chance = 1 - ((counts == 1).sum() - 1) / (len(own) + 1)
             noise = 5 * np.sqrt(by_chance * (1 - by_chance) * (1 / len(own) + 1 / len(theirs)))
@@ -101,14 +125,3 @@ def _validation_sets(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             if name == "eval_set":
                 value = tuple(pair[0] for pair in _pairs(value) if isinstance(pair, list | tuple))
             yield from ((key, rows) for rows in (value if isinstance(value, tuple) else [value]))
-
-
-def _hashes(X: Any) -> np.ndarray:
-    import pandas as pd
-
-    if is_sparse(X):
-        X = X.tocsr() @ np.random.default_rng(0).normal(size=(X.shape[1], 1))
-    cells = np.asarray(X)
-    with np.errstate(over="ignore"):  # boosters see float32, whatever type the numbers came in
-        frame = pd.DataFrame(cells.astype(np.float32) if cells.dtype.kind in "biuf" else cells)
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy()

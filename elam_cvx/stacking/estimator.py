@@ -98,6 +98,13 @@ class BlendEstimator(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only a pooled curve, so the present threshold is fixed beforehand."""
+        state = dict(super().__getstate__())
+        with suppress(ValueError):  # it is not fitted, or has a cost that predict will refuse
+            state["_fit"] = self._record()
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Options that a pickle is too old to have take their defaults."""
         state = {

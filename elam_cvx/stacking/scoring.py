@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from elam_cvx.stacking.base_models import SCORE_METHODS, is_family
+from elam_cvx.stacking.base_models import SCORE_METHODS, final_estimator, is_family
 from elam_cvx.validation.rows import PositiveClass, Wanted, count_rows
 
 
 def score_columns(
-    model: Any, X: Any, positive: Wanted, members: Sequence[int] | None = None
+    model: Any,
+    X: Any,
+    positive: Wanted,
+    members: Sequence[int] | None = None,
+    trained_on: list[Any] | None = None,
 ) -> np.ndarray:
     """A fitted model's scores for the positive class, of shape (n_samples, n_columns).
 
     There is one column, from the first of ``predict_proba``, ``decision_function`` and
     ``predict`` that the model has; or, for a family, one for each of ``members``.
-    If all of several classes are wanted, a middle axis has those.
+    If all of several classes are wanted, a middle axis has those, and ``trained_on`` lists the
+    classes that the model was fitted on, if it may have missed some.
     """
     if not isinstance(positive, PositiveClass):
-        return _class_scores(model, X, positive)[..., None]
+        return _class_scores(model, X, positive, trained_on or positive)[..., None]
     if is_family(model):
         return family_scores(model.predict_members(X, members), count_rows(X), positive)
     method = next(name for name in SCORE_METHODS if hasattr(model, name))
@@ -43,16 +48,21 @@ def score_columns(
     return _checked_scores(output.reshape(-1, 1), count_rows(X))
 
 
-def _class_scores(model: Any, X: Any, labels: list[Any]) -> np.ndarray:
+def _class_scores(model: Any, X: Any, labels: list[Any], trained_on: list[Any]) -> np.ndarray:
     method = next(name for name in SCORE_METHODS if hasattr(model, name))
     known = np.asarray(getattr(model, "classes_", labels)).tolist()
-    if known == list(range(len(labels))):  # they may be codes
-        labels = known
+    codes = known == list(range(len(trained_on)))  # as a learner that refuses the labels gets them
+    known = trained_on if codes else known
+    shape = getattr(final_estimator(model), "decision_function_shape", None)
+    if method == "decision_function" and shape == "ovo":
+        raise ValueError(
+            "with decision_function_shape='ovo' its columns are pairs of classes. Set that to 'ovr'"
+        )
     if not set(known) <= set(labels):
         raise ValueError(f"its classes are {known}, not those of y")
     output = np.asarray(getattr(model, method)(X))
     if method == "predict":
-        output = output.reshape(-1, 1) == np.array(known)
+        output = output.reshape(-1, 1) == (np.arange(len(known)) if codes else np.array(known))
     elif method == "decision_function" and len(known) < len(labels):
         absent = next(label for label in labels if label not in known)
         raise ValueError(f"it was trained without the class {absent!r}, and has no probabilities")

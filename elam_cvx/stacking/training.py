@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from elam_cvx.stacking import early_stopping
 from elam_cvx.stacking.arguments import Given, arguments_for
+from elam_cvx.stacking.base_models import is_search
 from elam_cvx.validation.rows import Rows
 
 
@@ -31,12 +33,14 @@ def seeded(model: Any, seed: int | None) -> Any:
 def fit_clone(model: Any, rows: Rows, given: Given) -> Any:
     """On the labels as they are, which ``class_weight`` may name.
 
-    A learner that refuses them, as XGBoost does, gets 0, 1, ... in their sorted order.
+    A learner that refuses them, as XGBoost does, gets 0, 1, ... for the labels that these
+    rows have, in their sorted order.
     """
+    given = Given(early_stopping.as_eval_set(given.addressed), given.routed)
     try:
         return _fit(clone(model), rows, given)
     except ValueError:
-        classes = np.sort(rows.classes)
+        classes = np.unique(rows.y)
         if classes.tolist() != list(range(len(classes))):
             coded = replace(rows, y=classes.searchsorted(rows.y))
             parts = (early_stopping.relabelled(a, classes) for a in (given.addressed, given.routed))
@@ -62,6 +66,8 @@ def _fit(model: Any, rows: Rows, given: Given) -> Any:
             model.steps[:-1] = head.steps
         given = Given(own, given.routed)
     added = early_stopping.validation_arguments(last, validation)
+    if arguments_for(last, rows, given)[1] and is_search(last):  # it would refuse plain arguments
+        early_stopping.request(last, added)
     _call(last, "fit", rows, Given(added | given.addressed, given.routed))
     return model
 
@@ -69,6 +75,9 @@ def _fit(model: Any, rows: Rows, given: Given) -> Any:
 def _call(model: Any, method: str, rows: Rows, given: Given) -> Any:
     """The model after ``fit``, or what another method returns."""
     arguments, routing = arguments_for(model, rows, given)
-    with config_context(enable_metadata_routing=routing):
+    if not is_search(model) and not isinstance(model, Pipeline):  # those route by the old name
+        arguments = early_stopping.as_eval_set(arguments)
+    with config_context(enable_metadata_routing=routing), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
         result = getattr(model, method)(rows.X, rows.y, **arguments)
     return model if method == "fit" else result

@@ -15,14 +15,15 @@ from elam_cvx.blend.fit import fit_rows
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.several import mean_auc
 from elam_cvx.feasible.box import shares_of
+from elam_cvx.metrics.intervals import influence_of
 from elam_cvx.parallel import parallel_map
-from elam_cvx.ranking import Tally, blend_rows
+from elam_cvx.ranking import blend_rows
 from elam_cvx.solution import Status
 from elam_cvx.stacking import ELAMBlender
 from elam_cvx.stacking.folds import Fold
 from elam_cvx.studies.evaluation.splits import outer_folds
 from elam_cvx.studies.refits import Refits, on_scale
-from elam_cvx.validation.columns import as_codes, is_sparse
+from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
 from elam_cvx.validation.settings import as_count, as_fraction
 
@@ -140,17 +141,16 @@ def assess(
 
 
 def _auc(rows: Rows, score: np.ndarray, options: BlendOptions) -> float:
-    """Over all pairs, whatever the strata."""
+    """Return the AUC over the pairs that a fit counts: those within strata, if there are any."""
     if rows.several:
-        return mean_auc(replace(rows, strata=None), score, options.multi_class)
-    return Tally.of(rows.is_positive, score, rows.weight).auc()
+        return mean_auc(rows, score, options.multi_class)
+    return influence_of(rows, score)[0]
 
 
 def _units(rows: Rows) -> tuple[np.ndarray, list[np.ndarray]]:
     """Each row's unit, and the sets of units that are each resampled to their own size."""
-    for labels, least in ((rows.groups, 1), (rows.strata, 20)):
-        if labels is not None and len((found := as_codes(labels, "groups", len(rows)))[0]) >= least:
-            return found[1], [np.unique(found[1][rows.counted])]
+    if (units := rows.independent_units()) is not None:
+        return units, [np.unique(units[rows.counted])]
     kinds = np.where(rows.counted, rows.kinds.astype(int), -1)
     return np.arange(len(rows)), [np.flatnonzero(kinds == k) for k in range(kinds.max() + 1)]
 

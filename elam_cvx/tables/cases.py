@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from elam_cvx.tables.joining import join
+from elam_cvx.tables.joining import is_id_name, join
 from elam_cvx.tables.labels import read_groups, read_times
 from elam_cvx.tables.libsvm import LABEL
 from elam_cvx.tables.readers import FileOptions
@@ -17,6 +17,8 @@ from elam_cvx.tables.spelling import value_key
 from elam_cvx.tables.table import SparseTable, Table, read_table, warn
 from elam_cvx.tables.targets import holders, read_targets
 from elam_cvx.text import shown
+
+_FEWEST_IDS = 20  # a column with fewer values is a category, such as a site
 
 
 @dataclass
@@ -57,6 +59,31 @@ class Cases:
         )
         named = {role: name for role, name in self.roles.named().items() if role != "segment"}
         return named | counted | ({"class_column": "x0"} if first else {})
+
+    def group_by_ids(self) -> None:
+        """Keep the rows that share an id in one fold, unless folds, times or groups are given.
+
+        The ids are those of ``--id``. If they do not repeat, they are the column that was left
+        out for being named like an id, and that tells the most rows apart while still repeating.
+        """
+        if any(given is not None for given in (self.fold, self.time, self.group)):
+            return
+        table, found = self.tables[0], []
+        stated = self.roles.id and table.get(self.roles.id)
+        unused = [name for name in self.left_out if name in table.names and is_id_name(name)]
+        for name in filter(None, [stated, *unused]):
+            cells, codes = table.distinct(name)
+            if "" in cells:  # a row without an id stands alone
+                codes = np.where(codes == cells.index(""), -1 - np.arange(len(codes)), codes)
+            n_ids = len(np.unique(codes))
+            if n_ids < len(codes) and (name == stated or n_ids >= _FEWEST_IDS):
+                found.append((name == stated, n_ids, name, codes))
+        if found:
+            *_, name, self.group = max(found, key=lambda each: each[:2])
+            warn(
+                f"{table.path}: {shown(name)} repeats, so the rows that share it stay in one fold. "
+                "--group or --fold chooses otherwise."
+            )
 
     def leave_out(self, table: Table, name: str, reason: str, flag: str) -> None:
         self.left_out[name] = reason

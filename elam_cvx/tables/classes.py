@@ -11,7 +11,8 @@ from elam_cvx.tables.model_names import file_names, model_words, stageless
 from elam_cvx.tables.spelling import key, suggest
 from elam_cvx.tables.table import Table, warn
 from elam_cvx.text import listed, shown
-from elam_cvx.validation.classes import class_columns, in_class_order, label_text
+from elam_cvx.validation.class_names import class_columns, label_text
+from elam_cvx.validation.classes import in_class_order
 
 Free = Sequence[tuple[Table, list[str]]]
 

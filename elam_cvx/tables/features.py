@@ -25,6 +25,7 @@ Encoding = list[dict[str, Any]]
 MAX_LEVELS = 50
 MAX_WIDTH = 5_000
 _NUMERIC_SHARE = 0.8
+_FEWEST_EMPTY_ROWS = 10  # fewer rows may all lack a value by chance
 _LARGEST = float(np.finfo(np.float32).max)  # trees compare in single precision
 
 
@@ -100,6 +101,34 @@ def encode(table: Table, encoding: Encoding) -> np.ndarray:
                 matrix[:, start + 1] = np.isnan(values)
         start += width([entry])
     return matrix
+
+
+def never_missing(encoding: Encoding) -> list[str]:
+    """Return the columns that had a value in every training row."""
+    return [e["name"] for e in encoding if not e.get("gaps") and "" not in e.get("levels", ())]
+
+
+class EmptyFeatures:
+    """Watches, page after page, for a feature that was never missing and is now always empty.
+
+    That is a broken feed. The models would fill the column in and predict as if all were well.
+    """
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._empty, self._n_rows = list(names), 0
+
+    def see(self, table: Table) -> None:
+        self._n_rows += len(table)
+        self._empty = [
+            name for name in self._empty if (own := table.get(name)) and table.is_empty(own)
+        ]
+
+    def check(self, path: str) -> None:
+        if self._empty and self._n_rows >= _FEWEST_EMPTY_ROWS:
+            raise ValueError(
+                f"{path}: {listed(self._empty)} is empty in all {self._n_rows:,} rows, but was "
+                "never missing in training. Mend the column, or fit a model without it."
+            )
 
 
 def plain_frame(table: Table, names: Sequence[str], kinds: Mapping[str, Any] | None = None) -> Any:

@@ -16,6 +16,12 @@ from elam_cvx.text import listed, shown
 ID_WORDS = {"id", "index", "idx", "row", "rowid", "rownames", "key", "uuid"}
 
 
+def is_id_name(name: str) -> bool:
+    """Tell whether a column's name says that it identifies someone or something."""
+    parts = words(name)
+    return bool(parts) and (parts[-1] in ("id", "uuid") or parts[0] == "id")
+
+
 def join(
     tables: Sequence[Table], id_name: str | None, may_have_more: Collection[Table] = ()
 ) -> None:

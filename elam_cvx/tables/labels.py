@@ -2,12 +2,13 @@
 
 import re
 import warnings
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from elam_cvx.tables.spelling import MISSING, value_key
-from elam_cvx.tables.table import Table
+from elam_cvx.tables.table import Table, warn
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.rows import MOST_CLASSES
 
@@ -23,6 +24,8 @@ _KNOWN_PAIRS = (
     ("neg", "pos"),
     ("negative", "positive"),
 )
+ROWS_OF_A_CLASS = 5  # a rarer label may be a slip
+_SHARE_APART = 0.1  # of the usual spelling's rows, from which another case is another class
 _MAY_BE_LABELS = {"-", "none", "nil"}
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -42,13 +45,63 @@ def unlabelled(table: Table, name: str) -> np.ndarray:
     return np.isin(keys, _missing(list(dict.fromkeys(keys))))[codes]
 
 
-def read_labels(
-    table: Table, name: str, pos_label: str | None, remedy: str = ""
-) -> tuple[np.ndarray, list[Any]]:
-    """Which rows are positive; and the negative and the positive class, as first spelled."""
+class Spellings(NamedTuple):
+    """The different cells of a column of labels, and which of them are one label.
+
+    ``keys`` has each cell's label, ``codes`` each row's cell, and ``usual`` each label's commonest
+    spelling.
+    """
+
+    keys: list[str]
+    codes: np.ndarray
+    usual: dict[str, str]
+    complete: bool  # false if there are too many cells to be labels, of which these are the first
+
+
+def spellings(
+    table: Table, name: str, pos_label: str | None = None, weights: np.ndarray | None = None
+) -> Spellings:
+    """Sort a column's cells into labels. ``weights`` says for how many rows each row stands.
+
+    Cells that differ only in letter case are one label if all but one are rare, or if that leaves
+    just the negative and the positive class. Otherwise, as with the letters g and G, they are two.
+    """
     cells, codes = table.distinct(name)
-    keys = [value_key(cell) for cell in cells[:1000]]
-    spelling = dict(zip(reversed(keys), reversed(cells[:1000]), strict=True))
+    counts = np.bincount(codes, weights).tolist()
+    keys = [value_key(cell) for cell in cells[:MOST_CLASSES]]
+    forms = [value_key(cell, fold_case=False) for cell in cells[:MOST_CLASSES]]
+    sizes: dict[str, Counter[str]] = {}
+    for label, form, count in zip(keys, forms, counts, strict=False):
+        sizes.setdefault(label, Counter())[form] += count
+    labelled = [label for label in sizes if label not in _missing(list(sizes))]
+    is_known_pair = _positive_class(labelled, None) is not None
+    may_split, renamed = len(labelled) != 2 or pos_label is None, dict[str, str]()
+    for label in () if is_known_pair else labelled:
+        (usual, most), *others = sizes[label].most_common()
+        common = [(form, count) for form, count in others if count >= ROWS_OF_A_CLASS]
+        apart = [form for form, count in common if may_split and count >= _SHARE_APART * most]
+        if apart:
+            renamed |= {form: form if form in apart else usual for form in sizes[label]}
+        for form, count in common:
+            verdict = "two classes" if form in apart else "one label"
+            warn(
+                f"{table.path}, column {shown(name)}: took {shown(usual)} ({most:,.0f} rows) and "
+                f"{shown(form)} ({count:,.0f} rows) as {verdict}. If that is wrong, respell them."
+            )
+    keys = [renamed.get(form, label) for form, label in zip(forms, keys, strict=True)]
+    by_count = sorted(range(len(keys)), key=lambda k: (counts[k], -k))
+    return Spellings(keys, codes, {keys[k]: cells[k] for k in by_count}, len(keys) == len(cells))
+
+
+def read_labels(
+    table: Table,
+    name: str,
+    pos_label: str | None,
+    remedy: str = "",
+    weights: np.ndarray | None = None,
+) -> tuple[np.ndarray, list[Any]]:
+    """Return which rows are positive, and the negative and the positive class."""
+    keys, codes, spelling, complete = spellings(table, name, pos_label, weights)
     found = list(dict.fromkeys(keys))
 
     def place(value: str) -> str:
@@ -58,12 +111,12 @@ def read_labels(
         raise ValueError(
             f"{place(value)}: the label is missing. Fill it in or remove the row{remedy}."
         )
-    if len(found) == 1 and len(cells) == len(keys):
+    if len(found) == 1 and complete:
         raise ValueError(
-            f"{table.path}, column {shown(name)}: every label is {shown(cells[0])}. "
+            f"{table.path}, column {shown(name)}: every label is {shown(spelling[found[0]])}. "
             "Both classes are needed: check --target."
         )
-    if len(found) > 2 or len(cells) > len(keys):
+    if len(found) > 2 or not complete:
         counts = np.bincount(codes)
         rarest = keys[int(counts[: len(keys)].argmin())]
         raise ValueError(
@@ -85,13 +138,13 @@ def read_labels(
     return np.array([value == chosen for value in keys])[codes], classes
 
 
-def read_classes(table: Table, name: str) -> tuple[np.ndarray, list[Any]] | None:
-    """Each row's position among three or more classes, in sorted order; else None."""
-    cells, codes = table.distinct(name)
-    if not 2 < len(cells) <= MOST_CLASSES:
+def read_classes(
+    table: Table, name: str, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, list[Any]] | None:
+    """Return each row's position among three or more sorted classes, and those; or else None."""
+    keys, codes, spelling, complete = spellings(table, name, None, weights)
+    if not complete:
         return None
-    keys = [value_key(cell) for cell in cells]
-    spelling = dict(zip(reversed(keys), reversed(cells), strict=True))
     absent = set(spelling) & (MISSING - _MAY_BE_LABELS)
     if len(spelling) - len(absent) < 3 or table.has_fractions(name):
         return None
@@ -107,9 +160,9 @@ def read_classes(table: Table, name: str) -> tuple[np.ndarray, list[Any]] | None
 def _positive_class(found: list[str], pos_label: str | None) -> str | None:
     if pos_label is None:
         return next((pair[1] for pair in _KNOWN_PAIRS if set(pair) == set(found)), None)
-    wanted = value_key(pos_label)
-    if wanted in found:
-        return wanted
+    for wanted in (value_key(pos_label, fold_case=False), value_key(pos_label)):
+        if wanted in found:
+            return wanted
     alike = [value for value in found if _TRUTH.get(value, value) == _TRUTH.get(wanted, wanted)]
     return alike[0] if len(alike) == 1 else None
 

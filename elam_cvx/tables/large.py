@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,10 +16,10 @@ from elam_cvx.files.limits import max_bytes
 from elam_cvx.tables.cases import Cases
 from elam_cvx.tables.classes import count_models
 from elam_cvx.tables.labels import read_classes, read_labels
-from elam_cvx.tables.readers import Grid, parquet_errors
+from elam_cvx.tables.readers import Grid
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
-from elam_cvx.tables.spelling import key, suggest
+from elam_cvx.tables.spelling import key, suggest, value_key
 from elam_cvx.tables.table import Table
 from elam_cvx.text import shown
 from elam_cvx.validation.columns import as_labels, distinct_labels
@@ -69,21 +70,22 @@ class LargeTable:
         ignored = {key(name) for name in roles.ignore}
         columns = [
             name
-            for name in files.dataset.schema.names
+            for name in files.schema.names
             if key(name) in wanted
             or (name in files.columns and not roles.use and key(name) not in ignored)
         ]
         files.check(columns)
         for name in roles.ignore:
-            if key(name) not in map(key, files.dataset.schema.names):
+            if key(name) not in map(key, files.schema.names):
                 raise ValueError(
                     f"{path} has no column {shown(name)} for --ignore. "
                     + suggest(name, files.columns)
                 )
-        with parquet_errors(path):
-            head = files.dataset.head(
-                _HEAD_ROWS, columns=columns, batch_readahead=1, fragment_readahead=1
-            )
+        head = files.schema.empty_table().select(columns)
+        for batch in (b for file in files.files for b in file.batches(columns, _HEAD_ROWS)):
+            head = pa.concat_tables([head, batch])[:_HEAD_ROWS]
+            if len(head) == _HEAD_ROWS:
+                break
         table = _table(path, head.column_names, head.columns)
         taken = {flag: table.find(name, flag) for flag, name in roles.by_flag().items()}
         free = [(table, [name for name in table.names if name not in taken.values()])]
@@ -98,14 +100,25 @@ class LargeTable:
         (head,), roles = self.cases.tables, self.cases.roles
         column = pa.chunked_array([pa.array(labels)])
         table = _table(f"{head.path} (its distinct labels)", [self.target], [column])
-        found = read_classes(table, table.names[0]) if roles.pos_label is None else None
+        name, counts = table.names[0], self._counts(labels)
+        found = read_classes(table, name, counts) if roles.pos_label is None else None
         if found and found[0].min() >= 0 and count_models(head, found[1]) > 1:
             (codes, self.cases.classes), classes = found, np.array(found[1])
         else:
-            codes, self.cases.classes = read_labels(table, table.names[0], roles.pos_label)
+            codes, self.cases.classes = read_labels(table, name, roles.pos_label, "", counts)
             classes = np.array([False, True])
         members = (np.flatnonzero(codes == k).tolist() for k in range(len(classes)))
         return classes, [[labels[j] for j in each] for each in members]
+
+    def _counts(self, labels: list[Any]) -> np.ndarray | None:
+        """Count the rows of each label, if some are spellings of one. It costs a pass."""
+        if len({value_key(str(label)) for label in labels}) == len(labels):
+            return None
+        counts: Counter[Any] = Counter()
+        for file in self.files.files:
+            for batch in file.batches([self.target], _HEAD_ROWS):
+                counts.update(batch[self.target].to_pylist())
+        return np.array([counts[label] for label in labels])
 
 
 def is_matrix(path: str) -> bool:
@@ -121,7 +134,8 @@ def open_arrays(scores_path: str, labels_path: str, roles: Roles) -> tuple[np.nd
     scores, labels = _mapped(scores_path, 2), _mapped(labels_path, 1)
     found = distinct_labels(as_labels(labels, "y", where=f" of {labels_path}"))
     table = _table(labels_path, ["labels"], [pa.chunked_array([pa.array(found)])])
-    chosen, classes = read_labels(table, "labels", roles.pos_label)
+    counts = np.array([np.count_nonzero(labels == label) for label in found])
+    chosen, classes = read_labels(table, "labels", roles.pos_label, "", counts)
     y = np.logical_or.reduce([labels == label for label in np.array(found)[chosen]])
     first = _table(scores_path, ["x0"], [pa.chunked_array([scores[:1, 0].tolist()])])
     return scores, Cases(roles, [first, table], [], y, classes)
@@ -134,7 +148,9 @@ def add_checksums(tables: Sequence[Table]) -> None:
     for table in tables:
         is_folder = os.path.isdir(table.path)
         table.sha256 = sha256(
-            sorted(ParquetFiles(table.path).dataset.files) if is_folder else [table.path]
+            sorted(file.path for file in ParquetFiles(table.path).files)
+            if is_folder
+            else [table.path]
         )
 
 

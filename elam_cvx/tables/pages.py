@@ -18,10 +18,9 @@ from elam_cvx.tables.readers import (
     FileOptions,
     Gap,
     Grid,
-    parquet_errors,
-    parquet_grid,
     read_text,
 )
+from elam_cvx.tables.spelling import key
 from elam_cvx.tables.table import Table, read_table
 
 PAGE_BYTES = 2**23
@@ -32,7 +31,7 @@ def open_table(path: str, wanted: Collection[str], options: FileOptions) -> Tabl
     """Paged, if it is Parquet or lines of text and over two pages long. A pipe is read whole."""
     grids: Iterator[Grid] = iter(())
     if holds_parquet(path):
-        grids = _parquet_pages(path)
+        grids = _parquet_pages(path, wanted)
     elif os.path.isfile(path):
         grids = _text_pages(path, wanted, options)
     if (first := next(grids, None)) is None:
@@ -119,26 +118,18 @@ def _pages(path: str, stream: BinaryIO, size: int) -> Iterator[bytes]:
     yield page + following
 
 
-def _parquet_pages(path: str) -> Iterator[Grid]:
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetFile
-
+def _parquet_pages(path: str, wanted: Collection[str]) -> Iterator[Grid]:
     from elam_cvx.data.parquet import ParquetFiles
 
-    is_folder, n_read, names = os.path.isdir(path), 0, None
-    if is_folder:
-        files = ParquetFiles(path)
-        files.check(files.columns)
-    for name in sorted(files.dataset.files) if is_folder else [path]:
-        with parquet_errors(name), ParquetFile(name, buffer_size=2**16, pre_buffer=False) as file:
-            about, start = file.metadata, 0
-            check_width(name, about.num_columns)
-            step = max(1, PAGE_BYTES // (8 * about.num_columns))
-            if not is_folder and about.num_rows < 2 * step:
-                return
-            for batch in file.iter_batches(step):
-                grid = parquet_grid(pa.table(batch), start, about.num_rows)
-                names = names or [n for n in grid.names if not is_folder or n in files.columns]
-                columns = [grid.columns[grid.names.index(each)] for each in names]
-                yield Grid(names, columns, range(n_read + 1, n_read + len(batch) + 1))
-                start, n_read = start + len(batch), n_read + len(batch)
+    files, n_read = ParquetFiles(path), 0
+    named = set(map(key, wanted))
+    names = [n for n in files.schema.names if n not in files.keys or key(n) in named]
+    check_width(path, len(names))
+    files.check(names)
+    step = max(1, PAGE_BYTES // (8 * len(names)))
+    if os.path.isfile(path) and files.count_rows() < 2 * step:
+        return
+    for file in files.files:
+        for batch in file.batches(names, step, threads=True):
+            yield Grid(names, batch.columns, range(n_read + 1, n_read + len(batch) + 1))
+            n_read += len(batch)

@@ -8,7 +8,6 @@ import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain, islice
@@ -17,7 +16,6 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from elam_cvx.errors import TooLargeError
 from elam_cvx.files.content import ARCHIVE_ERRORS, decode, decompress, open_archive
 from elam_cvx.files.limits import check_size, check_width
 from elam_cvx.tables import arrays
@@ -240,34 +238,12 @@ def _assemble(path: str, records: Iterator[tuple[int, list[str]]], wanted: Colle
 
 
 def _read_parquet(path: str, data: bytes) -> Grid:
-    from pyarrow.parquet import ParquetFile
+    from elam_cvx.data.parquet import ParquetFiles
 
-    with parquet_errors(path):
-        file = ParquetFile(pa.BufferReader(pa.scalar(data, pa.large_binary()).as_buffer()))
-        about = file.metadata
-        check_width(path, about.num_columns)
-        stored = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
-        check_size(path, max(stored, 8 * about.num_rows * about.num_columns))
-        return parquet_grid(file.read(), 0, about.num_rows)
-
-
-def parquet_grid(table: pa.Table, start: int, n_rows: int) -> Grid:
-    """Of the rows from ``start`` on, in a file of ``n_rows``."""
-    table.validate(full=True)
-    own = slice(start, start + table.num_rows)
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict) and index["name"]:  # evenly spaced ids, stored as a range
-            ids = range(index["start"], index["stop"], index["step"])
-            if len(ids) == n_rows and index["name"] not in table.column_names:
-                table = table.add_column(0, str(index["name"]), pa.array(ids[own]))
-    return Grid(table.column_names, table.columns, range(own.start + 1, own.stop + 1))
-
-
-@contextmanager
-def parquet_errors(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (TooLargeError, MemoryError):
-        raise
-    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
-        raise ValueError(f"{path} is damaged Parquet ({error}). Save it again.") from None
+    files = ParquetFiles(path, data)
+    names, n_rows = files.schema.names, files.count_rows()
+    check_width(path, len(names))
+    check_size(path, files.unpacked_bytes())
+    batches = files.files[0].batches(names, max(n_rows, 1), threads=True)
+    table = pa.concat_tables(list(batches) or [files.schema.empty_table()])
+    return Grid(names, table.columns, range(1, len(table) + 1))

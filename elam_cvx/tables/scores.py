@@ -11,7 +11,7 @@ import numpy as np
 
 from elam_cvx.tables.cases import Cases
 from elam_cvx.tables.classes import read_class_scores
-from elam_cvx.tables.joining import ID_WORDS
+from elam_cvx.tables.joining import ID_WORDS, is_id_name
 from elam_cvx.tables.model_names import file_names, model_words, stageless
 from elam_cvx.tables.spelling import key, suggest, words
 from elam_cvx.tables.table import Column, SparseTable, Table, warn
@@ -39,7 +39,7 @@ def bookkeeping(table: Table, name: str) -> str | None:
         return None
     if name in table.unnamed:
         return "which looks like a saved row index"
-    if parts and (parts[-1] in ("id", "uuid", "fold", "kfold") or parts[0] in ("id", "fold")):
+    if is_id_name(name) or (parts and (parts[-1] in ("fold", "kfold") or parts[0] == "fold")):
         return "which is named like an id or a fold"
     if values is not None and len(values) > 3 and (np.diff(values) == 1).all():
         return "which counts the rows"

@@ -35,13 +35,14 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
-def value_key(text: str) -> str:
+def value_key(text: str, *, fold_case: bool = True) -> str:
     """As `key`, for labels and categories: ``1``, ``+1`` and ``1.0`` are one value.
 
     So are ``yes`` and ``yes.``, and text that a fixed-width export has padded with NULs.
     """
-    text = key(text.rstrip("\x00")).replace("\u2212", "-")
-    text = text if text in MISSING else text.removesuffix(".")
+    text = " ".join(unicodedata.normalize("NFKC", text.rstrip("\x00")).split())
+    text = (text.casefold() if fold_case else text).replace("\u2212", "-")
+    text = text if text.casefold() in MISSING else text.removesuffix(".")
     if whole := re.fullmatch(r"\+?(-?\d+)(?:[.,]0{1,2}|\.0+)?", text):
         return "0" if whole[1] == "-0" else whole[1]
     number = parse_number(text, ".")

@@ -31,7 +31,7 @@ from elam_cvx.validation.columns import model_names
 
 _SAMPLE_ROWS = 200
 _TOTALS = ("total", "totals", "grand total", "sum")
-_NO_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.\d+|")
+_NO_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.\d+|")
 
 
 def read_table(
@@ -214,6 +214,14 @@ class Table:
             filled = np.array([key(value) not in MISSING for value in values])
             cells = [values[code] for code in codes[filled[codes]][:_SAMPLE_ROWS]]
         return sum(map(is_number, cells)) / len(cells) if cells else None
+
+    def is_empty(self, name: str) -> bool:
+        """Tell whether every cell of a column, in the rows that are held, is missing."""
+        column = self._columns[name]
+        if _is_numeric(column.type):
+            return bool(pc.all(column.is_null(nan_is_null=True)).as_py())
+        head = self._as_text(name, column.slice(0, 1)).to_pylist()
+        return key(head[0]) in MISSING and all(key(c) in MISSING for c in self.distinct(name)[0])
 
     def has_fractions(self, name: str) -> bool:
         """Whether the column holds scores, as opposed to labels, whatever it is called."""

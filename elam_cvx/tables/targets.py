@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from elam_cvx.tables.classes import count_models
-from elam_cvx.tables.labels import read_classes, read_labels, unlabelled
+from elam_cvx.tables.labels import ROWS_OF_A_CLASS, read_classes, read_labels, unlabelled
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.table import Column, Table, warn
 
 _REMEDY = "; --drop-unlabelled leaves out all such rows"
-_ROWS_OF_A_CLASS = 5  # a rarer label may be a slip
 
 
 class Targets(NamedTuple):
@@ -82,7 +81,7 @@ def _several(table: Table, name: str, sources: Sequence[Table], roles: Roles) ->
     if found is None:
         return None
     y, classes = found
-    common = np.bincount(y[y >= 0]).min() >= _ROWS_OF_A_CLASS
+    common = np.bincount(y[y >= 0]).min() >= ROWS_OF_A_CLASS
     if roles.classes_by == "columns":  # one set alone may be models called m0, m1 and m2
         return (
             found if sum(count_models(source, classes) for source in sources) + common > 1 else None

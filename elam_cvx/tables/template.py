@@ -10,8 +10,10 @@ import numpy as np
 from elam_cvx.tables.joining import by_position, may_have_ids, positions_in, unique_ids
 from elam_cvx.tables.scores import bookkeeping
 from elam_cvx.tables.table import Column, Table, warn
+from elam_cvx.tables.writing import VERBATIM
 from elam_cvx.text import listed, shown
-from elam_cvx.validation.classes import class_columns, in_class_order
+from elam_cvx.validation.class_names import class_columns
+from elam_cvx.validation.classes import in_class_order
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,16 +60,21 @@ class Template:
             warn(f"{rows.path}: left out {len(rows) - len(order):,} ids that {table.path} lacks.")
         return order
 
-    def filled(self, probability: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
-        """Of several classes, a single column gets the label."""
+    def filled(self, values: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
+        """Return the template with ``values`` in it. Of several classes, one column gets the label.
+
+        The ids are the template's own, and are marked to be written as they are.
+        """
         import pandas as pd
 
         table = self.table
         if labels.ndim == 2 and not self._by_class:
             raise ValueError(f"--like needs a column for each label, which {table.path} lacks.")
-        given = dict(zip(self._by_class, probability.T, strict=False))
+        given = dict(zip(self._by_class, values.T, strict=False))
         given |= {} if self.id is None else {self.id: table.text(self.id).to_numpy()}
-        lone = probability if probability.ndim == 1 else labels
+        lone = values if values.ndim == 1 else labels
         columns = {name: given.get(name, lone) for name in table.names}
         header = ["" if name in table.unnamed else name for name in table.names]
-        return pd.DataFrame(columns).set_axis(header, axis=1)
+        frame = pd.DataFrame(columns).set_axis(header, axis=1)
+        frame.attrs[VERBATIM] = [k for k, name in enumerate(table.names) if name == self.id]
+        return frame

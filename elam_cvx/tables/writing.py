@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from elam_cvx.errors import BlendWarning
 from elam_cvx.files.atomic import StrPath, atomic_path
+from elam_cvx.text import shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +19,10 @@ if TYPE_CHECKING:
 _NOT_WRITTEN = (".xlsx", ".xlsm", ".xls", ".ods", ".feather", ".npy", ".npz", ".zst", ".7z")
 _PARQUET = (".parquet", ".parq", ".pq")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_HARMLESS = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
+# A number; or text such as an id, which has nothing to call a function or to name a program with.
+_HARMLESS = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?|[\w.@-]+")
+# A frame may list, under this key of its ``attrs``, the positions of columns that need no guard.
+VERBATIM = "verbatim"
 
 
 def check_table_name(path: StrPath | None) -> None:
@@ -52,8 +58,16 @@ def write_pages(frames: Iterable[pd.DataFrame], path: StrPath) -> None:
         if Path(path).suffix.lower() in _PARQUET:
             return _write_parquet(frames, temporary)
         how = {"index": False, "sep": "\t" if ".tsv" in suffixes else ",", "lineterminator": "\n"}
+        guarded: list[str] = []  # the first cell that was changed
         for k, frame in enumerate(frames):
-            _defused(frame).to_csv(temporary, header=k == 0, mode="a" if k else "w", **how)
+            safe = _defused(frame, guarded)
+            safe.to_csv(temporary, header=k == 0, mode="a" if k else "w", **how)
+    if guarded:
+        message = (
+            f"{path}: text that a spreadsheet could run as a formula, such as {shown(guarded[0])}, "
+            "is written with a ' in front. A .parquet file keeps it as it is."
+        )
+        warnings.warn(message, BlendWarning, stacklevel=2)
 
 
 def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
@@ -67,19 +81,19 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
             writer.write_table(table)
 
 
-def _defused(frame: pd.DataFrame) -> pd.DataFrame:
+def _defused(frame: pd.DataFrame, guarded: list[str]) -> pd.DataFrame:
+    def defuse(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if _FORMULA.match(value) and not _HARMLESS.fullmatch(value):
+            guarded[:] = guarded or [value]
+            value = "'" + value
+        # Not every Python quotes a lone carriage return, which would then start a new row.
+        return re.sub(r"\r\n?", "\n", value) if "\r" in value else value
+
     safe = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biufmM":
-            safe.isetitem(position, frame.iloc[:, position].astype(object).map(_defuse))
-    safe.columns = [_defuse(name) for name in frame.columns]
+        if dtype.kind not in "biufmM" and position not in frame.attrs.get(VERBATIM, ()):
+            safe.isetitem(position, frame.iloc[:, position].astype(object).map(defuse))
+    safe.columns = [defuse(name) for name in frame.columns]
     return safe
-
-
-def _defuse(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if _FORMULA.match(value) and not _HARMLESS.fullmatch(value):
-        value = "'" + value
-    # Not every Python quotes a lone carriage return, which would then start a new row.
-    return re.sub(r"\r\n?", "\n", value) if "\r" in value else value

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from elam_cvx.text import listed
+from elam_cvx.validation.class_names import class_columns, label_text
 from elam_cvx.validation.columns import as_array, as_floats, check_aligned, column_names, is_mapping
+
+_AXIS_ENTRIES = 100_000  # of the sample that the order of the axes is judged on
+_AXIS_ERRORS = 3.0  # standard errors of a correlation
 
 
 def has_class_axis(scores: Any) -> bool:
@@ -22,38 +25,6 @@ def has_class_axis(scores: Any) -> bool:
             and any(isinstance(cell, list | tuple | np.ndarray) for cell in scores[0])
         )
     return getattr(scores, "ndim", 0) == 3
-
-
-def label_text(label: Any) -> str:
-    return f"{label:g}" if isinstance(label, float | np.floating) else str(label)
-
-
-def class_columns(names: Sequence[str], classes: Sequence[Any]) -> dict[str, dict[int, str]]:
-    """Columns such as ``cat``, ``xgb_cat``, ``cat_p`` or ``p0``, grouped by the rest of the name.
-
-    Each group has its columns by the class's position.
-    """
-    texts = sorted(enumerate(map(label_text, classes)), key=lambda pair: -len(pair[1]))
-    forms = (r"(){}", r"(.*?)(?:[\W_]|(?<=[^\W\d])(?=\d)){}\W?", r"{}[\W_](.*)")
-    patterns = [
-        (k, re.compile(form.format(re.escape(text) + r"(?:\.0)?"), flags))
-        for form in forms
-        for flags in (0, re.IGNORECASE)
-        for k, text in texts
-    ]
-    groups: dict[str, dict[int, str]] = {}
-    for name in names:
-        found = ((k, match) for k, pattern in patterns if (match := pattern.fullmatch(name)))
-        for k, match in found:
-            group = groups.setdefault(match[1], {})
-            if k in group:
-                raise ValueError(
-                    f"Both {group[k]!r} and {name!r} stand for the class"
-                    f" {label_text(classes[k])!r}."
-                )
-            group[k] = name
-            break
-    return groups
 
 
 def in_class_order(columns: dict[int, str], classes: Sequence[Any], owner: str) -> list[str]:
@@ -100,6 +71,7 @@ def as_class_scores(scores: Any, classes: Sequence[Any]) -> np.ndarray:
                 f"to (rows, classes); its shape is {array.shape}."
             )
         check_class_axis(array.shape[1:2], classes, "scores", array.shape)
+        check_axis_order(array)
         return array
     matrices = {name: class_matrix(given, classes, str(name)) for name, given in scores.items()}
     check_aligned(scores)
@@ -127,6 +99,37 @@ def check_finite_scores(array: np.ndarray, classes: Sequence[Any], names: Sequen
             f"scores has NaN or infinity in row {row}, for the model {names[j]!r} and the class "
             f"{label_text(classes[k])!r}."
         )
+
+
+def check_axis_order(array: np.ndarray, is_positive: np.ndarray | None = None) -> None:
+    """Refuse an array of as many models as classes, if its last two axes look swapped.
+
+    They do if the models' axis sums to 1 and the classes' does not. Given which rows have each
+    class, they also do if the scores follow the classes along the models' axis alone.
+    """
+    if array.shape[1] != array.shape[2]:
+        return
+    step = max(1, array.size // _AXIS_ENTRIES)
+    some = np.nan_to_num(array[::step].astype(float), posinf=0, neginf=0)
+    over_classes, over_models = (np.allclose(some.sum(axis), 1, atol=0.01) for axis in (1, 2))
+    swapped = over_models and not over_classes
+    if is_positive is not None and not over_classes:
+        marks, some = _standardised(is_positive[::step].astype(float)), _standardised(some)
+        as_given, as_swapped = (
+            np.einsum(f"n{axis},nkj->", marks, some) / some.size for axis in "kj"
+        )
+        swapped |= as_swapped > 2 * abs(as_given) + _AXIS_ERRORS / np.sqrt(len(some))
+    if swapped:
+        raise ValueError(
+            f"scores of shape {array.shape} looks like (rows, models, classes), but must be (rows, "
+            "classes, models). Pass scores.swapaxes(1, 2), or a mapping by model."
+        )
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    values = values / np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    spread = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1.0)
 
 
 def check_class_axis(

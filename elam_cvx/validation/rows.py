@@ -10,12 +10,14 @@ import numpy as np
 from elam_cvx.validation import columns
 from elam_cvx.validation.classes import (
     as_class_scores,
+    check_axis_order,
     check_finite_scores,
     has_class_axis,
     one_class,
 )
 
 MOST_CLASSES = 1_000
+MANY_STRATA = 20  # from which they are a sample of strata, and not all that there are
 
 
 class PositiveClass(NamedTuple):
@@ -125,6 +127,10 @@ class Rows:
         if not has_class_axis(scores):
             return cls.of_scores(scores, y, sample_weight, **others)
         rows = cls.of_several(scores, y, sample_weight, **others)
+        if not columns.is_mapping(scores):
+            in_order = rows.classes if rows.several else np.sort(rows.classes)
+            marks = rows.is_positive if rows.several else rows.y[:, None] == in_order
+            check_axis_order(scores := as_class_scores(scores, in_order.tolist()), marks)
         if not rows.several:
             scores = one_class(scores, np.sort(rows.classes), rows.classes[1])
             return cls.of_scores(scores, y, sample_weight, **others)
@@ -191,12 +197,29 @@ class Rows:
     def full_weight(self) -> np.ndarray:
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    def independent_units(self) -> np.ndarray | None:
+        """Return codes for the sets of rows that depend on each other, or None if no rows do.
+
+        They are the groups; or else the strata, if those are many, as queries are.
+        """
+        if self.groups is not None:
+            return columns.as_codes(self.groups, "groups", len(self))[1]
+        if self.strata is None:
+            return None
+        labels, codes = columns.as_codes(self.strata, "strata", len(self))
+        return codes if len(labels) >= MANY_STRATA else None
+
     def has_pairs(self, positions: np.ndarray) -> Any:
-        """Whether these rows have a pair, and so an AUC; with several classes, for each."""
+        """Tell whether these rows have a pair within a stratum; of several classes, for each."""
         if self.weight is not None:
             positions = positions[self.weight[positions] > 0]
-        count = self.is_positive[positions].sum(axis=0)
-        return (count > 0) & (count < len(positions))
+        marks = self.is_positive[positions]
+        if self.strata is None or not len(positions):
+            return marks.any(axis=0) & ~marks.all(axis=0)
+        codes = columns.as_codes(self.strata[positions], "strata", len(positions))[1]
+        order = np.argsort(codes, kind="stable")
+        marks, same = marks[order], np.diff(codes[order]) == 0
+        return (marks[1:] != marks[:-1])[same].any(axis=0)
 
     def has_both_classes(self, positions: np.ndarray) -> bool:
         return bool(self.has_pairs(positions).all())

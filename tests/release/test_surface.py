@@ -15,8 +15,9 @@ RELEASES = {
     path.parent.name: json.loads(path.read_text())
     for path in Path(__file__).parent.glob("*/surface.json")
 }
-# A stack takes the automatic scale. tests/cli/test_fit.py holds a blend to the raw one.
-BY_MODEL = {("fit", "--scale"), ("evaluate", "--scale")}
+# The defaults that changed on purpose, each with its upgrade step in CHANGELOG.md.
+NEW_FLAG_DEFAULTS = {(command, "--scale") for command in ("blend", "check", "fit", "evaluate")}
+NEW_DEFAULTS = {("ELAMBlender", "scale"): "'auto'", ("ELAMClassifier", "scale"): "'auto'"}
 
 
 def released(section):
@@ -40,7 +41,11 @@ def test_a_public_name(path, then):
     assert path in set(surface.public_names())
     now = surface.describe_name(path)
     assert set(then.get("bases", ())) <= set(now.get("bases", ()))
-    assert_takes_the_same_calls(now.get("parameters", []), then.get("parameters", []))
+    parameters = [
+        [name, kind, NEW_DEFAULTS.get((path.rpartition(".")[2], name), default)]
+        for name, kind, default in then.get("parameters", [])
+    ]
+    assert_takes_the_same_calls(now.get("parameters", []), parameters)
     for name, member in then.get("members", {}).items():
         if isinstance(member, list):
             assert_takes_the_same_calls(now["members"][name], member)
@@ -68,7 +73,7 @@ def test_a_commands_flags(command, then):
     now = surface.describe_flags(command)
     for flag, was in then.items():
         assert now[flag]["nargs"] == was["nargs"], flag
-        assert now[flag]["default"] == was["default"] or (command, flag) in BY_MODEL, flag
+        assert now[flag]["default"] == was["default"] or (command, flag) in NEW_FLAG_DEFAULTS, flag
         assert now[flag]["required"] <= was["required"], flag
         choices = now[flag]["choices"]
         assert choices is None or set(was["choices"]) <= set(choices), flag

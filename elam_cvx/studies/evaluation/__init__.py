@@ -15,7 +15,7 @@ from elam_cvx.studies.evaluation.measures import by_segment, confusion, other_me
 from elam_cvx.studies.evaluation.models import options_of, rows_of
 from elam_cvx.studies.evaluation.splits import outer_folds
 from elam_cvx.studies.evaluation.table import LOSES, comparison_table, verdict_in_words, what_to_try
-from elam_cvx.validation.columns import as_codes, as_numbers
+from elam_cvx.validation.columns import as_codes, as_numbers, is_sparse
 from elam_cvx.validation.rows import Rows
 from elam_cvx.validation.settings import as_fraction, as_rate
 
@@ -44,7 +44,7 @@ def evaluate(  # type: ignore[misc]
     time: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     strata: ArrayLike | None = None,
-    frozen: bool = False,
+    frozen: bool | Literal["in-sample"] = False,
     champion: Any = None,
     level: float = 0.95,
     n_jobs: int | None = None,
@@ -75,9 +75,12 @@ def evaluate(  # type: ignore[misc]
     sample_weight : array-like of shape (n_samples,), optional
         For every fit and every AUC.
     strata : array-like of shape (n_samples,), optional
-        For a blender's fits. The AUCs still count all pairs of a test fold.
-    frozen : bool, default=False
-        Fit nothing, and judge the fitted ``model`` on these later rows. ``cv`` is not used.
+        Pair rows only within a stratum, in a blender's fits and in every figure about ranking.
+        Without ``groups``, 20 or more strata also serve as the groups.
+    frozen : bool or "in-sample", default=False
+        Fit nothing, and judge the fitted ``model`` on these later rows. ``cv`` is not used. A
+        model recognises its whole training set, and then labels the figures as in sample. Pass
+        "in-sample" to have that label for a part of it.
     champion : column name, or array-like of shape (n_samples,), optional
         The score to beat: a column of ``X``, or one from elsewhere.
     level : float, default=0.95
@@ -107,7 +110,8 @@ def evaluate(  # type: ignore[misc]
     Warns
     -----
     BlendWarning
-        If the blend loses to a rival by more than noise.
+        If the blend loses to a rival by more than noise, or if a frozen base model could not be
+        refitted in the folds.
     """
     level = as_fraction(level, "level")
     if not hasattr(X, "shape") and (isinstance(X, str) or not hasattr(X, "__len__")):
@@ -122,17 +126,16 @@ def evaluate(  # type: ignore[misc]
         )
     rival = None if champion is None else _champion(champion, rows)
     if frozen:
-        for name, value in (("time", time), ("strata", strata)):
-            if value is not None:
-                raise ValueError(f"{name} has no use with frozen=True, since nothing is fitted.")
-        held_out = frozen_scores(model, rows, rival)
+        if time is not None:
+            raise ValueError("time has no use with frozen=True, since nothing is fitted.")
+        held_out = frozen_scores(model, rows, rival, frozen == "in-sample")
     else:
         folds = outer_folds(cv, rows, time, random_state)
         held_out = cross_validated(
             model, rows, rival, folds, n_jobs=n_jobs, random_state=random_state, progress=progress
         )
     table = comparison_table(held_out.predictions, held_out.kinds, rows, level)
-    table["measured_on"] = held_out.measured_on
+    table["measured_on"] = held_out.measured_on + ("" if strata is None else ", within strata")
     predictions, parts = held_out.predictions, held_out.parts
     table = table.join(
         other_metrics(predictions, held_out.kinds, parts, rows, scored_fpr), on="method"
@@ -141,11 +144,12 @@ def evaluate(  # type: ignore[misc]
     table.attrs = {
         "summary": verdict_in_words(table, level)
         + worst_segment(found, level)
-        + what_to_try(table, options, frozen),
+        + what_to_try(table, options, bool(frozen), is_sparse(rows.X)),
         "level": level,
         "n_folds": int(np.max(held_out.predictions["fold"])) + 1,
         "frozen": bool(frozen),
         "in_sample": held_out.in_sample,
+        "within_strata": strata is not None,
         "scored_fpr": scored_fpr,
         "segments": found,
         "confusion": confusion(parts, rows),

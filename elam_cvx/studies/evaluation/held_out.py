@@ -15,24 +15,34 @@ import pandas as pd
 from elam_cvx.blend.facts import quiet_fits
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import Blend, ClassBlends
-from elam_cvx.decisions.thresholds import CostCuts, Runs
+from elam_cvx.blend.scales import Logit, apply_transforms
 from elam_cvx.errors import BlendWarning
 from elam_cvx.feasible.box import shares_of
 from elam_cvx.parallel import parallel_map
 from elam_cvx.ranking import Tally, blended
 from elam_cvx.stacking import ELAMClassifier
 from elam_cvx.stacking.base_models import rows_for
+from elam_cvx.stacking.features import digest_of
 from elam_cvx.stacking.folds import Fold
 from elam_cvx.studies import baselines
 from elam_cvx.studies.evaluation.models import (
     fit_on,
     fitted_core,
     model_scores,
+    not_refitted,
     options_of,
     prepared,
 )
 from elam_cvx.studies.evaluation.table import BLEND, LOGISTIC
-from elam_cvx.validation.columns import as_numbers, as_scores, column_names, is_mapping, is_sparse
+from elam_cvx.text import listed
+from elam_cvx.validation.columns import (
+    as_codes,
+    as_numbers,
+    as_scores,
+    column_names,
+    is_mapping,
+    is_sparse,
+)
 from elam_cvx.validation.contests import Contests
 from elam_cvx.validation.rows import Rows, take
 
@@ -60,7 +70,7 @@ class FoldScores(NamedTuple):
     @classmethod
     def of(cls, blend: Blend, rows: np.ndarray, score: np.ndarray, *rivals: Any) -> FoldScores:
         if isinstance(blend, FrozenBlend):
-            return cls(rows, score, blend.calibration(score), score > blend.threshold, *rivals)
+            return cls(rows, score, blend.calibration(score), score > blend.cut, *rivals)
         return cls(rows, score, blend.probabilities(score), blend.decide(score), *rivals)
 
 
@@ -88,11 +98,22 @@ def cross_validated(
     parts = parallel_map(_run_fold, calls, n_jobs=n_jobs, progress=progress, label="Evaluating")
     where = f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
     assembled = _assemble(parts, champion, rows, options_of(model).multi_class)
-    return HeldOut(*assembled, f"{where} (nested)" if is_stack else where, parts)
+    where += " (nested)" if is_stack else ""
+    if frozen := not_refitted(model):
+        where += f", without refitting the frozen {listed(frozen)}"
+        message = (
+            f"Could not refit {listed(frozen)}, being frozen. If any of these rows went into a "
+            "frozen model, its figures and the blend's are in sample, and too good."
+        )
+        warnings.warn(message, BlendWarning, stacklevel=3)
+    return HeldOut(*assembled, where, parts)
 
 
-def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None) -> HeldOut:
-    """Apply a fitted model. Its rivals are those that need no fitting."""
+def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None, in_sample: bool) -> HeldOut:
+    """Apply a fitted model, with the rivals that need no fitting.
+
+    The rows count as in sample if ``in_sample`` says so, or if the model recognises them.
+    """
     core, X = fitted_core(model, _without_champion(model, rows.X, champion))
     blend = getattr(core, "blend_", core)
     same = set(rows.classes.tolist()) == set(blend.classes.tolist())
@@ -109,14 +130,16 @@ def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None) -> HeldOut
         core.predict(take(X, np.arange(1)))  # for its check of the columns
         models = dict(zip(blend.names, np.moveaxis(model_scores(core, X), -1, 0), strict=True))
         score = blend.blended_score(models)
-        in_sample = len(rows.y) > core.oof_rows_[-1] and _is_training_set(
+        in_sample |= _has_digest(X, rows, getattr(core, "_digest", None))
+        in_sample |= len(rows.y) > core.oof_rows_[-1] and _is_training_set(
             blend, blend.blended_score(core.oof_scores_), rows, core.oof_rows_
         )
     else:
         if (base := getattr(core, "base_models", None)) is not None:  # a loaded stack
+            in_sample |= _has_digest(base.matrix(X), rows, base.digest)
             X = base.scores(X, blend)
         score, models = blend.blended_score(X), _present_columns(blend, X)
-        in_sample = _is_training_set(blend, score, rows, slice(None))
+        in_sample |= _is_training_set(blend, score, rows, slice(None))
     kept = np.flatnonzero(rows.counted)
     models = {name: column[kept] for name, column in models.items()}
     complete = len(models) == len(blend.names)
@@ -148,12 +171,33 @@ def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> FoldScores:
         return FoldScores.of(core.blend_, test, score, {LOGISTIC: tested @ linear}, {})
     models = dict(zip(core.names_, np.moveaxis(tested, -1, 0), strict=True))
     rivals = {AVERAGE: _combined(models.values(), np.ones(len(models)))}
+    trained = replace(rows, X=None).take(train)
     for name, find_weights in BASELINES.items():
-        rivals[name] = _combined(
-            models.values(), find_weights(scores, rows.is_positive[train], weight)
-        )
+        seen, new = _as_logits(scores, tested, trained) if name == LOGISTIC else (scores, tested)
+        weights = find_weights(_centred_in_strata(seen, trained), trained.is_positive, weight)
+        rivals[name] = _combined(np.moveaxis(new, -1, 0), weights)
     score = core.blend_.blended_score(models)
     return FoldScores.of(core.blend_, test, score, rivals, models)
+
+
+def _as_logits(scores: np.ndarray, tested: np.ndarray, trained: Rows) -> list[np.ndarray]:
+    """Return both arrays with log-odds in place of the columns that are probabilities."""
+    n_models, rate = scores.shape[-1], np.average(trained.is_positive, 0, trained.weight).mean()
+    columns, logit = scores.reshape(-1, n_models).T, Logit.at_base_rate(rate, 1 - rate)
+    transforms = [logit if each.min() >= 0 and each.max() <= 1 else None for each in columns]
+    return [
+        apply_transforms(each.reshape(-1, n_models), transforms).reshape(each.shape)
+        for each in (scores, tested)
+    ]
+
+
+def _centred_in_strata(scores: np.ndarray, trained: Rows) -> np.ndarray:
+    """Subtract each stratum's mean, so that a baseline too learns from within the strata."""
+    if trained.strata is None:
+        return scores
+    flat = pd.DataFrame(scores.reshape(len(scores), -1))
+    means = flat.groupby(as_codes(trained.strata, "strata", len(scores))[1]).transform("mean")
+    return (flat - means).to_numpy().reshape(scores.shape)
 
 
 def _combined(columns: Iterable[np.ndarray], weights: np.ndarray) -> np.ndarray:
@@ -237,16 +281,18 @@ def _present_columns(blend: Blend, X: Any) -> dict[str, np.ndarray]:
     return columns
 
 
+def _has_digest(X: Any, rows: Rows, digest: str | None) -> bool:
+    return digest is not None and digest_of(X, rows) == digest
+
+
 def _is_training_set(blend: Blend, score: np.ndarray, rows: Rows, where: Any) -> bool:
     """A blend's thresholds for all costs are a fingerprint of its training rows."""
     is_positive = rows.is_positive[where]
     if isinstance(blend, ClassBlends):
         blend, score, is_positive = blend.parts[0], score[:, 0], is_positive[:, 0]
-    for weight in (None,) if rows.weight is None else (rows.weight[where], None):
-        if weight is None or weight.any():
-            found, kept = CostCuts.of(Runs.of(Tally.of(is_positive, score, weight))), blend.cuts
-            if len(found.rates) == len(kept.rates) and np.allclose(
-                np.append(found.rates, found.cuts), np.append(kept.rates, kept.cuts), 1e-9, 0
-            ):
-                return True
-    return False
+    weights = [None] if rows.weight is None else [rows.weight[where], None]
+    return any(
+        blend.cuts.are_of(Tally.of(is_positive, score, weight))
+        for weight in weights
+        if weight is None or weight.any()
+    )

@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 from sklearn import config_context, metrics
 
-from elam_cvx.metrics.intervals import interval_of, mean_over_folds, standard_error_of
+from elam_cvx.metrics.intervals import interval_over_folds, placed_tally
 from elam_cvx.studies.evaluation.held_out import AVERAGE, FoldScores
 from elam_cvx.studies.evaluation.table import BLEND, judged_rows
+from elam_cvx.summation import running_sum
 from elam_cvx.text import intervals, number, shown
 from elam_cvx.validation.columns import as_codes
 from elam_cvx.validation.rows import Rows
 
 _RANKING = ("partial_auc", "recall_at_fpr", "average_precision")
 _FORECAST = ("log_loss", "brier")
+_ROUNDING = 1e-13
 
 
 def other_metrics(
@@ -46,13 +48,25 @@ def other_metrics(
     return pd.DataFrame.from_dict(found, orient="index", columns=[*_RANKING, *_FORECAST])
 
 
-def _ranking(rows: Rows, score: np.ndarray, fpr: float) -> tuple[float, float, float]:
-    y, weights = rows.is_positive, {"sample_weight": rows.weight}
-    false, true, _ = metrics.roc_curve(y, score, drop_intermediate=False, **weights)
-    return (
-        metrics.roc_auc_score(y, score, max_fpr=fpr, **weights),
-        true[false <= fpr * (1 + 1e-13)].max(),
-        metrics.average_precision_score(y, score, **weights),
+def _ranking(rows: Rows, score: np.ndarray, fpr: float) -> np.ndarray:
+    """Return McClish's partial AUC and the recall up to ``fpr``, and the average precision.
+
+    With strata, each is the mean of the strata's own, weighted by their pairs as the AUC is.
+    """
+    _, ones, zeros, strata, _ = placed_tally(rows, score)[0]
+    assert strata is not None
+    all_zeros = np.bincount(strata, zeros)[strata]
+    runs = strata if strata[-1] else None
+    caught, flagged = (running_sum(side, runs, back=True) for side in (ones, zeros))
+    mass, allowed = ones @ all_zeros, fpr * all_zeros
+    # Each tie is a straight piece of the ROC curve, of which this much lies below the rate.
+    inside = np.clip(allowed - (flagged - zeros), 0.0, zeros)
+    height = caught - ones + ones * inside / np.where(zeros > 0, 2 * zeros, 1.0)
+    area, least = inside @ height / mass, fpr**2 / 2
+    recall = (ones * (flagged <= allowed * (1 + _ROUNDING))) @ all_zeros / mass
+    precision = caught / np.where(caught > 0, caught + flagged, 1.0)
+    return np.array(
+        [(1 + (area - least) / (fpr - least)) / 2, recall, (ones * precision) @ all_zeros / mass]
     )
 
 
@@ -119,8 +133,7 @@ def by_segment(
         if pieces:
             kept, sizes = np.concatenate(pieces), np.cumsum([len(p) for p in pieces])
             own, local = tested.take(kept), np.split(np.arange(len(kept)), sizes[:-1])
-            value, influence = mean_over_folds(own, score[kept], local)
-            found = interval_of(value, standard_error_of(influence, own, len(local)), level)[:3]
+            found = interval_over_folds(own, score[kept], local, level)[:3]
         present = np.unique(positions[inside])
         n_positives = None if rows.several else int(rows.is_positive[present].sum())
         counts = {"segment": label, "n_rows": len(present), "n_positives": n_positives}

@@ -18,7 +18,7 @@ from elam_cvx.blend.frozen_classes import ClassBlends
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.io.saved import SavedModel
 from elam_cvx.stacking import ELAMBlender, ELAMClassifier
-from elam_cvx.stacking.base_models import rows_for
+from elam_cvx.stacking.base_models import frozen_names, is_search, rows_for
 from elam_cvx.stacking.scoring import all_columns
 from elam_cvx.studies.evaluation.splits import restricted
 from elam_cvx.validation.classes import as_class_scores, has_class_axis
@@ -61,6 +61,13 @@ def prepared(model: Any, rows: Rows, random_state: Any) -> tuple[Any, bool]:
             if key.endswith("__random_state") and value is None:
                 core.set_params(**{key: draw(2**31 - 1)})
     return model, True
+
+
+def not_refitted(model: Any) -> list[str]:
+    """Return the names of the base models and pipeline steps that a new fit leaves as they are."""
+    *wrappers, core = _layers(model)
+    steps = [step for each in wrappers if isinstance(each, Pipeline) for step in each.steps[:-1]]
+    return frozen_names(steps) + frozen_names(getattr(core, "estimators", ()))
 
 
 def fit_on(model: Any, rows: Rows, train: np.ndarray) -> Any:
@@ -109,7 +116,9 @@ def options_of(model: Any) -> BlendOptions:
     if isinstance(model, FrozenEstimator):
         return options_of(model.estimator)
     core = list(_layers(model))[-1]
-    return options_of(core.blend_) if isinstance(core, SavedModel) else BlendOptions.of(core)
+    if isinstance(core, SavedModel):
+        return replace(options_of(core.blend_), multi_class=core.settings.get("multi_class", "ovr"))
+    return BlendOptions.of(core)
 
 
 def model_scores(core: Any, X: Any) -> np.ndarray:
@@ -123,7 +132,7 @@ def _layers(model: Any) -> Iterator[Any]:
     yield model
     if isinstance(model, Pipeline):
         yield from _layers(model[-1])
-    elif hasattr(model, "refit") and hasattr(model, "estimator"):
+    elif is_search(model):
         yield from _layers(model.estimator)
 
 

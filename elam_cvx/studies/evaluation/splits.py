@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -25,10 +26,14 @@ def outer_folds(cv: Any, rows: Rows, time: Any = None, random_state: Any = None)
         if len(labels) < 2:
             raise ValueError("cv puts every row in the same fold; at least two are needed.")
         cv = [(np.flatnonzero(codes != k), np.flatnonzero(codes == k)) for k in range(len(labels))]
+    elif isinstance(cv, Integral):  # many strata, such as queries, stay whole as groups do
+        rows = replace(rows, groups=rows.independent_units())
     counted = rows.counted
     folds = [(train, test[counted[test]]) for train, test in make_folds(cv, rows, random_state)]
     judged = [(train, test) for train, test in folds if rows.has_both_classes(test)]
     every, lack = "both classes", "only one class"
+    if rows.strata is not None:
+        every, lack = "both classes in one stratum", "only one class in each stratum"
     if rows.several and len(judged) < len(folds):
         label = rows.classes.tolist()[
             np.all([rows.has_pairs(t) for _, t in folds], axis=0).argmin()

@@ -9,7 +9,12 @@ import numpy as np
 import pandas as pd
 
 from elam_cvx.blend.options import BlendOptions
-from elam_cvx.metrics.intervals import mean_over_folds, normal_quantile, standard_error_of
+from elam_cvx.metrics.intervals import (
+    degrees_of_freedom,
+    mean_over_folds,
+    quantile,
+    standard_error_of,
+)
 from elam_cvx.validation.rows import Rows
 
 BLEND, LOGISTIC = "blend", "logistic stacker"
@@ -27,7 +32,7 @@ def judged_rows(predictions: pd.DataFrame, rows: Rows) -> tuple[Rows, list[np.nd
         columns = pd.Index(rows.classes).get_indexer(predictions["class"])
         marks = tested.is_positive[np.arange(len(positions)), columns]
         tested = replace(tested, y=marks, is_positive=marks, classes=np.array([False, True]))
-    if rows.groups is None and np.bincount(positions).max() > 1:
+    if rows.independent_units() is None and np.bincount(positions).max() > 1:
         tested = replace(tested, groups=positions)
     return tested, np.split(np.arange(len(positions)), np.flatnonzero(changes) + 1)
 
@@ -40,26 +45,27 @@ def comparison_table(
     An AUC is the mean over folds. Its error adds up each prediction's influence on it, first
     within a group or, as folds may repeat, within a row.
     """
-    (tested, members), quantile = judged_rows(predictions, rows), normal_quantile(level)
+    tested, members = judged_rows(predictions, rows)
+    errors = quantile(level, degrees_of_freedom(tested))
 
     def measure(method: str) -> tuple[float, np.ndarray]:
         return mean_over_folds(tested, predictions[method].to_numpy(float), members)
 
-    def reach(influence: np.ndarray) -> float:
-        return quantile * standard_error_of(influence, tested, len(members))
+    def half_width(influence: np.ndarray) -> float:
+        return errors * standard_error_of(influence, tested, len(members))
 
     blend_auc, blend_influence = measure(BLEND)
     records = []
     for method, kind in kinds.items():
         auc, influence = (blend_auc, blend_influence) if method == BLEND else measure(method)
-        own = reach(influence)
+        own = half_width(influence)
         record = {"method": method, "kind": kind, "auc": auc}
         record |= {"auc_low": max(auc - own, 0.0), "auc_high": min(auc + own, 1.0)}
         if method == BLEND:
             difference = paired = np.nan
         else:
             difference = blend_auc - auc if abs(blend_auc - auc) > _ROUNDING else 0.0
-            paired = reach(blend_influence - influence)
+            paired = half_width(blend_influence - influence)
         records.append(
             record
             | {
@@ -113,33 +119,35 @@ def verdict_in_words(table: pd.DataFrame, level: float) -> str:
     return " ".join(sentences)
 
 
-def what_to_try(table: pd.DataFrame, options: BlendOptions, frozen: bool) -> str:
-    """A sentence to add if the blend loses; otherwise nothing."""
+def what_to_try(table: pd.DataFrame, options: BlendOptions, frozen: bool, sparse: bool) -> str:
+    """Return a sentence of advice if the blend loses. It names no option that the fit has."""
     winners = table[table["verdict"] == LOSES].sort_values("difference", kind="stable")
     if winners.empty:
         return ""
-    kinds, rules = (
-        set(winners["kind"]),
-        options.constraints or options.penalty or options.max_models,
+    has_rules = options.constraints or options.penalty or options.max_models
+    lost_to_signs = options.bounds is None and LOGISTIC in set(winners["method"])
+    remedies = (
+        {"fitting it again on recent rows": True}
+        if frozen
+        else {
+            'calibration="auto" (--calibration auto), so that the scale need not be raw': not sparse
+            and options.calibration is None,
+            'scale="auto" (--scale auto)': not sparse and options.scale != "auto",
+            "looser constraints, a weaker penalty or more models": bool(has_rules),
+            "all pairs, without n_pairs": options.n_pairs is not None,
+            "the whole AUC, without max_fpr": options.is_partial,
+            "negative weights, with bounds=(-10, 10) (--bounds -10 10)": lost_to_signs,
+        }
     )
-    remedies = {
-        "fitting it again on recent rows": frozen,
-        'scale="auto" (--scale auto)': options.scale != "auto",
-        "looser constraints, a weaker penalty or more models": rules,
-        "all pairs, without n_pairs": options.n_pairs is not None,
-        "the whole AUC, without max_fpr": options.is_partial,
-        "negative weights, with bounds=(-10, 10) (--bounds -10 10)": options.bounds is None
-        and LOGISTIC in set(winners["method"]),
-        "the champion as one of its models": kinds == {"champion"},
-    }
+    remedies["the champion as one of its models"] = set(winners["kind"]) == {"champion"}
     tries = [remedy for remedy, applies in remedies.items() if applies]
     tries = tries or ["a Ridge penalty (--ridge), or fewer models, if the rows are few"]
     return f" Try {'; or '.join(tries)}. Failing that, use {winners['method'].iloc[0]}."
 
 
-def _verdict(difference: float, reach: float) -> str:
+def _verdict(difference: float, half_width: float) -> str:
     if difference == 0:
         return TIE
-    if abs(difference) > reach:
+    if abs(difference) > half_width:
         return WINS if difference > 0 else LOSES
     return AHEAD if difference > 0 else BEHIND

@@ -153,6 +153,7 @@ def compare_losses(
         grids=_grids(tune or {}, labelled),
         inner_cv=as_count(inner_cv, "inner_cv", least=2),
         options=BlendOptions(
+            scale="raw",
             solver=solver,
             tol=tol,
             time_limit=time_limit,
