@@ -22,7 +22,7 @@ else:
 
 strength = 1e-4
 options = {"bounds": (-np.inf, np.inf), "penalty": Ridge(strength)}
-ranker = ELAMBlender(**options).fit(X, y)
+ranker = ELAMBlender(scale="raw", **options).fit(X, y)
 print(f"Exact: objective {ranker.certificate_.objective:.10f}, gap {ranker.certificate_.gap:.0e}")
 
 problem = PairwiseProblem(X, y, **options)

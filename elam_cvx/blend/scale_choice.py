@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from elam_cvx import errors
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scales import SCALES, Logit, Rank, Transform, apply_transforms
 from elam_cvx.data.survey import extremes
@@ -74,7 +73,7 @@ def choose_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, T
             problem = problem.subsample(options.n_pairs, random_state=seed)
         with warnings.catch_warnings():
             # The final solve repeats whatever applies to the scale that wins.
-            warnings.simplefilter("ignore", errors.ConvergenceWarning)
+            warnings.simplefilter("ignore", UserWarning)
             objective = problem.solve(tol=_TOLERANCE, time_limit=options.time_limit).objective
         if objective < least - _TOLERANCE:
             best, least = scale, objective

@@ -28,7 +28,7 @@ def _accuracy(path: Path) -> Figure:
     data = np.load(path)
     scores, y, test = data["scores"].astype(float), data["y"], data["test_scores"].astype(float)
     blender, marks = (
-        ELAMBlender(scale="auto").fit(scores, y),
+        ELAMBlender().fit(scores, y),
         data["y_test"][:, None] == np.unique(y),
     )
     ranked, stated, greedy = (
@@ -56,8 +56,8 @@ def _time() -> Figure:
     solve, binary, several = in_turns(
         11,
         lambda: time_ours(one, marks[:, 0], repeats=3)[0],
-        lambda: median_time(lambda: ELAMBlender().fit(one, marks[:, 0]))[0],
-        lambda: median_time(lambda: ELAMBlender().fit(scores, y))[0],
+        lambda: median_time(lambda: ELAMBlender(scale="raw").fit(one, marks[:, 0]))[0],
+        lambda: median_time(lambda: ELAMBlender(scale="raw").fit(scores, y))[0],
     )
     detail = (
         f"{several:.2f} s; one solve {solve:.3f} s; against whole binary fits"
@@ -71,9 +71,11 @@ def _bootstrap() -> Figure:
     scores, y = real("spambase")
     cold, seconds, whole = in_turns(
         5,
-        lambda: median_time(lambda: ELAMBlender().fit(scores, y), 51)[0],
-        lambda: median_time(lambda: assess_models(ELAMBlender(), scores, y, cv=None), 1)[0],
-        lambda: median_time(lambda: assess_models(ELAMBlender(), scores, y), 1)[0],
+        lambda: median_time(lambda: ELAMBlender(scale="raw").fit(scores, y), 51)[0],
+        lambda: median_time(lambda: assess_models(ELAMBlender(scale="raw"), scores, y, cv=None), 1)[
+            0
+        ],
+        lambda: median_time(lambda: assess_models(ELAMBlender(scale="raw"), scores, y), 1)[0],
     )
     detail = (
         f"{seconds:.2f} s; one {1e3 * cold:.0f} ms; with the held-out figures {whole / cold:.0f}"

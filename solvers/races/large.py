@@ -38,7 +38,7 @@ def _many_rows() -> Iterator[Figure]:
     solve = partial(certified, scores, y)
     works: list[tuple[str, float, Callable[[], Solution]]] = [
         ("the logistic loss", 9, solve),
-        ("ELAMBlender().fit", 15, partial(fit, "raw")),
+        ("ELAMBlender(scale='raw').fit", 15, partial(fit, "raw")),
         ('the same with scale="auto"', 40, partial(fit, "auto")),
         ("the squared hinge", 20, partial(solve, loss="squared_hinge")),
         ("the hinge to 1e-6", 45, partial(solve, loss="hinge", tol=1e-6)),

@@ -46,7 +46,7 @@ def said(model, *data, **more):
 @pytest.mark.parametrize("n", [3000, 200_000])
 def test_a_model_that_outranks_the_blend_is_named(n):
     scores, y = uneven(n)
-    message = said(model := ELAMBlender(), scores, y)
+    message = said(model := ELAMBlender(scale="raw"), scores, y)
     assert roc_auc_score(y, scores["sharp"]) > model.training_auc_ + 0.005
     assert "'sharp' alone ranks" in message
     assert 'scale="auto"' in message
@@ -58,7 +58,7 @@ def test_a_model_that_outranks_the_blend_is_named(n):
     "how", [{"strata": np.arange(3000) % 3}, {"sample_weight": 1 + np.arange(3000) % 2}]
 )
 def test_also_with_strata_and_weights(how):
-    assert "'sharp' alone" in said(ELAMBlender(), *uneven(), **how)
+    assert "'sharp' alone" in said(ELAMBlender(scale="raw"), *uneven(), **how)
 
 
 @pytest.mark.parametrize("rule", [{"constraints": MaxShare(0.5)}, {"bounds": (0, {"sharp": 0})}])
@@ -68,7 +68,7 @@ def test_a_rule_explains_a_weaker_blend(rule):
 
 def test_probabilities_far_from_the_base_rate():
     scores, y = uneven()
-    message = said(model := ELAMBlender(), scores[["weighted"]], y)
+    message = said(model := ELAMBlender(calibration=None), scores[["weighted"]], y)
     mean = model.predict_proba(scores)[:, 1].mean()
     assert f"is {100 * mean:.3g}%, but {100 * y.mean():.3g}% of the rows" in message
     assert 'calibration="sigmoid"' in message
@@ -151,7 +151,7 @@ def test_the_command_uses_the_files_labels(more, tmp_path):
 def test_evaluate_says_what_to_try():
     scores, y = uneven(12_000)
     with pytest.warns(BlendWarning, match='loses to.* Try scale="auto"') as caught:
-        evaluate(ELAMBlender(), scores, y, cv=3)
+        evaluate(ELAMBlender(scale="raw"), scores, y, cv=3)
     assert len(caught) == 1
     assert "Try" not in evaluate(ELAMBlender(scale="auto"), scores, y, cv=3).attrs["summary"]
 
@@ -174,7 +174,7 @@ def labelled():
 @pytest.mark.parametrize("labels", [[1], [0, 1]])
 def test_a_reversed_model_among_labels(sharing, labels):
     scores, marks = labelled()
-    model = ELAMBlender(multi_label=sharing, C=100)
+    model = ELAMBlender(multi_label=sharing, C=100, calibration=None)
     assert said(model, scores, marks) == ""
     assert 'calibration="sigmoid"' in said(model, scores**0.5, marks)
     scores[:, labels, 0] = 1 - scores[:, labels, 0]

@@ -57,7 +57,9 @@ def optimum(constraints=lambda w: [], **how):
     "how", [{}, {"weight": np.arange(40) % 3 * 1.5}, {"strata": np.arange(40) // 14}]
 )
 def test_the_optimum_is_that_of_the_listed_pairs(kind, how):
-    model = ELAMBlender(multi_class=kind).fit(S, Y, how.get("weight"), how.get("strata"))
+    model = ELAMBlender(multi_class=kind, calibration=None).fit(
+        S, Y, how.get("weight"), how.get("strata")
+    )
     assert model.solution_.status == "optimal"
     assert model.certificate_.objective == pytest.approx(optimum(kind=kind, **how), abs=1e-7)
     assert model.certificate_.objective == pytest.approx(listed(model.weights_, kind, **how).value)
@@ -67,12 +69,12 @@ def test_the_optimum_is_that_of_the_listed_pairs(kind, how):
 
 
 def test_constraints_and_max_models():
-    capped = ELAMBlender(constraints=MaxShare(0.4)).fit(S, Y)
+    capped = ELAMBlender(constraints=MaxShare(0.4), scale="raw").fit(S, Y)
     assert capped.certificate_.objective == pytest.approx(
         optimum(lambda w: [w <= 0.4 * cp.sum(w)]), abs=1e-7
     )
     alone = min(optimum(lambda w, j=j: [cp.sum(w) == w[j]]) for j in range(3))
-    assert ELAMBlender(max_models=1).fit(S, Y).certificate_.objective == pytest.approx(
+    assert ELAMBlender(max_models=1, scale="raw").fit(S, Y).certificate_.objective == pytest.approx(
         alone, abs=1e-7
     )
 
@@ -83,7 +85,7 @@ def test_constraints_and_max_models():
 )
 def test_known_optima(name, known, classes_folder):
     data = np.load(classes_folder / f"{name}.npz")
-    certificate = ELAMBlender().fit(data["scores"].astype(float), data["y"]).certificate_
+    certificate = ELAMBlender(scale="raw").fit(data["scores"].astype(float), data["y"]).certificate_
     assert certificate.gap <= 1e-8
     assert certificate.objective == pytest.approx(known, abs=2e-8)
 
@@ -157,7 +159,9 @@ def test_two_classes_with_a_column_each_are_the_binary_blend():
 
 
 def test_several_labels_with_shared_weights():
-    model = ELAMBlender(operating_point={"recall": 1}).fit(S, pd.DataFrame(LABELS, columns=NAMES))
+    model = ELAMBlender(operating_point={"recall": 1}, scale="raw").fit(
+        S, pd.DataFrame(LABELS, columns=NAMES)
+    )
     assert model.classes_.tolist() == NAMES.tolist()
     assert model.certificate_.objective == pytest.approx(optimum(marks=LABELS), abs=1e-7)
     assert model.training_auc_ == pytest.approx(roc_auc_score(LABELS, model.decision_function(S)))
@@ -223,14 +227,16 @@ class TestStack:
 def test_evaluate_agrees_with_scikit_learn(kind):
     scores, y = class_sample(120)
     folds = np.arange(120) // 60
-    table = evaluate(ELAMBlender(multi_class=kind), frames(scores), NAMES[y], cv=folds).set_index(
-        "method"
-    )
+    table = evaluate(
+        ELAMBlender(multi_class=kind, calibration=None), frames(scores), NAMES[y], cv=folds
+    ).set_index("method")
     assert {"greedy selection", "logistic stacker", "plain average", "m2"} <= set(table.index)
     found = []
     for test in (folds == 0, folds == 1):
         blend = (
-            ELAMBlender(multi_class=kind).fit(scores[~test], y[~test]).predict_proba(scores[test])
+            ELAMBlender(multi_class=kind, calibration=None)
+            .fit(scores[~test], y[~test])
+            .predict_proba(scores[test])
         )
         aucs = [roc_auc_score(y[test], p, multi_class=kind) for p in (blend, scores[test, :, 1])]
         found.append([*aucs, log_loss(y[test], blend), average_precision_score(y[test], blend)])

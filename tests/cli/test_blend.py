@@ -30,14 +30,14 @@ def optimum(frame):
 
 
 def test_blend_finds_the_optimum(oof):
-    result = run(f"{BLEND} --json")
+    result = run(f"{BLEND} --scale raw --json")
     found = result.json
     assert (found["status"], result.err, found["weights"]["noise"]) == ("optimal", "", 0)
     assert found["objective"] == pytest.approx(logistic_objective(oof, found["weights"]), abs=1e-12)
     assert found["objective"] == pytest.approx(optimum(oof), abs=1e-8)
     assert 0 <= found["gap"] <= 1e-8
     assert found["auc"] == pytest.approx((pair_differences(oof, found["weights"]) > 0).mean())
-    text = run(BLEND).out
+    text = run(f"{BLEND} --scale raw").out
     assert f"{found['auc']:.4f} on the rows that chose the weights" in text
 
 
@@ -89,9 +89,11 @@ def test_a_limit_is_one_line_of_warning(oof):
 def test_sample_weights_and_strata(oof):
     counts = np.arange(80) % 3
     oof.assign(w=counts, site=np.where(np.arange(80) < 30, "a", "b")).to_csv("t.csv", index=False)
-    found = run("blend t.csv --target y --id id --sample-weight w --ignore site --json").json
+    found = run(
+        "blend t.csv --target y --id id --scale raw --sample-weight w --ignore site --json"
+    ).json
     assert found["objective"] == pytest.approx(optimum(oof.loc[oof.index.repeat(counts)]), abs=1e-8)
-    found = run("blend t.csv --target y --id id --ignore w --strata site --json").json
+    found = run("blend t.csv --target y --id id --scale raw --ignore w --strata site --json").json
     pairs = [pair_differences(part, found["weights"]).ravel() for part in (oof[:30], oof[30:])]
     assert found["objective"] == pytest.approx(np.logaddexp(0, -np.concatenate(pairs)).mean())
 
@@ -99,7 +101,9 @@ def test_sample_weights_and_strata(oof):
 def test_apply_and_predict_agree_with_the_weights(oof):
     new = score_frame(20, seed=1).drop(columns=["y", "noise"])
     new.iloc[:, ::-1].rename(columns=str.upper).to_csv("new.csv", index=False, sep=";", decimal=",")
-    shares = run(f"{BLEND} --save b.json --apply new.csv --out a.csv --json").json["shares"]
+    shares = run(
+        f"{BLEND} --calibration none --save b.json --apply new.csv --out a.csv --json"
+    ).json["shares"]
     assert run("predict b.json new.csv --out p.csv --json").json["n_rows"] == 20
     assert Path("a.csv").read_bytes() == Path("p.csv").read_bytes()
     found = read_predictions("p.csv")
@@ -138,7 +142,7 @@ def test_a_blend_of_no_model_predicts_the_base_rate(oof):
 
 
 def test_check_passes_the_optimum_and_its_multiples(oof):
-    found = run(f"{BLEND} --save w.json --json").json
+    found = run(f"{BLEND} --scale raw --save w.json --json").json
     assert run(f"{CHECK} --as-given").status == 0
     Path("w.json").write_text(json.dumps(list(found["shares"].values())))
     result = run(f"{CHECK} --json")
@@ -201,7 +205,7 @@ def test_evaluate_uses_the_given_folds(oof):
 
 
 def test_evaluate_a_saved_blend_on_later_rows(oof):
-    shares = run(f"{BLEND} --save b.json --json").json["shares"]
+    shares = run(f"{BLEND} --scale raw --save b.json --json").json["shares"]
     later = score_frame(60, seed=2).assign(old=np.linspace(0, 1, 60))
     later.to_csv("later.csv", index=False)
     table = methods(run("evaluate later.csv --target y --model b.json --champion old --json"))
@@ -219,7 +223,7 @@ def test_users_text_stays_text(oof):
     assert "<script>\\x1b[31m" in result.out
     assert "\x1b" not in result.out + result.err + run(f"{BLEND} --ignore nothing").err
     predictions = read_predictions("p.csv")
-    assert predictions["id"][:4].tolist() == ["'=1+1", "'@x", "-5", "'+a"]
+    assert predictions["id"][:4].tolist() == ["'=1+1", "@x", "-5", "'+a"]
     assert set(predictions["label"]) == {"+", "-"}
     page = Path("r.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in page

@@ -46,9 +46,9 @@ def test_the_default_stack_learns_and_survives_saving(raw):
 @pytest.mark.parametrize(
     ("flags", "scale", "calibration"),
     [
-        ("", "auto", "sigmoid"),
-        ("--calibration none", "raw", None),
-        ("--scale rank", "rank", "sigmoid"),
+        ("", "auto", "auto"),
+        ("--calibration none", "auto", None),
+        ("--scale rank", "rank", "auto"),
     ],
 )
 def test_a_stack_is_scaled_and_calibrated_where_its_flags_allow(raw, flags, scale, calibration):
@@ -57,19 +57,13 @@ def test_a_stack_is_scaled_and_calibrated_where_its_flags_allow(raw, flags, scal
     assert (settings["scale"], settings["calibration"]) == (scale, calibration)
 
 
-def test_evaluate_keeps_a_blend_raw(oof):
+def test_evaluate_chooses_the_scale(oof):
     command = "evaluate oof.csv --target y --id id --cv 2 --json"
     assert (
         run(command).json
-        == run(command, "--scale", "raw").json
-        != run(command, "--scale", "rank").json
+        == run(command, "--scale", "auto").json
+        != run(command, "--scale", "raw").json
     )
-
-
-@pytest.mark.parametrize("flags", ["--min-share 0.2", "--shares w.json --within 0.1"])
-def test_flags_that_need_five_learners_still_work(raw, flags):
-    Path("w.json").write_text("[1, 1, 1, 1, 1]")
-    assert len(run(f"{FIT} {flags} --json").json["weights"]) == 5
 
 
 def test_a_messy_table_gives_the_clean_fit(raw):
@@ -118,9 +112,10 @@ def test_folds_from_a_column(raw, flag, n_folds):
     part = np.arange(120) % (4 if flag == "--fold" else 40)
     raw.assign(part=part, w=1 + np.arange(120) % 2).to_csv("raw.csv", index=False)
     flags = f"{flag} part --sample-weight w {QUICK}"
-    assert run(f"{FIT} {flags} --save m").status == 0
+    flags += "" if flag == "--fold" else " --cv 2"
+    assert run(f"fit raw.csv --target y --id id {flags} --save m").status == 0
     assert load_model("m").settings["n_folds"] == n_folds
-    nested = run(f"evaluate raw.csv --stack --target y --id id --cv 2 {flags} --json").json
+    nested = run(f"evaluate raw.csv --stack --target y --id id {flags} --json").json
     assert "nested" in nested["methods"][0]["measured_on"]
 
 

@@ -145,7 +145,10 @@ def test_other_labels_under_the_labels_name_are_still_refused():
 def test_a_lone_column(then, now):
     pd.DataFrame({then: OOF["lgb"], "target": Y}).to_csv("oof.csv", index=False)
     pd.DataFrame({"id": NEW_IDS, now: NEW["lgb"]}).to_csv("new.csv", index=False)
-    assert_as_clean(run("blend oof.csv --target target --apply new.csv --out p.csv"), NEW["lgb"])
+    assert_as_clean(
+        run("blend oof.csv --target target --calibration none --apply new.csv --out p.csv"),
+        NEW["lgb"],
+    )
 
 
 def test_columns_that_differ_by_their_stage():

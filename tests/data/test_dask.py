@@ -257,3 +257,15 @@ def test_partitions_too_small_to_thin(monkeypatch):
         solution = PairwiseProblem(da.from_array(scores + 0.1 * y[:, None], chunks=2), y).solve()
     true = PairwiseProblem(scores + 0.1 * y[:, None], y).solve()
     assert solution.objective == pytest.approx(true.objective, abs=1e-10)
+
+
+def test_lazy_predictions_after_a_merge_need_a_persisted_frame():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = FRAME[["a", "b"]].assign(id=range(len(FRAME)))
+    model = ELAMBlender().fit(frame[["a", "b"]], Y)
+    left, right = (dd.from_pandas(frame[["id", c]], npartitions=n) for c, n in (("a", 6), ("b", 5)))
+    with pytest.raises(ValueError, match="persist"):
+        model.decision_function(left.merge(right, on="id"))
+    kept = left.merge(right, on="id").persist()
+    expected = model.decision_function(frame)[kept["id"].compute()]
+    assert model.decision_function(kept).compute() == pytest.approx(expected)

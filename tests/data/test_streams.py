@@ -152,7 +152,7 @@ def test_the_blender_on_a_memory_map(tmp_path, monkeypatch):
 def test_bins_keep_tied_scores_apart_and_probabilities_as_they_are(tmp_path):
     frame = pd.DataFrame({"a": np.round(X[:, 0] * 4) / 4, "y": Y})
     frame.to_parquet(tmp_path / "s.parquet")
-    streamed = ELAMBlender().fit(tmp_path / "s.parquet", "y")
+    streamed = ELAMBlender(calibration=None).fit(tmp_path / "s.parquet", "y")
     assert streamed.training_auc_ == pytest.approx(roc_auc_score(Y, frame["a"]), abs=1e-12)
     np.testing.assert_allclose(streamed.predict_proba(frame[["a"]])[:, 1], frame["a"])
 
@@ -184,7 +184,7 @@ def test_the_command_streams_what_it_cannot_load(tmp_path, monkeypatch):
 def test_the_command_maps_an_array(tmp_path):
     np.save(tmp_path / "x.npy", X)
     np.save(tmp_path / "y.npy", 2 * Y - 1)
-    result = blend(tmp_path / "x.npy", "--labels", tmp_path / "y.npy")
+    result = blend(tmp_path / "x.npy", "--labels", tmp_path / "y.npy", "--scale", "raw")
     assert result["objective"] == pytest.approx(PairwiseProblem(X, Y).solve().objective, abs=1e-10)
     assert "--labels" in blend(tmp_path / "x.npy")
     assert "one label a row" in blend(tmp_path / "x.npy", "--labels", tmp_path / "x.npy")

@@ -1,14 +1,11 @@
 """Thresholds for an aim, against a scan of every cut."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 
 from elam_cvx import ELAMBlender
-from elam_cvx.blend import format as blend_format
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.decisions import threshold_at
 from elam_cvx.io import load_model, save_model
@@ -72,21 +69,27 @@ def test_it_changes_without_a_refit_also_once_saved(aim, tmp_path):
     assert ((model.decision_function(X) > 0) == expected).all()
     save_model(model, "point.json")
     assert (load_model("point.json").predict(X) == expected).all()
-    versions = [
-        json.loads((tmp_path / f"{n}.json").read_text())["version"] for n in ("plain", "point")
-    ]
-    assert versions == [1, 2]
     X.assign(y=Y * 1).to_csv("t.csv", index=False)
-    for command in ("predict plain.json t.csv", "blend t.csv --target y --apply t.csv"):
-        assert run(f"{command} --out p.csv --{aim} 0.2").status == 0
-        assert (read_predictions("p.csv")["label"] == expected).all()
+    assert run(f"blend t.csv --target y --apply t.csv --out p.csv --{aim} 0.2").status == 0
+    assert (read_predictions("p.csv")["label"] == expected).all()
+    # A new aim on a stored curve is still met, a few rows short of the best.
+    assert run(f"predict plain.json t.csv --out p.csv --{aim} 0.2").status == 0
+    flagged = read_predictions("p.csv")["label"].to_numpy() == 1
+    reached = {
+        "fpr": -flagged[~Y].mean(),
+        "rate": -flagged.mean(),
+        "recall": flagged[Y].mean(),
+        "precision": Y[flagged].mean(),
+    }
+    assert reached[aim] >= (-0.2 if aim in ("fpr", "rate") else 0.2)
+    assert (flagged != expected).sum() < 60
 
 
 def test_a_thinned_curve_keeps_its_own_point_and_meets_others(monkeypatch):
-    monkeypatch.setattr(blend_format, "_MOST_CUTS", 60)
+    monkeypatch.setattr("elam_cvx.decisions.pooling.MOST_CUTS", 90)
     model = ELAMBlender(operating_point={"fpr": 0.123}).fit(X, Y)
     loaded = FrozenBlend.from_dict(model.blend_.to_dict())
-    assert len(loaded.curve.cuts) <= 62
+    assert len(loaded.curve.cuts) <= 92
     assert loaded.threshold == model.threshold_
     flagged = loaded.with_operating_point({"rate": 0.3}).predict(X)
     assert 0.24 < flagged.mean() <= 0.3

@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.naive_bayes import GaussianNB
 
 from elam_cvx import ELAMBlender, ELAMClassifier
-from elam_cvx.io import export_python, export_sql, save_model
+from elam_cvx.io import export_python, export_sql, load_model, save_model
 from tests.support.commands import run
 
 NAMES = ['a"b; --', "s", "x'\n{0}\\ \N{SNOWMAN}"]
@@ -87,7 +87,7 @@ def test_the_command(tmp_path):
     assert run("export m.json").out == export_sql(model) + "\n"
     assert run("export m.json --out m.py --recall 0.9").status == 0
     assert (tmp_path / "m.py").read_text() == export_python(
-        model.set_params(operating_point={"recall": 0.9})
+        load_model("m.json").blend_.with_operating_point({"recall": 0.9})
     )
     run("export m.json --out m.json").assert_refused("m.json")
 

@@ -1,5 +1,7 @@
 """AUC and its uncertainty, against tables of all pairs and against simulation."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,7 +104,8 @@ def test_neither_copies_in_a_group_nor_large_weights_narrow_an_interval():
     y, score, _ = tied_sample(0)
     plain = auc_interval(y, score)
     copies = auc_interval(np.tile(y, 5), np.tile(score, 5), groups=np.tile(np.arange(60), 5))
-    assert copies == pytest.approx(plain)
+    assert copies.standard_error == pytest.approx(plain.standard_error)
+    assert copies.low < plain.low < plain.high < copies.high
     assert auc_interval(y, score, np.full(60, 1000.0)) == pytest.approx(plain)
 
 
@@ -155,3 +158,16 @@ def test_partial_auc():
     assert partial_auc(y, score, max_fpr=0.25) == pytest.approx(standardised)
     with pytest.raises(ValueError, match="max_fpr"):
         partial_auc(y, score, max_fpr=1.5)
+
+
+@pytest.mark.parametrize("n_groups", [3, 10])
+def test_intervals_over_few_groups_cover(n_groups):
+    """A site's classes lie N(1, 0.5) apart, so over all sites the AUC is that of N(1, 2.25)."""
+    rng, truth = np.random.default_rng(0), NormalDist().cdf(1 / 1.5)
+    site, hits = np.repeat(np.arange(n_groups), 100), np.zeros(2)
+    for _ in range(400):
+        y = rng.random(len(site)) < 0.3
+        score = y * rng.normal(1, 0.5, n_groups)[site] + rng.normal(size=len(site))
+        found = auc_interval(y, score, groups=site), cv_auc_interval(y, score, site, groups=site)
+        hits += [each.low <= truth <= each.high for each in found]
+    assert (hits >= 0.92 * 400).all()

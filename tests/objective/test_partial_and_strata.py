@@ -44,14 +44,14 @@ def test_the_optimum_is_that_of_the_definition(kind, loss, ties):
 def test_a_conic_solver_and_the_blender(kind):
     optimum, rows = listed_optimum(X, y, **KINDS[kind]), ("sample_weight", "strata")
     assert_solves(PairwiseProblem(X, y, **KINDS[kind]).solve("clarabel", tol=1e-7), optimum)
-    blender = ELAMBlender(**{k: v for k, v in KINDS[kind].items() if k not in rows})
+    blender = ELAMBlender(**{k: v for k, v in KINDS[kind].items() if k not in rows}, scale="raw")
     assert_solves(blender.fit(X, y, *map(KINDS[kind].get, rows)).solution_, optimum)
 
 
 def test_a_stack_takes_its_folds_as_strata():
     features, labels = table_sample()
     options = {"pairs": "within-fold", "aggregate": "worst", "cv": 3}
-    stack = ELAMClassifier([("bayes", GaussianNB())], **options).fit(features, labels)
+    stack = ELAMClassifier([("bayes", GaussianNB())], **options, scale="raw").fit(features, labels)
     scores, folds = np.asarray(stack.oof_scores_), stack.oof_folds_
     assert_solves(stack.solution_, listed_optimum(scores, labels, strata=folds, aggregate="worst"))
 

@@ -126,7 +126,6 @@ def test_it_opens_with_advice_and_ends_with_what_repeats_it(tmp_path):
         "Use the blend",
         "choose an operating point",
         "left out the column 'note'",
-        'calibration="sigmoid"',
     ):
         assert text in page.text
     assert [

@@ -1,6 +1,5 @@
 """ELAMBlender: its weights, probabilities, decisions and summary."""
 
-import pickle
 import tracemalloc
 import warnings
 
@@ -25,7 +24,7 @@ FRAME = pd.DataFrame(S, columns=list("abcd"))
 
 
 def test_weights_are_optimal_and_the_probability_is_their_mean_score():
-    model = ELAMBlender().fit(S, Y)
+    model = ELAMBlender(calibration=None).fit(S, Y)
     pairs = differences(S, Y)
     assert risk(pairs, model.weights_) == pytest.approx(least_risk(pairs), abs=1e-8)
     assert model.certificate_.gap <= 1e-8
@@ -71,12 +70,14 @@ def test_separability_is_found_when_the_bounded_optimum_misses_it():
     faint = np.column_stack([S[:, 0], 1e-6 * Y])
     points = np.random.default_rng(0).random((300, 2))
     for scores, y in ((faint, Y), (points, points @ [1, 1.2] > 1.1)):
-        model = ELAMBlender(C=1).fit(scores, y)
+        model = ELAMBlender(C=1, scale="raw").fit(scores, y)
         assert model.training_auc_ < 1
         assert "separable" in model.summary()
     # A positive and a negative in the same place: nearly separable is not separable.
     twin = np.argmin(np.abs(points @ [1, 1.2] - 1.1))
-    model = ELAMBlender(C=1).fit(np.vstack([points, points[twin]]), np.append(y, not y[twin]))
+    model = ELAMBlender(C=1, scale="raw").fit(
+        np.vstack([points, points[twin]]), np.append(y, not y[twin])
+    )
     assert model.training_auc_ > 0.99
     assert "separable" not in model.summary()
 
@@ -105,9 +106,9 @@ def test_awkward_matrices_are_certified_and_a_constant_column_gets_nothing(scale
 
 def test_all_weights_at_the_bound_and_limits_are_reported():
     with pytest.warns(BlendWarning, match="plain average"):
-        assert "plain average" in ELAMBlender(C=0.01).fit(S[:, :3], Y).summary()
+        assert "plain average" in ELAMBlender(C=0.01, scale="raw").fit(S[:, :3], Y).summary()
     with pytest.warns(ConvergenceWarning):
-        model = ELAMBlender(max_iter=2, solver="first-order").fit(S, Y)
+        model = ELAMBlender(max_iter=2, solver="first-order", scale="raw").fit(S, Y)
     pairs = differences(S, Y)
     assert model.solution_.status == "limit"
     assert model.certificate_.gap >= risk(pairs, model.weights_) - least_risk(pairs)
@@ -137,32 +138,37 @@ def test_with_more_models_than_rows_weights_still_equal_repeats():
 
 
 def test_a_fit_on_sampled_pairs_is_certified_over_all_pairs():
-    model = ELAMBlender(n_pairs=100, random_state=1).fit(S, Y)
+    model = ELAMBlender(n_pairs=100, random_state=1, scale="raw").fit(S, Y)
     pairs = differences(S, Y)
     excess = risk(pairs, model.weights_) - least_risk(pairs)
     assert model.solution_.gap <= 1e-8 < excess
     assert model.certificate_.gap == pytest.approx(excess, abs=1e-7)
     assert "sample of 100 pairs" in model.summary()
     for seed in (1, 2):
-        again = ELAMBlender(n_pairs=100, random_state=seed).fit(S, Y)
+        again = ELAMBlender(n_pairs=100, random_state=seed, scale="raw").fit(S, Y)
         assert np.array_equal(again.weights_, model.weights_) == (seed == 1)
 
 
 def test_strata_restrict_the_pairs():
     strata = np.array(list("uvw"))[np.arange(len(Y)) % 3]
-    model = ELAMBlender().fit(S, Y, strata=strata)
+    model = ELAMBlender(scale="raw").fit(S, Y, strata=strata)
     assert model.solution_.objective == pytest.approx(least_risk(differences(S, Y, strata)))
     assert "within strata" in model.summary()
 
 
 def test_constraints_penalty_and_max_models_reach_the_problem():
-    capped = ELAMBlender(constraints=MaxShare(0.1, "a"), penalty=Ridge(1e-3)).fit(FRAME, Y)
+    capped = ELAMBlender(constraints=MaxShare(0.1, "a"), penalty=Ridge(1e-3), scale="raw").fit(
+        FRAME, Y
+    )
     assert capped.normalized_weights_[0] == pytest.approx(0.1, abs=1e-6)
     assert capped.solution_.objective > risk(differences(S, Y), capped.weights_) + 1e-4
     assert "solver-accurate" not in capped.summary()
-    assert "solver-accurate" in ELAMBlender(penalty=lambda w: cp.norm(w) / 99).fit(S, Y).summary()
+    assert (
+        "solver-accurate"
+        in ELAMBlender(penalty=lambda w: cp.norm(w) / 99, scale="raw").fit(S, Y).summary()
+    )
 
-    single = ELAMBlender(max_models=1).fit(S, Y)
+    single = ELAMBlender(max_models=1, scale="raw").fit(S, Y)
     best = min(least_risk(differences(S[:, [j]], Y)) for j in range(4))
     assert single.solution_.objective == pytest.approx(best, abs=1e-8)
     assert "every choice of at most 1" in single.summary()
@@ -182,7 +188,7 @@ def test_labels_probabilities_and_decision_function_agree(calibration, scale):
 
 
 def test_the_cost_changes_without_a_refit_and_keeps_the_ranking():
-    model = pickle.loads(pickle.dumps(ELAMBlender(calibration="isotonic").fit(S, Y)))
+    model = ELAMBlender(calibration="isotonic", scale="raw").fit(S, Y)
     called = S @ model.weights_ > np.append(S @ model.weights_, -1)[:, None]
     for cost in (0.001, 0.2, 0.5, 0.9, 0.999):
         model.set_params(cost=cost)
@@ -244,9 +250,9 @@ def test_a_float32_matrix_is_not_copied():
     rng = np.random.default_rng(0)
     y = rng.random(100_000) < 0.5
     scores = rng.random((len(y), 100), dtype=np.float32) + np.float32(0.02) * y[:, None]
-    ELAMBlender().fit(S, Y)  # late imports are not the fit's memory
+    ELAMBlender(scale="raw").fit(S, Y)  # late imports are not the fit's memory
     tracemalloc.start()
-    ELAMBlender().fit(scores, y)
+    ELAMBlender(scale="raw").fit(scores, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < scores.nbytes

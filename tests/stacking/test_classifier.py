@@ -81,7 +81,7 @@ def out_of_fold(model, data=X, y=Y, cv=3, **options):
 @pytest.mark.parametrize("pairs", ["pooled", "within-fold"])
 def test_algorithm_one_step_by_step(pairs):
     learners = [("lr", LogisticRegression()), *NB]
-    model = ELAMClassifier(learners, cv=KFold(3), pairs=pairs).fit(X, Y)
+    model = ELAMClassifier(learners, cv=KFold(3), pairs=pairs, calibration=None).fit(X, Y)
     scores = np.column_stack([out_of_fold(each, cv=KFold(3)) for _, each in learners])
     assert model.oof_scores_ == pytest.approx(scores)
     strata = None if pairs == "pooled" else np.arange(90) // 30
@@ -114,7 +114,9 @@ def test_a_splitter_that_ignores_groups_is_pointed_out():
     ],
 )
 def test_models_share_the_folds_and_only_predicted_rows_count(make_cv):
-    model = ELAMClassifier([("a", Spy()), ("b", Spy(sign=-1))], cv=make_cv()).fit(NUMBERED, Y)
+    model = ELAMClassifier([("a", Spy()), ("b", Spy(sign=-1))], cv=make_cv(), scale="raw").fit(
+        NUMBERED, Y
+    )
     assert splits_seen(1) == splits_seen(-1)
     rows = np.sort(np.concatenate([test for _, test in splits_seen()]))
     assert np.array_equal(model.oof_rows_, rows)
@@ -171,7 +173,7 @@ def test_texts_and_sparse_matrices(kind):
         data, learner = texts, make_pipeline(CountVectorizer(), MultinomialNB())
     else:
         data, learner = sparse.coo_matrix(np.abs(X + 3)).asformat(kind), LogisticRegression()
-    model = ELAMClassifier([("m", learner)], cv=3).fit(data, Y)
+    model = ELAMClassifier([("m", learner)], cv=3, calibration=None).fit(data, Y)
     assert model.oof_scores_[:, 0] == pytest.approx(out_of_fold(learner, data))
     assert model.predict_proba(data) == pytest.approx(learner.fit(data, Y).predict_proba(data))
 
@@ -220,7 +222,7 @@ def test_margins_and_frozen_models():
 
 @pytest.mark.parametrize(("fault", "cause"), [("raise", "broken"), ("nan", "NaN")])
 def test_a_failing_model_is_named_with_its_fold_and_dropped_on_request(fault, cause):
-    model = ELAMClassifier([("bad", Spy(fault=fault)), *NB], cv=KFold(3))
+    model = ELAMClassifier([("bad", Spy(fault=fault)), *NB], cv=KFold(3), calibration=None)
     message = f"'bad' failed in fold 1.*{cause}"
     with pytest.raises(ValueError, match=message):
         model.fit(NUMBERED, Y)
@@ -247,8 +249,14 @@ def test_models_with_weight_zero_are_not_asked_to_predict():
 
 def test_a_family_gives_a_column_a_member():
     frame = pd.DataFrame(X, columns=list("abc"))
-    assert ELAMClassifier(nested_models(), cv=3).fit(frame, Y).names_ == ("a", "a..b", "a..c")
-    model = ELAMClassifier([*NB, ("lr", nested_models())], cv=3, constraints=MinShare(0.2, "lr:a"))
+    assert ELAMClassifier(nested_models(), cv=3, calibration=None).fit(frame, Y).names_ == (
+        "a",
+        "a..b",
+        "a..c",
+    )
+    model = ELAMClassifier(
+        [*NB, ("lr", nested_models())], cv=3, constraints=MinShare(0.2, "lr:a"), calibration=None
+    )
     model.fit(frame, Y)
     members = [make_column_transformer(("passthrough", list("abc"[:k]))) for k in (1, 2, 3)]
     exact = [make_pipeline(each, LogisticRegression(C=1e12, tol=1e-10)) for each in members]

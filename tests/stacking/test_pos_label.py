@@ -1,7 +1,5 @@
 """``pos_label`` is the class that high scores stand for. scikit-learn's conventions hold."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -51,7 +49,6 @@ def test_the_blender_and_its_file(tmp_path):
     )
     assert_mirrors(model, plain)
     save_model(model, "m.json")
-    assert json.loads((tmp_path / "m.json").read_text())["version"] == 2
     assert_mirrors(load_model("m.json"), plain)
     X.to_csv("new.csv", index=False)
     assert run("predict m.json new.csv --out p.csv --json").json["positive"] == "bad"

@@ -56,7 +56,7 @@ def test_a_stack_in_a_pipeline_is_searched_and_pickled():
 @pytest.mark.parametrize("loss", ["hinge", Hinge()])
 def test_the_margin_is_searchable(loss):
     scores, y = score_sample(60)
-    blender = ELAMBlender(loss=loss)
+    blender = ELAMBlender(loss=loss, scale="raw")
     assert blender.get_params()["loss__margin"] == 1.0
     search = GridSearchCV(blender, {"loss__margin": [0.25]}, cv=2, error_score="raise")
     best = search.fit(scores, y).best_estimator_
@@ -64,7 +64,7 @@ def test_the_margin_is_searchable(loss):
     assert best.solution_.objective == pytest.approx(expected)
     assert blender.get_params()["loss__margin"] == 1.0
     with pytest.raises(ValueError, match="margin"):
-        ELAMBlender().set_params(loss__margin=2)
+        ELAMBlender(scale="raw").set_params(loss__margin=2)
 
 
 def test_the_blender_as_a_final_estimator_equals_the_classifier():

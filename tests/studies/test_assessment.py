@@ -22,23 +22,30 @@ FOLDS = np.arange(300) // 150
 
 def held_out(columns):
     fits = [
-        (ELAMBlender().fit(X[columns][~test], Y[~test]), test) for test in (FOLDS == 0, FOLDS == 1)
+        (ELAMBlender(scale="raw").fit(X[columns][~test], Y[~test]), test)
+        for test in (FOLDS == 0, FOLDS == 1)
     ]
     return np.mean([roc_auc_score(Y[test], fit.decision_function(X[test])) for fit, test in fits])
 
 
 def test_each_column_is_what_refits_give():
-    found = assess_models(ELAMBlender(), X, Y, n_bootstrap=60, cv=FOLDS)
-    table, whole = found.set_index("model").loc[X.columns], ELAMBlender().fit(X, Y)
+    found = assess_models(ELAMBlender(scale="raw"), X, Y, n_bootstrap=60, cv=FOLDS)
+    table, whole = found.set_index("model").loc[X.columns], ELAMBlender(scale="raw").fit(X, Y)
     assert table["share"].tolist() == pytest.approx(whole.normalized_weights_)
     for name, row in table.iterrows():
         others = list(X.columns.drop(name))
         assert row["auc"] == pytest.approx(roc_auc_score(Y, X[name]))
-        rise = ELAMBlender().fit(X[others], Y).solution_.objective - whole.solution_.objective
+        rise = (
+            ELAMBlender(scale="raw").fit(X[others], Y).solution_.objective
+            - whole.solution_.objective
+        )
         assert row["drop_objective"] == pytest.approx(rise, abs=3e-7)
         assert row["drop_auc"] == pytest.approx(held_out(list(X)) - held_out(others), abs=6e-4)
     samples = [RNG.choice(300, 300) for _ in range(60)]
-    shares = [ELAMBlender().fit(X.iloc[rows], Y[rows]).normalized_weights_[0] for rows in samples]
+    shares = [
+        ELAMBlender(scale="raw").fit(X.iloc[rows], Y[rows]).normalized_weights_[0]
+        for rows in samples
+    ]
     ends = table.loc["good", ["share_low", "share_high"]].tolist()
     assert ends == pytest.approx(np.quantile(shares, [0.025, 0.975]), abs=0.06)
     assert table.loc["good", "chosen"] == 1 > table.loc["twin", "chosen"] > 0

@@ -49,7 +49,7 @@ def assert_same_blender(streamed, **options):
     """Exact weights; and from the bins, nearly the AUC, cost and probabilities of a sort."""
     true = ELAMBlender(**options).fit(X, Y, sample_weight=WEIGHT)
     np.testing.assert_allclose(streamed.weights_, true.weights_, atol=1e-6)
-    exact = roc_auc_score(Y, X @ streamed.weights_, sample_weight=WEIGHT)
+    exact = roc_auc_score(Y, streamed.blend_.blended_score(X), sample_weight=WEIGHT)
     assert streamed.training_auc_ == pytest.approx(exact, abs=3e-5)
     rows = FRAME[list("abcd")] if hasattr(streamed, "feature_names_in_") else X
     assert np.abs(streamed.predict_proba(rows) - true.predict_proba(X)).mean() < 1e-3

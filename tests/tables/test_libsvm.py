@@ -105,7 +105,7 @@ def test_doubts_about_where_new_rows_start_to_count_are_said():
 def test_check_evaluate_and_fit():
     Path("w.json").write_text(json.dumps(fitted().weights_.tolist()))
     assert run(f"check train {FREE} --weights w.json --as-given").status == 0
-    refused = run("check train --weights w.json --json")
+    refused = run("check train --bounds 0 10 --weights w.json --json")
     assert "below its lower bound" in refused.json["as_given"]["reason"]
     methods = run(f"evaluate train {FREE} --cv 3 --report r.html --json").json["methods"]
     assert [row["method"] for row in methods] == ["blend", "logistic stacker"]

@@ -10,7 +10,7 @@ import pytest
 from sklearn.naive_bayes import GaussianNB
 
 from elam_cvx import ELAMBlender, ELAMClassifier
-from elam_cvx.io import save_model
+from elam_cvx.io import load_model, save_model
 from elam_cvx.tables import pages
 from tests.support.commands import read_predictions, run
 from tests.support.samples import class_sample
@@ -82,7 +82,10 @@ def test_a_folder_through_apply():
     NEW[:1500].to_parquet("new/0.parquet")
     NEW[1500:][["b", "id", "a"]].to_parquet("new/1.parquet")
     X.assign(y=Y).to_parquet("oof.parquet")
-    assert_predicted(run("blend oof.parquet --target y --apply new --out p.csv"))
+    assert run("blend oof.parquet --target y --save m.json --apply new --out p.csv").status == 0
+    written, expected = read_predictions("p.csv"), load_model("m.json").predict_proba(X)[:, 1]
+    assert written["id"].tolist() == NEW["id"].tolist()
+    assert written["probability"].to_numpy() == pytest.approx(expected, abs=1e-12)
 
 
 @pytest.mark.parametrize(

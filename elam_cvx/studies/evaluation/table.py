@@ -46,7 +46,9 @@ def comparison_table(
     within a group or, as folds may repeat, within a row.
     """
     tested, members = judged_rows(predictions, rows)
-    errors = quantile(level, degrees_of_freedom(tested))
+    # A row that is predicted twice is one observation, as in DeLong's test, and no group.
+    freedom = degrees_of_freedom(replace(tested, groups=None) if rows.groups is None else tested)
+    errors = quantile(level, freedom)
 
     def measure(method: str) -> tuple[float, np.ndarray]:
         return mean_over_folds(tested, predictions[method].to_numpy(float), members)

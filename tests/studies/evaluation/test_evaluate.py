@@ -50,6 +50,16 @@ def test_evaluate_is_a_function_even_after_its_module_is_imported():
     assert elam_cvx.studies.evaluate is module.evaluate
 
 
+def on_logits(S, y, weight, new):
+    """A logistic regression on standardised log-odds, smoothed as the logit scale's are."""
+    rate = np.average(y, weights=weight)
+    old, new = (np.log((p + 0.002 * rate) / (1 - p + 0.002 * (1 - rate))) for p in (S, new))
+    scaler = StandardScaler().fit(old, sample_weight=weight)
+    kept = weight > 0
+    model = LogisticRegression().fit(scaler.transform(old)[kept], y[kept], weight[kept])
+    return model.decision_function(scaler.transform(new))
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_every_auc_matches_a_loop_over_the_same_folds(data, weighted):
     X, y = data
@@ -68,7 +78,7 @@ def test_every_auc_matches_a_loop_over_the_same_folds(data, weighted):
             "non-negative least squares": LinearRegression(positive=True)
             .fit(*known)
             .predict(S[test]),
-            "logistic stacker": LogisticRegression().fit(*known).decision_function(S[test]),
+            "logistic stacker": on_logits(*known, S[test]),
         }
         expected.append({name: pair_auc(y[test], s, weight[test]) for name, s in scores.items()})
     means, found = pd.DataFrame(expected).mean(), table.set_index("method")

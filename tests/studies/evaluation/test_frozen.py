@@ -70,7 +70,7 @@ def test_unused_models_may_be_gone_or_incomplete():
 
 
 def test_a_champion_beside_unnamed_columns_is_not_taken_for_a_model():
-    model = ELAMBlender().fit(X.to_numpy(), y)
+    model = ELAMBlender(scale="raw").fit(X.to_numpy(), y)
     later = pd.concat([pd.Series(OLD, name="old"), LATER], axis=1)
     table = evaluate(model, later, Y_LATER, frozen=True, champion="old")
     assert table["auc"][0] == pytest.approx(pair_auc(Y_LATER, LATER.to_numpy() @ model.weights_))

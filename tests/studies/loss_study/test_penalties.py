@@ -30,7 +30,9 @@ def test_a_penalty_is_tuned_for_each_loss(max_fpr):
     )
     for row, strength in zip(table.itertuples(), (1e-3, 1e-2), strict=True):
         assert row.tuned == {"penalty__strength": strength}
-        alone = ELAMBlender(loss=row.loss, penalty=Lasso(strength), **options).fit(X[:120], y[:120])
+        alone = ELAMBlender(loss=row.loss, penalty=Lasso(strength), **options, scale="raw").fit(
+            X[:120], y[:120]
+        )
         expected = roc_auc_score(y[120:], X[120:] @ alone.weights_, max_fpr=max_fpr or 0.1)
         assert (row.partial_auc, row.C_binds) == (pytest.approx(expected), False)
 

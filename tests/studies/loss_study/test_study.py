@@ -65,7 +65,7 @@ def test_folds_set_the_stack_that_a_classifier_would_fit():
     models = [("lr", LogisticRegression()), ("nb", GaussianNB())]
     table = study(Dataset(SCORES, Y, estimators=models, cv=HALVES), "logistic", folds=[2, 4])
     for fit in table.itertuples():
-        stack = ELAMClassifier(models, cv=fit.folds, random_state=fit.seed).fit(
+        stack = ELAMClassifier(models, cv=fit.folds, random_state=fit.seed, scale="raw").fit(
             SCORES[:120], Y[:120]
         )
         assert fit.objective == pytest.approx(stack.solution_.objective, abs=1e-9)
@@ -81,7 +81,9 @@ def test_tuning_matches_a_grid_search_on_the_training_rows():
     skewed = SCORES * [1, 0.3, 3]
     logistic, squared = study(Dataset(skewed, Y, cv=HALVES), tune=tune).itertuples()
     folds = StratifiedKFold(3, shuffle=True, random_state=squared.seed)
-    search = GridSearchCV(ELAMBlender(loss="squared"), own, scoring="roc_auc", cv=folds)
+    search = GridSearchCV(
+        ELAMBlender(loss="squared", scale="raw"), own, scoring="roc_auc", cv=folds
+    )
     with pytest.warns(BlendWarning):
         search.fit(skewed[:120], Y[:120])
     assert squared.tuned == search.best_params_
