@@ -108,7 +108,7 @@ def test_it_opens_with_advice_and_ends_with_what_repeats_it(tmp_path):
     rng = np.random.default_rng(0)
     rare = rng.random(3000) < 0.02
     scores = pd.DataFrame(
-        expit(1.5 * rare[:, None] - 5 + rng.normal(size=(3000, 2))), columns=["a", "b"]
+        expit(1.0 * rare[:, None] - 5 + rng.normal(size=(3000, 2))), columns=["a", "b"]
     )
     scores.assign(y=rare, site=np.arange(3000) % 2, note="x").to_csv("t.csv", index=False)
     assert (
