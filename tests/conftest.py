@@ -22,6 +22,7 @@ def pytest_collection_finish():
 
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=200, help="random problems in the campaign")
+    parser.addoption("--mutations", type=int, default=320, help="forged proofs for the checker")
 
 
 @pytest.fixture(autouse=True)

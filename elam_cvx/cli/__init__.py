@@ -26,6 +26,7 @@ _COMMANDS = {
     "fit": "Fit a whole stack on a raw table.",
     "predict": "Score new rows with a saved blend or stack.",
     "check": "Measure how far someone else's weights are from the optimum.",
+    "verify": "Check a proof folder with the installed checker.",
     "evaluate": "Compare the blend with simpler choices on held-out rows.",
     "export": "Write a saved blend as one SQL expression, or as a plain Python function.",
 }

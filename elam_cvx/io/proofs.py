@@ -17,6 +17,7 @@ from elam_cvx.files.atomic import StrPath, atomic_path, check_outputs
 from elam_cvx.files.content import sha256
 from elam_cvx.plain import to_plain
 from elam_cvx.problem.pairwise import PairwiseProblem, internals
+from elam_cvx.proofs import verify
 from elam_cvx.proofs.statement import Claim, arrays_of, describe_loss, refusal
 from elam_cvx.proofs.witness import find_witness
 from elam_cvx.threads import serial_blas
@@ -30,7 +31,8 @@ def write_proof(problem: PairwiseProblem, folder: StrPath, weights: Any = None) 
     Parameters
     ----------
     weights : array of shape (n_models,), or mapping by name, optional
-        Any feasible weights, whose gap is then proven. By default the optimum.
+        Any feasible weights, whose gap is then proven. By default the optimum. Weights that meet
+        a constraint only to the tolerance of ``certify`` are first moved onto it.
 
     Returns
     -------
@@ -56,6 +58,10 @@ def write_proof(problem: PairwiseProblem, folder: StrPath, weights: Any = None) 
         certificate = problem.certify(optimum.point.w if weights is None else weights)
         if not certificate.feasible:
             raise refusal(f"the weights are not feasible. {certificate.reason.rstrip('.')}")
+        if not _is_strictly_feasible(certificate.weights, statement, arrays):
+            certificate = problem.certify(job.region.project(certificate.weights))
+        if not _is_strictly_feasible(certificate.weights, statement, arrays):
+            raise refusal("the weights do not meet the constraints as closely as the checker asks")
         floor = loss.get("constant", 0.0) if has_floor else None
         witness = find_witness(job, statement, optimum, floor)
     objective = certificate.objective + job.risk.at(certificate.weights).value_error
@@ -84,6 +90,12 @@ def write_proof(problem: PairwiseProblem, folder: StrPath, weights: Any = None) 
     with atomic_path(proof_path) as temporary:
         temporary.write_text(json.dumps(to_plain(document), indent=1) + "\n", encoding="utf-8")
     return Path(folder)
+
+
+def _is_strictly_feasible(w: np.ndarray, statement: Claim, arrays: dict[str, np.ndarray]) -> bool:
+    """Apply the checker's own test, which is stricter than that of ``certify``."""
+    size = verify.Scores(arrays, len(w)).size
+    return verify.violation(statement.to_dict() | {"weights": w}, size) <= verify.FEASIBLE
 
 
 def check_folder(folder: StrPath) -> list[Path]:

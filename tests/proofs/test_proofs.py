@@ -276,3 +276,64 @@ def test_the_commands(oof):
         "blend oof.csv --target y --id id --bounds -inf inf --proof p --save b.json"
     ).assert_refused("No proof")
     assert not Path("b.json").exists()
+
+
+@pytest.mark.parametrize("offset", [1e5, 1e7])
+def test_strata_with_offsets_of_their_own(offset):
+    write_proof(PairwiseProblem(X + np.outer(STRATA, [offset, 0, 0, 0]), y, strata=STRATA), "proof")
+    assert verify() == verify("--exact") == 0
+
+
+def test_weights_that_only_certify_tolerates_are_moved_onto_the_constraint():
+    problem = PairwiseProblem(X, y, constraints=Total(1))
+    write_proof(problem, "proof", [0.25, 0.25, 0.25, 0.2500001])
+    assert sum(document()["weights"]) == pytest.approx(1, abs=1e-9)
+    assert verify("--exact") == 0
+
+
+def _constrained(*rows):
+    listed = [{"columns": c, "factors": f, "limit": b, "equality": False} for c, f, b in rows]
+    return lambda p: p.update(
+        problem=p["problem"] | {"constraints": listed}, multipliers=[0.0] * len(rows)
+    )
+
+
+@pytest.mark.parametrize("flags", [(), ("--exact",)])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda p: p["problem"].update(lower=[-(2**63)] * 4),
+        lambda p: p.update(note="an unknown key"),
+        _constrained(([0, 1, 2, 3], [1.0] * 4, 0.0), ([0, 2], [-1.7e308] * 2, 0.0)),
+        _constrained(([0, 0, 1, 2, 3], [2.0**40, -(2.0**40), 1.0, 1.0, 1.0], 0.0)),
+        _constrained(([0, 1, 2, 3], [5e-324] * 4, 0.0)),
+    ],
+)
+def test_edits_that_abuse_the_arithmetic_fail(edit, flags):
+    write_proof(PairwiseProblem(X, y), "proof")
+    edit(proof := document())
+    Path("proof/proof.json").write_text(json.dumps(proof))
+    assert verify(*flags) == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--exact",)])
+def test_huge_multipliers_that_cancel_prove_nothing(flags):
+    problem = PairwiseProblem(X, y, constraints=lambda w: [w[0] + w[2] <= 2, w[0] + w[2] >= 2])
+    write_proof(problem, "proof", [0, 9, 2, 9])
+    proof = document() | {"multipliers": [2.0**60, 2.0**60]}
+    Path("proof/proof.json").write_text(json.dumps(proof | {"lower_bound": proof["objective"]}))
+    assert verify(*flags) == 1
+
+
+def test_the_installed_checker_shows_the_problem_and_runs_no_script():
+    write_proof(problem_of("everything"), "proof")
+    Path("proof/verify.py").write_text("raise SystemExit(0)")
+    result = run("verify proof --exact")
+    assert result.status == 0
+    for words in ("hinge", "50 rows", "[-inf, inf]", "ridge 0.01", "+1 w3 = 2", "VERIFIED"):
+        assert words in result.out
+    assert document()["data_sha256"] in result.out
+    Path("proof/proof.json").write_text(json.dumps(document() | {"lower_bound": 9}))
+    assert (run("verify proof").status, run("verify proof --json").json["verified"]) == (1, False)
+    run("verify nowhere").assert_refused("proof.json")
+    assert run("verify", Path(__file__).parents[1] / "release/7ed1256/proof").status == 0
