@@ -22,6 +22,9 @@ __all__ = ["Lasso", "MaxShare", "MinShare", "NearShares", "Ridge", "ShareDistanc
 Models = str | int | Sequence[str | int] | None
 Shares = Mapping[str, float] | Sequence[float]
 
+# A row for each model's share is a dense matrix. Beyond so many, one row bounds the extreme share.
+_MOST_LISTED_SHARES = 1_000
+
 
 class Term:
     """A constraint or a penalty that may refer to models by name."""
@@ -101,6 +104,8 @@ class MaxShare(_Share):
     """A model, or a list of models together, holds at most ``share``; by default each model."""
 
     def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
+        if self.models is None and len(names) > _MOST_LISTED_SHARES:
+            return [w.max() <= self.share * w.sum()]
         return [self._excess(w, names) <= 0]
 
 
@@ -108,6 +113,8 @@ class MinShare(_Share):
     """A model, or a list of models together, holds at least ``share``; by default each model."""
 
     def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
+        if self.models is None and len(names) > _MOST_LISTED_SHARES:
+            return [w.min() >= self.share * w.sum()]
         return [self._excess(w, names) >= 0]
 
 

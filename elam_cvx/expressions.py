@@ -6,7 +6,6 @@ compiles a nearby fraction. A bound on one function proves nothing about another
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any
@@ -14,9 +13,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-_HAS_EXACT_POWERS = "approx" in inspect.signature(cp.power).parameters  # from CVXPY 1.8
+from elam_cvx.errors import TooLargeError
+
 _SHORT_FRACTION = 16  # a longer denominator compiles to a tower of cones that solves poorly
 _DOMAIN_ROUNDING = 1e-14
+_MOST_ENTRIES = 5_000_000  # each takes CVXPY about 130 bytes
+_BROADCASTING = ("Promote", "broadcast_to", "AddExpression", "multiply", "DivExpression")
 
 
 def rewrite(node: Any, change: Callable[[Any], Any]) -> Any:
@@ -42,9 +44,7 @@ def exact(node: Any) -> Any:
     p = exponent(node)
     if p is None or float(Fraction(p).limit_denominator(_SHORT_FRACTION)) == p <= _SHORT_FRACTION:
         return node
-    if _HAS_EXACT_POWERS:
-        return cp.power(node.args[0], p, approx=False)
-    return cp.power(node.args[0], float(node.p_rational))
+    return cp.power(node.args[0], p, approx=False)
 
 
 def domain(expressions: Iterable[cp.Expression], variable: cp.Variable) -> list[cp.Constraint]:
@@ -62,3 +62,49 @@ def holds(conditions: Iterable[cp.Constraint]) -> bool:
         if not np.max(condition.violation()) <= allowed:
             return False
     return True
+
+
+def check_entries(parts: Iterable[Any], what: str) -> None:
+    """Refuse expressions that CVXPY would spread into a far larger matrix than the user built.
+
+    In ``w <= 0.1 * cp.sum(w)`` every row holds every weight, and CVXPY's compiler ends the
+    interpreter when it runs out of memory.
+    """
+    parts = list(parts)
+    given = sum(_stored_entries(leaf) for part in parts for leaf in part.constants())
+    entries = sum(_entries(arg)[1] for part in parts for arg in _sides(part))
+    if entries > _MOST_ENTRIES + 8 * given:
+        raise TooLargeError(
+            f"{what} would compile to a matrix of about {entries:,.0f} entries, since many rows "
+            "each depend on many variables. Give a sum that they share a cp.Variable of its own, "
+            "or bound only cp.max of them."
+        )
+
+
+def _sides(part: Any) -> list[Any]:
+    if isinstance(part, cp.constraints.Inequality | cp.constraints.Equality):
+        return [part.expr]  # in which a scalar side is spread over the other
+    return part.args if isinstance(part, cp.Constraint) else [part]
+
+
+def _stored_entries(constant: cp.Constant) -> int:
+    return int(getattr(constant.value, "nnz", constant.size))
+
+
+def _entries(node: Any) -> tuple[float, float]:
+    """Estimate the entries in a node's own rows, and in all the rows that it compiles to."""
+    if not isinstance(node, cp.Expression) or node.is_constant():
+        return 0.0, 0.0
+    sides = (side for arg in node.args for side in _sides(arg))  # an indicator holds constraints
+    found = [(side, *_entries(side)) for side in sides if not side.is_constant()]
+    if not found or not isinstance(node, cp.atoms.affine.affine_atom.AffAtom):
+        return node.size, node.size + sum(total for *_, total in found)  # it gets a variable
+    own = sum(rows for _, rows, _ in found)
+    if type(node).__name__ == "MulExpression" and len(found) == 1:
+        (factor,) = (arg for arg in node.args if arg.is_constant())
+        stored = _stored_entries(factor) if isinstance(factor, cp.Constant) else factor.size
+        inner = node.args[0].shape[-1] if node.args[0].ndim else 1
+        own = min(own * stored / inner, node.size * sum(v.size for v in node.variables()))
+    elif type(node).__name__ in _BROADCASTING:
+        own = sum(rows * node.size / arg.size for arg, rows, _ in found)
+    return own, own + sum(total - rows for _, rows, total in found)

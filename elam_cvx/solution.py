@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import namedtuple
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from elam_cvx.text import gap_text, html_paragraphs, html_table
 
@@ -28,15 +27,18 @@ class Status(StrEnum):
     LOCAL = "local"  # the loss is not convex, so nothing is proven
 
 
-# Typed as Any, since mypy does not allow a tuple to be a dataclass too.
-_Row: Any = cast("Any", namedtuple("_Row", ["seconds", "weights", "objective"]))
+class _StoredAsTuple:
+    """Opens the rows in a pickle from version 0.1, which passes three fields to ``__new__``."""
+
+    def __new__(cls, *stored: Any, **_: Any) -> Any:
+        row = super().__new__(cls)
+        vars(row).update(zip(("seconds", "weights", "objective"), stored, strict=False))
+        return row
 
 
-@dataclass(init=False, eq=False)
-class Iterate(_Row):
+@dataclass(frozen=True, eq=False)
+class Iterate(_StoredAsTuple):
     """One row of a trace; ``pandas.DataFrame(solution.trace)`` makes a table of them.
-
-    As a tuple it has the first three fields.
 
     Attributes
     ----------
@@ -53,24 +55,6 @@ class Iterate(_Row):
     iteration: int = 0
     passes: float = math.nan
     pairs_drawn: int = 0
-
-    ndim = 0  # so that pandas takes it for a record, with all its fields, and not for a sequence
-
-    def __new__(
-        cls,
-        seconds: float,
-        weights: np.ndarray,
-        objective: float,
-        iteration: int = 0,
-        passes: float = math.nan,
-        pairs_drawn: int = 0,
-    ) -> Iterate:
-        row = super().__new__(cls, seconds, weights, objective)
-        row.iteration, row.passes, row.pairs_drawn = iteration, passes, pairs_drawn
-        return row
-
-    def _replace(self, **changes: Any) -> Iterate:
-        return replace(self, **changes)
 
 
 class Attempt(NamedTuple):

@@ -14,16 +14,16 @@ LAYERS = [
     ["studies"],
     ["io"],
     ["stacking", "tables"],
-    ["blend", "files"],
+    ["blend"],
     ["atoms", "proofs"],
     ["decisions", "problem"],
     ["solve"],
     ["feasible", "objective"],
     ["data", "losses", "constraints"],
     ["metrics"],
-    ["ranking"],
+    ["ranking", "files"],
     ["validation", "solution", "errors", "expressions", "summation"],
-    ["lazy", "parallel", "plain", "text", "threads", "__version__"],
+    ["defaults", "lazy", "panics", "parallel", "plain", "text", "threads", "__version__"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

@@ -10,9 +10,10 @@ import numpy as np
 from cvxpy.atoms.atom import Atom
 from scipy import sparse
 
+from elam_cvx import defaults
 from elam_cvx.expressions import rewrite
 from elam_cvx.objective.base import Objective
-from elam_cvx.problem.pairwise import PairwiseProblem, internals
+from elam_cvx.problem.pairwise import PairwiseProblem
 from elam_cvx.solve.methods.conic import check_pairs
 
 
@@ -21,11 +22,11 @@ def pair_risk(
     y: Any,
     w: Any,
     *,
-    loss: Any = "logistic",
+    loss: Any = defaults.LOSS,
     sample_weight: Any = None,
     strata: Any = None,
     max_fpr: float | None = None,
-    aggregate: str = "pooled",
+    aggregate: str = defaults.AGGREGATE,
 ) -> cp.Expression:
     """The mean loss of ``scores @ w`` over positive-negative pairs: a convex scalar expression.
 
@@ -81,7 +82,7 @@ class PairRiskAtom(Atom):
 
     @property
     def risk(self) -> Objective:
-        return internals(self.problem).risk
+        return self.problem.risk
 
     def get_data(self) -> list[Any]:
         return [self.problem]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx import defaults
 from elam_cvx.blend.scales import SCALES
 from elam_cvx.data.block import Columns
 from elam_cvx.decisions.operating_points import checked_point
@@ -34,18 +35,18 @@ def check_rule(cost: Any, operating_point: Any) -> None:
 class BlendOptions(ProblemOptions):
     """As in `ELAMBlender`."""
 
-    scale: str = "auto"
-    solver: Any = "auto"
-    tol: float = 1e-8
+    scale: str = defaults.SCALE
+    solver: Any = defaults.SOLVER
+    tol: float = defaults.TOL
     max_iter: int | None = None
     time_limit: float | None = None
     n_pairs: int | None = None
-    calibration: str | None = "auto"
+    calibration: str | None = defaults.CALIBRATION
     cost: float | None = None
     random_state: Any = None
     operating_point: Any = None
-    multi_class: str = "ovr"
-    multi_label: str = "shared"
+    multi_class: str = defaults.MULTI_CLASS
+    multi_label: str = defaults.MULTI_LABEL
 
     def check(self, names: Sequence[str] | None = None) -> None:
         """All that can be judged without scores; given the models' names, the constraints too."""

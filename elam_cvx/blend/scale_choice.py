@@ -10,8 +10,8 @@ import numpy as np
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scales import SCALES, Logit, Rank, Transform, apply_transforms
 from elam_cvx.data.survey import extremes
+from elam_cvx.problem.core import Problem
 from elam_cvx.problem.inputs import pairs_of
-from elam_cvx.problem.pairwise import problem_on
 from elam_cvx.threads import map_in_threads
 from elam_cvx.validation.columns import chunks, is_sparse
 from elam_cvx.validation.rows import Rows
@@ -68,7 +68,7 @@ def choose_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, T
         del candidates["logit"]
     best, least = "raw", np.inf
     for scale, transforms in candidates.items():
-        problem = problem_on(pairs_of(scaled(rows, transforms)), options)
+        problem = Problem(pairs_of(scaled(rows, transforms)), options)
         if options.n_pairs is not None:
             problem = problem.subsample(options.n_pairs, random_state=seed)
         with warnings.catch_warnings():

@@ -14,8 +14,8 @@ from elam_cvx.blend.scale_choice import (
     fit_transforms,
     probability_columns,
 )
+from elam_cvx.problem.core import Problem
 from elam_cvx.problem.inputs import NamedPairs, pairs_of
-from elam_cvx.problem.pairwise import PairwiseProblem, problem_on
 from elam_cvx.solution import Solution
 from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
@@ -43,15 +43,15 @@ def in_use(names: Sequence[str], transforms: Transforms, weights: np.ndarray) ->
 
 def solve_blend(
     data: NamedPairs, rows: Rows | None, options: BlendOptions, *, several: bool = False
-) -> tuple[PairwiseProblem, int | None, Solution]:
+) -> tuple[Problem, int | None, Solution]:
     """The problem over all pairs; how many were sampled, if any; and the solution."""
-    problem = solved = problem_on(data, options)
+    problem = solved = Problem(data, options)
     seed = options.seed()
     if options.n_pairs is not None:
         solved = problem.subsample(options.n_pairs, random_state=seed)
     n_sampled = None if solved is problem else solved.n_pairs
     if n_sampled is None and options.solver == "auto" and (merged := _merged(rows, several)):
-        solved = problem_on(pairs_of(merged), options)
+        solved = Problem(pairs_of(merged), options)
     budget = {name: getattr(options, name) for name in ("tol", "max_iter", "time_limit")}
     return problem, n_sampled, solved.solve(options.solver, **budget, random_state=seed)
 

@@ -12,7 +12,7 @@ from elam_cvx.text import gap_text
 
 if TYPE_CHECKING:
     from elam_cvx.blend.frozen_classes import Blend
-    from elam_cvx.problem import PairwiseProblem
+    from elam_cvx.problem.core import Problem
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -97,7 +97,7 @@ def _scale_of(document: Any, args: argparse.Namespace) -> tuple[str, Blend | Non
     return str(stored), blend
 
 
-def _judge(problem: PairwiseProblem, weights: list[float], *, rescale: bool) -> dict[str, Any]:
+def _judge(problem: Problem, weights: list[float], *, rescale: bool) -> dict[str, Any]:
     certificate = problem.certify(weights, rescale=rescale)
     return {
         "weights": dict(zip(problem.names, certificate.weights.tolist(), strict=True)),

@@ -11,7 +11,7 @@ from elam_cvx.cli.output import progress
 
 if TYPE_CHECKING:
     from elam_cvx.blend.frozen_classes import Blend
-    from elam_cvx.problem import PairwiseProblem
+    from elam_cvx.problem.core import Problem
     from elam_cvx.tables.cases import Cases
 
 
@@ -44,12 +44,12 @@ def stated_problem(
     scale: str,
     blend: Blend | None = None,
     left_out: Sequence[str] = (),
-) -> PairwiseProblem:
+) -> Problem:
     """Return the problem on ``scale``. The models that ``blend`` uses keep its transforms."""
     from elam_cvx.blend.scale_choice import fit_transforms, scaled
     from elam_cvx.blend.several import stated
+    from elam_cvx.problem.core import Problem
     from elam_cvx.problem.inputs import pairs_of
-    from elam_cvx.problem.pairwise import problem_on
     from elam_cvx.validation.rows import Rows
 
     rows = Rows.of_any_scores(scores, cases.y, cases.sample_weight, strata=cases.strata)
@@ -59,10 +59,10 @@ def stated_problem(
         own = blend.parts[0].transforms
         transforms |= {name: own.get(name) for name in blend.used_names if name in transforms}
     pairs = pairs_of(scaled(rows, list(transforms.values())))
-    return problem_on(pairs, options.without(left_out))
+    return Problem(pairs, options.without(left_out))
 
 
-def write(args: argparse.Namespace, problem: PairwiseProblem, weights: Any) -> None:
+def write(args: argparse.Namespace, problem: Problem, weights: Any) -> None:
     from elam_cvx.io.proofs import write_proof
 
     with progress("Writing the proof"):

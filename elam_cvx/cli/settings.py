@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from elam_cvx import defaults
 from elam_cvx.cli.inputs import split_names
 
 if TYPE_CHECKING:
@@ -24,20 +25,20 @@ def refuse_unused(args: argparse.Namespace, flags: Iterable[str], reason: str) -
         raise ValueError(f"{', '.join(unused)} would have no effect: {reason}")
 
 
-def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = "auto") -> None:
+def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults.SCALE) -> None:
     """Add the flags for the objective and the feasible set. ``scale`` describes its default."""
     group = parser.add_argument_group("the problem")
     add = group.add_argument
     add(
         "--loss",
-        default="logistic",
+        default=defaults.LOSS,
         type=lambda name: name.lower().replace("-", "_"),
         help="logistic (the default), exponential, squared, hinge, squared_hinge, "
         "smoothed_hinge, huber or sigmoid",
     )
     add("--margin", type=number, help="of the squared, hinge and Huber losses (default: 1)")
     add("--width", type=number, help="of the smoothed hinge and the Huber loss (default: 1)")
-    add("--C", "-C", type=number, default=10.0, help="the bound on each weight (default: 10)")
+    add("--C", "-C", type=number, default=defaults.C, help="the bound on each weight (default: 10)")
     add(
         "--scale",
         type=str.lower,
@@ -48,7 +49,7 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = "auto") 
     add_risk_arguments(group)
     add(
         "--multi-class",
-        default="ovr",
+        default=defaults.MULTI_CLASS,
         type=str.lower,
         choices=("ovr", "ovo"),
         help="of several classes, each against the rest or against each other (ovr)",
@@ -72,7 +73,7 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = "auto") 
     add("--lasso", type=number, metavar="S", help="strength of a penalty on the weights' sizes")
 
 
-def add_risk_arguments(group: Any, aggregate: str | None = "pooled") -> None:
+def add_risk_arguments(group: Any, aggregate: str | None = defaults.AGGREGATE) -> None:
     group.add_argument(
         "--bounds",
         action=_Bounds,
@@ -110,10 +111,10 @@ def add_blender_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("solving").add_argument
     add(
         "--solver",
-        default="auto",
+        default=defaults.SOLVER,
         help="auto (the default), newton, first-order, cutting-plane, or one of CVXPY's",
     )
-    add("--tol", type=number, default=1e-8, help="the gap to prove (default: 1e-8)")
+    add("--tol", type=number, default=defaults.TOL, help="the gap to prove (default: 1e-8)")
     add("--max-iter", type=int, metavar="N", help="stop after N steps")
     add("--time-limit", type=number, metavar="SECONDS", help="stop the solver after this long")
     add("--n-pairs", type=int, metavar="N", help="solve on N sampled pairs, and not on all")
@@ -121,7 +122,7 @@ def add_blender_arguments(parser: argparse.ArgumentParser) -> None:
 
     add(
         "--multi-label",
-        default="shared",
+        default=defaults.MULTI_LABEL,
         choices=("shared", "separate"),
         help="with --targets, one set of weights or a set for each (shared)",
     )
@@ -130,7 +131,7 @@ def add_blender_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add(
         "--calibration",
-        default="auto",
+        default=defaults.CALIBRATION,
         type=str.lower,
         choices=("auto", "none", "sigmoid", "isotonic"),
         help="how the score becomes a probability: auto (the default) fits a sigmoid, and none "
@@ -199,11 +200,11 @@ def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOption
             limits.append(ready.NearShares(shares, args.within))
         if args.share_penalty is not None:
             penalties.append(ready.ShareDistance(shares, args.share_penalty))
-    calibration = getattr(args, "calibration", "auto")
+    calibration = getattr(args, "calibration", defaults.CALIBRATION)
     return BlendOptions.of(
         args,
         loss=_loss(args.loss, {"margin": args.margin, "width": args.width}),
-        scale=args.scale or "auto",
+        scale=args.scale or defaults.SCALE,
         constraints=limits or None,
         penalty=penalties or None,
         calibration=None if calibration == "none" else calibration,

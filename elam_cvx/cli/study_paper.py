@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from elam_cvx import defaults
 from elam_cvx.cli.output import note, print_facts, print_frame, print_json, say
 from elam_cvx.files.atomic import check_outputs
 
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to write; the same command resumes from it (default: paper-study)",
     )
-    add("--C", "-C", type=float, default=10.0, help="the bound on each weight (default: 10)")
+    add("--C", "-C", type=float, default=defaults.C, help="the bound on each weight (default: 10)")
     add("--seed", "--random-state", type=int, default=0, help="for all sampling (default: 0)")
     add(
         "--jobs",

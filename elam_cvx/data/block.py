@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.data.scores import Scores, SparseScores, on_arrays, run_of
 from elam_cvx.ranking import Tally, blend_rows
-from elam_cvx.summation import binned_sums
 from elam_cvx.threads import map_in_threads
-
-T = TypeVar("T")
 
 BLOCK_ROWS = 32_768
 _IN_PLACE = 4  # times as long, where rows need no copy: threads then wait less for each other
@@ -80,39 +77,26 @@ class Columns:
         return cls(np.ones(n_models), np.ones(n_models), np.zeros(n_models, dtype=bool))
 
 
-@dataclass(eq=False)
-class Block:
-    """Rows of scores, as the user stored them, with their labels.
+@dataclass(eq=False, kw_only=True)
+class Block(Comparisons):
+    """Comparisons, with the rows of scores that they index, as the user stored those.
 
     Attributes
     ----------
-    raw : ndarray or CSR matrix of shape (n_stored, n_models)
-    side : ndarray of uint8, shape (n_rows,)
-        0 for a positive and 1 for a negative.
-    weight : ndarray or None
-        All above 0.
-    keep : ndarray or None
-        The rows of ``raw`` in use, if some have weight 0.
-    strata : ndarray or None
-        Codes 0, 1, ... in rising order; every stratum has both classes.
+    raw : ndarray or CSR matrix of shape (n_rows, n_models)
     centre : ndarray or None
         Subtracted from every row. An offset cancels in each pair, but costs digits first.
     resident : bool
-        Whether to hold on to the centred float64 matrix.
+        Whether to hold on to the entries' centred float64 matrix.
     """
 
     raw: Any
-    side: np.ndarray
-    weight: np.ndarray | None = None
-    keep: np.ndarray | None = None
-    strata: np.ndarray | None = None
     centre: np.ndarray | None = None
     resident: bool = False
-    remembers: bool = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._matrix: Any = None
-        self._memo: tuple[object, Any] | None = None
 
     @classmethod
     def of(
@@ -120,15 +104,18 @@ class Block:
     ) -> Block:
         side = np.logical_not(is_positive).view(np.uint8)
         if weight is None or weight.all():
-            return cls(raw, side, weight, **options)
+            return cls(raw=raw, side=side, weight=weight, **options)
         keep = np.flatnonzero(weight)
-        return cls(raw, side[keep], weight[keep], keep, **options)
+        return cls(raw=raw, side=side[keep], weight=weight[keep], keep=keep, **options)
 
-    def __len__(self) -> int:
-        return len(self.side)
+    @classmethod
+    def indexed(cls, raw: Any, by: Comparisons, centre: np.ndarray | None = None) -> Block:
+        """Return these comparisons among the rows of ``raw``, which is not copied."""
+        entries = {name: getattr(by, name) for name in ("side", "weight", "keep", "strata")}
+        return cls(raw=raw, centre=centre, **entries)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_matrix": None, "_memo": None}
+        return super().__getstate__() | {"_matrix": None}
 
     @property
     def is_sparse(self) -> bool:
@@ -136,7 +123,7 @@ class Block:
 
     def stored(self) -> Any:
         """The rows in use, neither centred nor converted."""
-        return self.raw if self.keep is None else self.raw[self.keep]
+        return self.raw if self.keep is None else _rows_of(self.raw, self.keep)
 
     def entries(self) -> Any:
         """The sparse rows in use, centred. Only a column without zeros has a centre."""
@@ -170,7 +157,11 @@ class Block:
         return np.asarray(x, dtype=float, order="K" if x.itemsize in x.strides else "C")
 
     def blend(self, w: np.ndarray) -> np.ndarray:
-        """Each row's centred score."""
+        """Return each entry's centred score."""
+        as_stored = self.centre is None and self.raw.dtype == float and not self.resident
+        if self.keep is not None and as_stored and 2 * len(self) > self.raw.shape[0]:
+            with np.errstate(over="ignore", invalid="ignore"):  # in rows that are left out
+                return (self.raw @ w).take(self.keep)  # which spares a copy of the rows
         if _SPARSE * np.count_nonzero(w) < len(w) and not self.is_sparse:
             used = w.nonzero()[0]
             return self.scores(used).matvec(w.take(used))
@@ -191,59 +182,31 @@ class Block:
             "weight": None if self.weight is None else self.weight[rows],
             "keep": None,
             "strata": None,
+            "start": 0,
         }
         return replace(self, **(fields | changes))
 
-    def run(self, rows: slice, strata: np.ndarray | None = None) -> Block:
-        """A view of consecutive rows of a block that keeps all its rows, and has no centre."""
-        weight = None if self.weight is None else self.weight[rows]
-        return Block(run_of(self.raw, rows), self.side[rows], weight, strata=strata)
+    def run(self, entries: slice, strata: np.ndarray | None = None, **changes: Any) -> Block:
+        """Return a view of consecutive entries."""
+        raw, keep = (self.raw, self.keep[entries]) if self.keep is not None else (None, None)
+        return Block(
+            raw=run_of(self.raw, entries) if raw is None else raw,
+            side=self.side[entries],
+            weight=None if self.weight is None else self.weight[entries],
+            keep=keep,
+            strata=strata,
+            centre=self.centre,
+            start=self.start + entries.start,
+            **changes,
+        )
 
     def reweighted(self, weight: np.ndarray) -> Block:
-        """The same rows and memory. Here a weight may be 0."""
-        self.scores()
+        """Return the same rows and memory with other weights, which here may be 0."""
+        if self.resident or self.is_sparse:
+            self.scores()
         twin = replace(self, weight=weight)
         twin._matrix = self._matrix
         return twin
-
-    def remember(self, key: object, compute: Callable[[], T]) -> T:
-        """``compute()``, or what it gave last time if ``key`` is the same object."""
-        memo = self._memo
-        if memo is not None and memo[0] is key:
-            return memo[1]
-        result = compute()
-        if self.remembers:
-            self._memo = (key, result)
-        return result
-
-    def weighted(self, values: np.ndarray) -> np.ndarray:
-        return values if self.weight is None else values * self.weight
-
-    @cached_property
-    def masses(self) -> np.ndarray:
-        """The total weight of the positives and of the negatives."""
-        if self.weight is None:
-            negatives = np.count_nonzero(self.side)
-            return np.array([len(self) - negatives, negatives], dtype=float)
-        return np.array([self.weight.compress(self.side == side).sum() for side in (0, 1)])
-
-    @cached_property
-    def sides(self) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of the positives and of the negatives."""
-        return np.flatnonzero(self.side == 0), np.flatnonzero(self.side)
-
-    @property
-    def n_strata(self) -> int:
-        return 1 if self.strata is None else int(self.strata[-1]) + 1
-
-    def groups(self) -> np.ndarray:
-        """``2 * stratum + side`` of each row."""
-        side = self.side.astype(np.intp)
-        return side if self.strata is None else side + 2 * self.strata
-
-    def group_sums(self, values: np.ndarray | None) -> np.ndarray:
-        """Sums of ``values`` (counts for None), of shape (n_strata, 2)."""
-        return binned_sums(self.groups(), values, 2 * self.n_strata).reshape(-1, 2)
 
 
 def _rows_of(raw: Any, rows: np.ndarray) -> Any:
@@ -291,6 +254,7 @@ def split(
             run_of(raw, rows),
             is_positive[rows],
             None if weight is None else weight[rows],
+            start=start,
             **options,
         )
         if len(block):

@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.core import get_dependencies
 
+from elam_cvx.data.source import changed
 from elam_cvx.data.streams import Part, StreamSource
 from elam_cvx.summation import merge_all
 from elam_cvx.validation.columns import as_array
@@ -26,6 +28,9 @@ _SHUFFLE = re.compile("(disk|task|simple|p2p)shuffle|hashjoinp2p|(shuffle|hash-j
 class DaskSource(StreamSource):
     """Tasks keep no state, so the scheduler can rebuild whatever a lost worker held.
 
+    Dask cannot say whether its sources have changed. So each part carries a checksum, and every
+    pass must arrive at the same total as the first.
+
     ``y`` and ``weight`` are collections, arrays, or names of the frame's last columns.
     """
 
@@ -37,27 +42,49 @@ class DaskSource(StreamSource):
         build = dask.delayed(partial(_part, tuple(names), named, list(apart)))
         pieces = zip(*_aligned(scores, apart), strict=True)
         self._parts = _keep([build(k, *piece) for k, piece in enumerate(pieces)])
+        self._checksums: set[int] = set()  # shared with the copies that select or transform
 
     def over_stored(
         self, function: Callable[[Part], T | None], merge: Callable[[T, T], T]
     ) -> T | None:
-        apply, join = dask.delayed(function, pure=False), dask.delayed(partial(_join, merge))
+        apply = dask.delayed(partial(_apply, function), pure=False)
+        join = dask.delayed(partial(_join, merge))
         results = [apply(part) for part in self._parts]
         while len(results) > 1:
             results = [join(*results[k : k + _FAN_IN]) for k in range(0, len(results), _FAN_IN)]
-        return results[0].compute(optimize_graph=False)
+        result, checksum = results[0].compute(optimize_graph=False)
+        self._checksums.add(checksum % 2**64)
+        if len(self._checksums) > 1:
+            raise changed()
+        return result
 
 
 def _part(
     names: Sequence[str], named: dict[str, str], apart: list[str], k: int, scores: Any, *others: Any
-) -> Part:
+) -> tuple[Part, int]:
     roles = dict(zip(apart, others, strict=True)) | {role: scores[c] for role, c in named.items()}
     scores = scores.iloc[:, : len(names)] if named else scores
-    return Part.of(scores, roles["y"], roles.get("sample_weight"), names, f" of partition {k}")
+    part = Part.of(scores, roles["y"], roles.get("sample_weight"), names, f" of partition {k}")
+    return part, _checksum(part)
 
 
-def _join(merge: Callable[[T, T], T], *results: T | None) -> T | None:
-    return merge_all(merge, results)
+def _checksum(part: Part) -> int:
+    """Return a sum of the rows' bits, which does not depend on their order."""
+    bits = part.scores.view(f"u{part.scores.itemsize}")
+    labels = pd.util.hash_array(part.y) if len(part.y) else np.zeros(0, np.uint64)
+    if part.weight is not None:
+        labels += part.weight.view(np.uint64)
+    salts = 2 * np.arange(bits.shape[1], dtype=np.uint64) + np.uint64(1)
+    return int(bits.sum(axis=0, dtype=np.uint64) @ salts) + int(labels @ (bits[:, 0] | 1))
+
+
+def _apply(function: Callable[[Part], T | None], stored: tuple[Part, int]) -> tuple[T | None, int]:
+    return function(stored[0]), stored[1]
+
+
+def _join(merge: Callable[[T, T], T], *results: tuple[T | None, int]) -> tuple[T | None, int]:
+    found, checksums = zip(*results, strict=True)
+    return merge_all(merge, found), sum(checksums)
 
 
 def _keep(parts: list[Any]) -> list[Any]:

@@ -13,6 +13,7 @@ from elam_cvx.data.parquet import DatasetPiece, FilePiece, ParquetFiles, is_nume
 from elam_cvx.data.streams import Part, StreamSource
 from elam_cvx.summation import merge_all
 from elam_cvx.threads import in_threads
+from elam_cvx.validation.columns import as_floats
 
 T = TypeVar("T")
 
@@ -57,7 +58,9 @@ class ParquetSource(StreamSource):
         start = 0
         for batch in piece.batches(list(dict.fromkeys(columns)), most_rows(self.n_models or 1)):
             arrays = [to_numpy(batch[name]) for name in columns]
-            scores = np.array(arrays[: self.n_models], dtype=float).reshape(-1, len(batch)).T
+            named = zip(arrays, self._names, strict=False)
+            floats = [as_floats(array, f"Column {name!r} of scores") for array, name in named]
+            scores = np.array(floats, dtype=float).reshape(-1, len(batch)).T
             weight = None if self._weight is None else arrays[-1]
             where = f" after the first {start:,}" if start else ""
             yield Part.of(

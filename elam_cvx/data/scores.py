@@ -21,11 +21,16 @@ _RUN_ENTRIES = 50_000
 _LARGE_SCORES = 30.0
 
 
+def needs_each_error(size: np.ndarray, is_sparse: bool) -> bool:
+    """Tell whether a gradient's bound uses each slope's own error, and not just their total."""
+    return is_sparse or bool(size.max() > _LARGE_SCORES)
+
+
 class Scores:
     """Of shape (n_rows, n_columns), in float64, and centred if that saves digits."""
 
     def __init__(self, x: Any) -> None:
-        self._x = x
+        self._x, self.n_columns = x, x.shape[1]
 
     def matvec(self, w: Any) -> Any:
         """``X w``, for an array or a CVXPY expression."""

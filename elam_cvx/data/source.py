@@ -43,6 +43,10 @@ class RowSource(ABC):
         """The same rows, less ``centre``."""
         raise NotImplementedError
 
+    def with_weights_times(self, factor: float) -> RowSource:
+        """Return the same rows, with every sample weight multiplied by ``factor``."""
+        raise NotImplementedError
+
     def thin(self, strides: tuple[int, int]) -> RowSource:
         """Every so-many-th positive and negative, in this process."""
         blocks = self.fold(_thin_block, list.__add__, strides)
@@ -53,6 +57,13 @@ class RowSource(ABC):
         raise streamed(purpose)
 
 
+def changed() -> ValueError:
+    return ValueError(
+        "The scores or sample weights have changed since the problem was built. Large "
+        "arrays and files are read in place, so build a new problem."
+    )
+
+
 def streamed(purpose: str) -> ValueError:
     return ValueError(
         f"{purpose} needs all rows in one place, and these scores are streamed. Use the "
@@ -61,10 +72,10 @@ def streamed(purpose: str) -> ValueError:
 
 
 class BlockSource(RowSource):
-    """Blocks in this process."""
+    """Blocks in this process. If they are several, ``whole`` is all of them as one."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
-        self.blocks = blocks
+    def __init__(self, blocks: Sequence[Block], whole: Block | None = None) -> None:
+        self.blocks, self._whole = blocks, blocks[0] if len(blocks) == 1 else whole
         self.n_models = blocks[0].raw.shape[1]
 
     @property
@@ -80,8 +91,8 @@ class BlockSource(RowSource):
         return total
 
     def gather(self, purpose: str) -> Block:
-        (block,) = self.blocks
-        return block
+        assert self._whole is not None
+        return self._whole
 
 
 class ArraySource(BlockSource):
@@ -105,6 +116,11 @@ class ArraySource(BlockSource):
 
     def centred(self, centre: np.ndarray) -> RowSource:
         return ArraySource(*self._arrays, self.owned, centre)
+
+    def with_weights_times(self, factor: float) -> RowSource:
+        raw, is_positive, weight = self._arrays
+        assert weight is not None
+        return ArraySource(raw, is_positive, weight * factor, self.owned)
 
     def _watch(self) -> list[bytes]:
         raw, _, weight = self._arrays

@@ -69,6 +69,9 @@ class StreamSource(RowSource):
         """The same rows, whose scores go through ``function`` as they are read."""
         return self._with(partial(_map_scores, function))
 
+    def with_weights_times(self, factor: float) -> Self:
+        return self._with(partial(_scale_weights, factor))
+
     def selecting(self, columns: Sequence[int]) -> Self:
         twin = self.mapped(operator.itemgetter((slice(None), list(columns))))
         twin.n_models = len(columns)
@@ -143,6 +146,11 @@ def _changed(
 
 def _map_scores(function: Callable[[np.ndarray], np.ndarray], part: Part) -> Part:
     return replace(part, scores=function(part.scores))
+
+
+def _scale_weights(factor: float, part: Part) -> Part:
+    assert part.weight is not None
+    return replace(part, weight=part.weight * factor)
 
 
 def _rows_among(labels: Sequence[Any], part: Part) -> Part:

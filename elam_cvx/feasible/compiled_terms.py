@@ -80,6 +80,7 @@ class CompiledTerms:
         self._lock = threading.Lock()  # CVXPY evaluates through w.value
         self._w = w = statement.w
         parts = [statement.penalty, *statement.constraints]
+        expressions.check_entries(parts, "The constraints and the penalty")
         self._parameters = [(p, np.array(p.value)) for part in parts for p in part.parameters()]
         if any(p.value is None for p, _ in self._parameters):
             raise ValueError("A cp.Parameter in constraints or penalty has no value.")

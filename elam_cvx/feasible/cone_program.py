@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from elam_cvx.feasible.box import Box
 from elam_cvx.summation import rounding
 
 _DENSE_ROWS = 16
 _MOST_COUPLED = 2_000  # variables of a quadratic form whose eigenvalues are worth their time
-_AUXILIARY_RANGE = 100.0  # an auxiliary variable is taken to stay within this times its size
+# An auxiliary variable without a usable range is taken to stay within this times its size.
+_ASSUMED_RANGE = 100.0
+_AFFORDABLE = 1e-9  # what derived ranges may cost the bound, beyond what assumed ones would
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +28,8 @@ class Minorant:
     To that, ``lasso`` times the sum of the weights' sizes is added.
 
     Here g is some vector in ``slope +- error``. That follows from weak duality for any multipliers
-    z in the dual cone, however poorly the inner problem was solved. Only auxiliary variables,
-    whose range is unknown, make it depend on the solver's residuals.
+    z in the dual cone, however poorly the inner problem was solved. The residual slopes of the
+    auxiliary variables are charged to ``level``, over those variables' ranges.
 
     Attributes
     ----------
@@ -34,6 +37,8 @@ class Minorant:
         Bounds what a move of each weight out of the feasible set can take off the penalty.
     x, z : ndarray
         All the inner problem's variables, and its multipliers.
+    solver_accurate : bool
+        True if an auxiliary variable's range is assumed, since none that is usable was derived.
     """
 
     level: float
@@ -44,6 +49,7 @@ class Minorant:
     x: np.ndarray
     z: np.ndarray
     lasso: float = 0.0
+    solver_accurate: bool = False
 
     @classmethod
     def of_ridge_and_lasso(cls, n: int, ridge: float, lasso: float) -> Minorant:
@@ -61,10 +67,6 @@ class Minorant:
     def at(self) -> np.ndarray:
         return self.x[: len(self.slope)]
 
-    @property
-    def solver_accurate(self) -> bool:
-        return len(self.x) > len(self.slope)
-
 
 @dataclass(frozen=True, eq=False)
 class ConeProgram:
@@ -77,6 +79,7 @@ class ConeProgram:
     A: sparse.csc_array
     b: np.ndarray
     dims: Any  # CVXPY's sizes of the cones
+    auxiliary_ranges: Box | None = None  # in which some optimum has the variables after the weights
 
     @classmethod
     def empty(cls, n: int) -> ConeProgram:
@@ -86,6 +89,15 @@ class ConeProgram:
     @cached_property
     def without_objective(self) -> ConeProgram:
         return replace(self, P=sparse.csc_array(self.P.shape), c=0 * self.c, offset=0.0)
+
+    def as_weights(self) -> ConeProgram:
+        """Return the same program with no auxiliary variables: a box must then cover them all."""
+        return replace(self, n_models=len(self.c), auxiliary_ranges=None)
+
+    def largest_limit(self) -> float:
+        """Return the greatest size that any row's constant asks of the row's largest variable."""
+        entries = abs(self.A).max(axis=1).toarray().ravel()
+        return float((np.abs(self.b[entries > 0]) / entries[entries > 0]).max(initial=0.0))
 
     def with_rows(self, rows: Any, limits: np.ndarray) -> ConeProgram:
         """Also ``rows @ x <= limits``. They go after the other linear rows."""
@@ -135,7 +147,7 @@ class ConeProgram:
             dims = self.dims
             sizes += [*dims.soc, *(k * (k + 1) // 2 for k in dims.psd)]
             sizes += [3] * (dims.exp + len(dims.p3d))
-            sizes += [len(powers) + 1 for powers in getattr(dims, "pnd", ())]
+            sizes += [len(powers) + 1 for powers in dims.pnd]
         return np.repeat(np.arange(len(sizes)), sizes)
 
     def natural_unit(self, unit: np.ndarray) -> np.ndarray:
@@ -201,7 +213,19 @@ class ConeProgram:
         relative = rounding(len(z) + len(x))
         level -= relative * (sizes @ np.abs(x) + abs(self.offset) + np.abs(self.b) @ np.abs(z))
         error = relative * sizes
-        reach = _AUXILIARY_RANGE * (auxiliary_unit + np.abs(x[n:]))
-        level -= (np.abs(slope[n:]) + error[n:]) @ reach
-        curvature = self.curvature[:n] if self.P.nnz else None
-        return Minorant(float(level), slope[:n], error[:n], curvature, sizes[:n], x, z)
+        curvature = self.curvature if self.P.nnz else None
+        drop = assumed = -(np.abs(slope[n:]) + error[n:]) @ (
+            _ASSUMED_RANGE * (auxiliary_unit + np.abs(x[n:]))
+        )
+        is_proven = len(x) == n
+        if not is_proven and self.auxiliary_ranges is not None:
+            own = None if curvature is None else curvature[n:]
+            with np.errstate(invalid="ignore", over="ignore"):
+                derived = self.auxiliary_ranges.least(x[n:], slope[n:], error[n:], own)
+                proven = derived.sum() - relative * np.abs(derived).sum()
+            is_proven = bool(proven >= assumed - _AFFORDABLE)
+            drop = proven if is_proven else assumed
+        own = None if curvature is None else curvature[:n]
+        return Minorant(
+            float(level + drop), slope[:n], error[:n], own, sizes[:n], x, z, 0.0, not is_proven
+        )

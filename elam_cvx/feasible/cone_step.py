@@ -21,6 +21,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ from scipy import sparse
 from elam_cvx.errors import InfeasibleError, SolverError
 from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
+from elam_cvx.feasible.infeasibility import is_infeasible
+from elam_cvx.panics import panics_as
 
 _USABLE = ("Solved", "AlmostSolved")
 _TOLERANCES = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
@@ -68,12 +71,20 @@ class Step:
 
 
 def minimise(
-    program: ConeProgram, box: Box, unit: np.ndarray, model: Model, deadline: float = math.inf
+    program: ConeProgram,
+    box: Box,
+    unit: np.ndarray,
+    model: Model,
+    deadline: float = math.inf,
+    true_box: Box | None = None,
 ) -> Step:
-    """The weights may break the constraints if Clarabel fell short; the minorant always holds.
+    """Minimise the model plus the program's objective over the box.
 
-    Raises `InfeasibleError` only with multipliers in hand that prove it.
+    The weights may break the constraints if Clarabel fell short; the minorant always holds.
+    `InfeasibleError` is raised only with a proof, which covers ``true_box`` if ``box`` is just the
+    part of it that is searched.
     """
+    true_box = true_box or box
     unit = step_unit(program, box, unit, model)
     while True:
         scaled = ScaledStep(program, box, unit, model)
@@ -85,16 +96,17 @@ def minimise(
             if perf_counter() >= deadline:
                 raise SolverError("The time limit ran out during an inner step.")
             if "PrimalInfeasible" in status:
-                scaled.refute(result)
+                scaled.refute(result, true_box)
                 break
         if not scaled.trimmed:
             break
         unit = np.minimum(_TRUST * unit, box.width)  # the feasible set may lie further off
-    scaled.refute(scaled.least_violation())
+    scaled.refute(scaled.least_violation(), true_box)
     if "Infeasible" in status or not np.isfinite(result.x + result.z).all():
         raise SolverError(
             f"Clarabel ended an inner step with the status {status}. The constraints may leave "
-            "no room: loosen those that only just hold."
+            "no room: loosen those that only just hold. To have a contradiction proven, give "
+            "every weight finite bounds."
         )
     return scaled.step(result)
 
@@ -242,32 +254,34 @@ class ScaledStep:
             setattr(settings, name, value)
         ours = [clarabel.NonnegativeConeT(len(self.side) - 1 - len(self._program.b))]
         cones = [*self._program.cones(), *ours, clarabel.ZeroConeT(1)]
-        return clarabel.DefaultSolver(square, linear, matrix, self.side, cones, settings).solve()
+        try:
+            with panics_as(SolverError):
+                solver = clarabel.DefaultSolver(square, linear, matrix, self.side, cones, settings)
+                return solver.solve()
+        except SolverError:
+            x, z = [math.nan] * len(linear), [math.nan] * len(self.side)
+            return SimpleNamespace(status="Panic", x=x, z=z)
 
     def step(self, result: Any) -> Step:
         x, n_kept = self.origin.copy(), len(self._kept)
         x[self._kept] += np.array(result.x[:n_kept]) * self.units[:n_kept]
         z = np.array(result.z) * self._by_row / self.factor
-        minorant = self._minorant(self._program, x, z)
+        auxiliary_unit = self.units[len(self._box.free) : n_kept]
+        minorant = self._program.minorant(x, z[: len(self._program.b)], auxiliary_unit)
         return Step(
             self._box.clip(minorant.at), minorant, z[self._cut_rows], str(result.status) in _USABLE
         )
 
-    def refute(self, result: Any) -> None:
-        """Raise if these multipliers put a minorant of 0 above 0 on the whole box."""
+    def refute(self, result: Any, box: Box) -> None:
+        """Raise InfeasibleError if these multipliers prove that none of ``box`` is feasible."""
         with np.errstate(all="ignore"):
-            z = np.array(result.z) * self._by_row
-            proof = self._minorant(self._program.without_objective, self.origin, z)
-            least = proof.level + self._box.least(proof.at, proof.slope, proof.error, None).sum()
-        if least > 0:
+            z = (np.array(result.z) * self._by_row)[: len(self._program.b)]
+            is_proven = is_infeasible(self._program, box, self.origin, z)
+        if is_proven:
             raise InfeasibleError(
                 "The constraints contradict each other or the bounds, which are 0 <= w <= C unless "
                 "bounds= is given: no weights satisfy them all."
             )
-
-    def _minorant(self, program: ConeProgram, x: np.ndarray, z: np.ndarray) -> Minorant:
-        auxiliary = slice(len(self._box.free), len(self._kept))
-        return program.minorant(x, z[: len(program.b)], self.units[auxiliary])
 
 
 def _dense(vector: Any) -> np.ndarray:

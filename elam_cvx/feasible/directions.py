@@ -6,15 +6,14 @@ sizes sum to 1, with ``w = unit * x / shrink``, which keeps its numbers near 1 w
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from elam_cvx.feasible.highs import run_highs
 from elam_cvx.feasible.region import Region
 
 _CHECK_SECONDS = 0.5
@@ -63,22 +62,6 @@ class Directions:
             rises = cp.Variable(n, boolean=True)
             limits += [self.parts[0] <= rises, self.parts[1] <= 1 - rises]
         return unused, [*self.constraints, *limits]
-
-
-def run_highs(problem: cp.Problem, deadline: float, **options: Any) -> bool:
-    """False if no time is left, or if HiGHS failed, as it can on entries of unlike sizes."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        try:
-            data, chain, inverse = problem.get_problem_data(cp.HIGHS)
-            options["time_limit"] = min(deadline - perf_counter(), 1e9)
-            if options["time_limit"] <= 0:
-                return False
-            raw = chain.solve_via_data(problem, data, solver_opts=options)
-            problem.unpack_results(raw, chain, inverse)
-        except (cp.SolverError, ValueError):  # CVXPY has no word for some of HiGHS's endings
-            return False
-    return True
 
 
 def allows_so_few(region: Region, max_models: int) -> bool:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +19,6 @@ from elam_cvx.feasible.compiled_terms import CompiledTerms, copy_statement
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 from elam_cvx.feasible.cone_step import Model, Step, minimise
 from elam_cvx.feasible.directions import allows_so_few
-from elam_cvx.feasible.plane import Plane, plane_bound
 from elam_cvx.feasible.region import FEASIBLE, Region, Statement
 from elam_cvx.feasible.terms import Terms
 
@@ -28,7 +26,7 @@ _FRACTIONS = 4.0 ** np.arange(-31, 1)  # of the way to the interior
 _SLIGHT = 1e-3  # of an excess
 _NOISE = 1e-9  # of a unit: what an interior-point solver leaves where it means 0
 _ZOOMS, _ZOOM = 4, 1e-6
-_RADII = (3.0, 30.0, 1e3, 1e6)  # in units: boxes that are tried in place of infinite bounds
+_BEYOND_LIMITS = 1e3  # an open end is searched to this multiple of what a constraint speaks of
 
 
 class ModelledRegion(Region):
@@ -44,12 +42,16 @@ class ModelledRegion(Region):
         self._arguments = (bounds, columns, terms)
         self._stated = copy_statement(stated or terms.state())
         self._terms = CompiledTerms(self.statement(), self.unit)
+        self._program = self._terms.program
         if columns.constant.any():  # the scores say nothing of such a weight's size; the terms may
             natural = self.program.natural_unit(self.unit * ~columns.constant)
             if (small := columns.constant & (natural < self.unit / 10)).any():
                 self.unit = np.where(small, natural, self.unit)
                 self._terms = CompiledTerms(self.statement(), self.unit)
+                self._program = self._terms.program
             self._harmless = np.where(columns.constant, natural, self._harmless)
+        if not bounds.is_finite:
+            self.box = self._searched(_BEYOND_LIMITS * self.program.largest_limit())
         self.constrained, self.penalised = bool(terms.constraints), bool(terms.penalties)
         self.resolution = 1e-8 if self._terms.opaque else Region.resolution
         unit = self._unit_of_blends() if self.constrained else self.unit
@@ -67,10 +69,6 @@ class ModelledRegion(Region):
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
         return twin
-
-    @property
-    def program(self) -> ConeProgram:
-        return self._terms.program
 
     @property
     def constraint_program(self) -> ConeProgram:
@@ -105,43 +103,20 @@ class ModelledRegion(Region):
         either = np.random.default_rng(0).uniform(0.5, 1, len(unit)) * (signs == 0)
         ways = [signs + either, signs - either] if self.box.is_signed else [signs + either]
         for _ in range(_ZOOMS):
-            reach = 0.0
+            largest_move = 0.0
             for way in ways:
                 model = Model(self.box.origin, -way / unit, zero)
-                largest = minimise(self.constraint_program, self.box, unit, model).w
-                if (reach := max(reach, float(np.abs(largest / unit).max()))) > 1e-2:
+                largest = self._minimise(self.constraint_program, unit, model).w
+                if (largest_move := max(largest_move, float(np.abs(largest / unit).max()))) > 1e-2:
                     return unit
-            unit = unit * max(reach, _ZOOM)
+            unit = unit * max(largest_move, _ZOOM)
         return None
 
-    def confined(self, budget: float) -> Self:
-        """By convexity, if no weights on a box's new faces are within budget, none beyond are."""
-        reach, inside = self.reach, self.project(np.zeros(len(self.box)))
-        open_ends = np.isinf([reach.lower, reach.upper])
-        if (self.program.curvature[: len(reach)][open_ends.any(axis=0)] > 0).all():
-            return self  # a ridge's curvature needs no box
-        for radius in _RADII:
-            near = reach.near(inside, radius * np.maximum(self.unit, np.abs(inside).sum()))
-            ends = np.where(open_ends, [near.lower, near.upper], [reach.lower, reach.upper])
-            faces = (
-                Box(*ends).holding(np.arange(len(reach)) == j, ends[end])
-                for end, j in np.argwhere(open_ends)
-            )
-            if all(self._least_penalty(face, inside) > min(budget, 1e300) for face in faces):
-                narrowed = copy.copy(self)
-                narrowed.reach = Box(*ends)
-                return narrowed
-        return self
-
-    def _least_penalty(self, box: Box, near: np.ndarray) -> float:
-        """A lower bound, which is infinite if no weights in ``box`` are feasible."""
-        flat = Plane.flat(box.clip(near), 0.0)
-        unit = np.where(box.width > 0, np.maximum(self.unit, box.width / 100), self.unit)
-        try:
-            step = minimise(self.program, box, unit, Model(flat.at, flat.slope, flat.slope))
-        except (InfeasibleError, SolverError) as error:
-            return math.inf if isinstance(error, InfeasibleError) else -math.inf
-        return plane_bound(flat, step.minorant, box)
+    def _minimise(
+        self, program: ConeProgram, unit: np.ndarray, model: Model, deadline: float = math.inf
+    ) -> Step:
+        """Search the finite box. It is called infeasible only if the true bounds are."""
+        return minimise(program, self.box, unit, model, deadline, self.reach)
 
     def _broken_term(self, w: np.ndarray) -> str:
         if not self._terms.is_defined(w):
@@ -200,7 +175,8 @@ class ModelledRegion(Region):
         yardstick = self.yardstick(w) if w.any() else 1e-3 * self.unit
         inside, zero, scaled = box.clip(w), np.zeros(len(w)), sparse.diags_array(1 / yardstick)
         cuts = (sparse.vstack([scaled, -scaled], format="csc"), np.zeros(2 * len(w)))
-        nearest = minimise(program, box, yardstick, Model(inside, zero, zero, cuts)).w
+        model = Model(inside, zero, zero, cuts)
+        nearest = minimise(program, box, yardstick, model, true_box=self.bounds).w
         return nearest, float((np.abs(nearest - inside) / yardstick).max())
 
     def duals(self, minorant: Minorant | None) -> tuple[np.ndarray, ...]:
@@ -209,7 +185,7 @@ class ModelledRegion(Region):
     def step(
         self, model: Model, columns: np.ndarray | None = None, deadline: float = math.inf
     ) -> Step:
-        step = minimise(self.program, self.box, self.unit, model, deadline)
+        step = self._minimise(self.program, self.unit, model, deadline)
         return replace(step, w=self._restore(step.w))
 
     def nearest(self, w: np.ndarray) -> np.ndarray:
@@ -228,9 +204,7 @@ class ModelledRegion(Region):
     def _closest(self, program: ConeProgram, w: np.ndarray, metric: np.ndarray) -> np.ndarray:
         inside = self.box.clip(w)
         metric = metric / max(1.0, (metric * np.abs(inside - w) * self.unit).max())
-        return minimise(
-            program, self.box, self.unit, Model(inside, metric * (inside - w), metric)
-        ).w
+        return self._minimise(program, self.unit, Model(inside, metric * (inside - w), metric)).w
 
     def _is_sound(self, w: np.ndarray, tolerance: float | None = None) -> bool:
         return (

@@ -15,10 +15,8 @@ from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.box_qp import solve_box_qp
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 from elam_cvx.feasible.cone_step import Model, Step
-from elam_cvx.feasible.plane import Plane
-from elam_cvx.feasible.region import FAR, Region, Statement
+from elam_cvx.feasible.region import Region, Statement
 from elam_cvx.feasible.terms import Terms
-from elam_cvx.summation import ROUNDOFF, rounding
 
 _CROSSINGS = 8  # rounds of one step in which weights may pass through 0
 
@@ -46,21 +44,6 @@ class PenalisedBox(Region):
 
     def penalty(self, w: np.ndarray) -> float:
         return float(self.ridge * (w * w).sum() + self.lasso * np.abs(w).sum())
-
-    def flattened(self, plane: Plane, minimum: float) -> Plane:
-        """Mixed with the least of F, until the lasso outweighs its fall toward every far bound.
-
-        This is the lasso's usual scaling of a dual point. A ridge's curvature needs none.
-        """
-        if self.ridge or not self.lasso or minimum == -math.inf:
-            return plane
-        share = outweighed(self.reach, self.unit, plane.slope, plane.error, self.lasso)
-        if share == 1:
-            return plane
-        value = minimum + share * (plane.value - minimum)
-        value -= rounding(1) * (abs(minimum) + abs(plane.value))
-        error = share * (plane.error + 2 * ROUNDOFF * np.abs(plane.slope))
-        return replace(plane, value=value, slope=share * plane.slope, error=error)
 
     def orthant(self, w: np.ndarray, gradient: np.ndarray) -> tuple[Box, np.ndarray]:
         box, slope = self.box, gradient + 2 * self.ridge * w
@@ -108,15 +91,6 @@ class PenalisedBox(Region):
     def program(self) -> ConeProgram:
         """For steps with cuts."""
         return with_ridge_and_lasso(self.constraint_program, self.bounds, self.ridge, self.lasso)
-
-
-def outweighed(
-    box: Box, unit: np.ndarray, slope: np.ndarray, error: np.ndarray, lasso: float
-) -> float:
-    """The share of a slope, up to 1, whose fall toward every far bound the lasso makes up for."""
-    far = np.array([-box.lower, box.upper]) > FAR * unit
-    steepest = (np.array([slope, -slope]) + error).max(where=far, initial=0.0)
-    return float(lasso / max(lasso, steepest * (1 + 4 * rounding(1))))
 
 
 def with_ridge_and_lasso(program: ConeProgram, box: Box, ridge: float, lasso: float) -> ConeProgram:

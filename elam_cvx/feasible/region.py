@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
@@ -16,7 +16,6 @@ from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.box_qp import solve_box_qp
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 from elam_cvx.feasible.cone_step import Model, Step, minimise
-from elam_cvx.feasible.plane import Plane
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -61,6 +60,7 @@ class Region:
     penalised = False
     accuracy = 0.0  # of a step's objective
     resolution = 1e-9  # the excess that a solver's own weights are held to
+    _program: ConeProgram | None = None
 
     def __init__(self, bounds: Box, columns: Columns) -> None:
         self.bounds = self.reach = bounds
@@ -69,14 +69,19 @@ class Region:
         spread = np.where(varying, columns.spread, typical)
         radius = np.where(bounds.radius > 0, bounds.radius, np.inf)
         self.unit = np.minimum(1 / np.clip(spread, 1e-150, None), radius)
-        far = bounds.near(bounds.origin, _SEARCHED * self.unit)
-        ends = ((bounds.lower, far.lower), (bounds.upper, far.upper))
-        self.box = Box(*(np.where(np.isfinite(given), given, own) for given, own in ends))
+        self.box = self._searched(0.0)
         self._harmless = 1 / np.where(varying, columns.size, 0.0).clip(1e-150)
+
+    def _searched(self, least: float) -> Box:
+        """Return the bounds, with each infinite end far out, and at least ``least`` away."""
+        bounds = self.bounds
+        far = bounds.near(bounds.origin, np.maximum(_SEARCHED * self.unit, least))
+        ends = ((bounds.lower, far.lower), (bounds.upper, far.upper))
+        return Box(*(np.where(np.isfinite(given), given, own) for given, own in ends))
 
     @property
     def program(self) -> ConeProgram:
-        return _no_program(len(self.box))
+        return self._program or _no_program(len(self.box))
 
     @property
     def constraint_program(self) -> ConeProgram:
@@ -106,13 +111,14 @@ class Region:
         narrowed.box = narrowed.reach = box
         return narrowed
 
-    def confined(self, budget: float) -> Self:
-        """The same region, with a finite ``reach`` if weights beyond it cost over ``budget``."""
-        return self
-
-    def flattened(self, plane: Plane, minimum: float) -> Plane:
-        """Another plane under F, given its ``minimum``, that may prove more in this region."""
-        return plane
+    def with_ranges(self, weights: Box, auxiliary: Box) -> Self:
+        """Return this region, with an optimum known to have its variables in these ranges."""
+        narrowed = copy.copy(self)
+        narrowed.reach, narrowed._program = (
+            weights,
+            replace(self.program, auxiliary_ranges=auxiliary),
+        )
+        return narrowed
 
     def orthant(self, w: np.ndarray, gradient: np.ndarray) -> tuple[Box, np.ndarray]:
         """Of a separable region: a part of the box around ``w`` in which the penalty is smooth.

@@ -64,11 +64,11 @@ def _cones(
     for _, s in zip(range(dims.exp), blocks, strict=False):
         cone = cp.ExpCone(s[:1], s[1:2], s[2:])
         yield cone.as_quad_approx(_NODES, _ROOTS) if second_order else cone
-    powers = [*([power, 1 - power] for power in dims.p3d), *getattr(dims, "pnd", ())]
+    powers = [*([power, 1 - power] for power in dims.p3d), *dims.pnd]
     for shares, s in zip(powers, blocks, strict=True):
         if second_order:
             yield cp.abs(s[-1]) <= cp.geo_mean(s[:-1], list(shares))
-        elif len(shares) == 2:  # CVXPY 1.7 cannot compile the general form of this one
+        elif len(shares) == 2:
             yield cp.PowCone3D(s[0], s[1], s[2], shares[0])
         else:
             yield cp.PowConeND(s[:-1], s[-1], np.array(shares))

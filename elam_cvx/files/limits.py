@@ -16,6 +16,7 @@ _GROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+_ALWAYS_FITS = 2**27  # bytes, for which the free memory is not even looked up
 
 
 def free_memory() -> int:
@@ -69,4 +70,13 @@ def check_width(path: str, n_columns: int) -> None:
         raise TooLargeError(
             f"{path} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "A table needs one row per case and one column per model or feature."
+        )
+
+
+def check_memory(what: str, n_bytes: float) -> None:
+    """Refuse work that would take more memory than a file may."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (limit := max_bytes()):
+        raise TooLargeError(
+            f"{what} would take {n_bytes / 1e9:,.1f} GB of memory, and the limit is "
+            f"{limit / 1e9:,.1f} GB. Make it smaller, or raise ELAM_CVX_MAX_BYTES."
         )

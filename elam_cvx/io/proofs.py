@@ -16,7 +16,7 @@ from elam_cvx.errors import BlendWarning
 from elam_cvx.files.atomic import StrPath, atomic_path, check_outputs
 from elam_cvx.files.content import sha256
 from elam_cvx.plain import to_plain
-from elam_cvx.problem.pairwise import PairwiseProblem, internals
+from elam_cvx.problem.core import Problem
 from elam_cvx.proofs import verify
 from elam_cvx.proofs.statement import Claim, arrays_of, describe_loss, refusal
 from elam_cvx.proofs.witness import find_witness
@@ -25,7 +25,7 @@ from elam_cvx.threads import serial_blas
 _FILES = ("data.npz", "verify.py", "proof.json")
 
 
-def write_proof(problem: PairwiseProblem, folder: StrPath, weights: Any = None) -> Path:
+def write_proof(problem: Problem, folder: StrPath, weights: Any = None) -> Path:
     """Write ``proof.json``, ``data.npz`` and ``verify.py``, which checks them with NumPy alone.
 
     Parameters
@@ -44,17 +44,16 @@ def write_proof(problem: PairwiseProblem, folder: StrPath, weights: Any = None) 
     ValueError
         With the reason, for a problem that the checker does not cover. Nothing is written then.
     """
-    if not isinstance(problem, PairwiseProblem):
+    if not isinstance(problem, Problem):
         raise ValueError(f"problem must be a PairwiseProblem, not {type(problem).__name__}.")
     data_path, checker_path, proof_path = check_folder(folder)
-    parts = internals(problem)
-    job = parts.job()
-    statement = Claim.of(parts.options, problem.names, job.region)
+    job = problem.job()
+    statement = Claim.of(problem.options, problem.names, job.region)
     loss = describe_loss(problem.loss)
-    arrays = arrays_of(parts.pairs.as_given("A proof"))
-    has_floor = all((low or 0) <= 0 <= (high or 0) for _, low, high, _ in loss.get("terms", ()))
+    arrays = arrays_of(problem.pairs.as_given("A proof"))
+    has_floor = all(low <= 0 <= high for _, low, high, _ in loss.get("terms", ()))
     with serial_blas():
-        optimum = parts.driver.reference(job)
+        optimum = problem.reference(job)
         certificate = problem.certify(optimum.point.w if weights is None else weights)
         if not certificate.feasible:
             raise refusal(f"the weights are not feasible. {certificate.reason.rstrip('.')}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,13 +17,15 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 _SAME = 1e-12  # pieces meet if they agree to this, relative to their terms
+_ROUNDED = 1e-15  # relative
+_FAR_KNOT = 100.0  # beyond this, a square loses more digits than a gap of 1e-8 can spare
 
 
 class Pieces(NamedTuple):
     """Piece k is ``values[k] + slopes[k] z + squares[k] z^2``, where ``z = d - origins[k]``.
 
-    K knots make K + 1 pieces. Each has its origin at its upper end, and the last at its lower one.
-    ``jumps`` are the derivative's, at the knots.
+    K knots make K + 1 pieces, and a piece's origin is one of its own knots. ``jumps`` are the
+    derivative's, at the knots.
     """
 
     knots: np.ndarray
@@ -30,33 +33,91 @@ class Pieces(NamedTuple):
     slopes: np.ndarray
     squares: np.ndarray
     jumps: np.ndarray
+    origins: np.ndarray
 
     @classmethod
     def of(
         cls,
-        knots: Sequence[float] | np.ndarray,
-        squares: Sequence[float] | np.ndarray,
-        jumps: Sequence[float] | np.ndarray,
+        knots: Sequence[float],
+        squares: Sequence[float],
+        jumps: Sequence[float],
         value: float = 0.0,
         slope: float = 0.0,
     ) -> Pieces:
-        """By integration from the last piece's value and slope, so that the pieces meet."""
+        """Integrate from the last piece's value and slope, so that the pieces meet."""
         values, slopes = [value], [slope]
         for k in reversed(range(len(knots))):
             z = knots[k] - knots[min(k + 1, len(knots) - 1)]
             values.append(values[-1] + (slopes[-1] + squares[k + 1] * z) * z)
             slopes.append(slopes[-1] + 2 * squares[k + 1] * z - jumps[k])
-        parts = (knots, values[::-1], slopes[::-1], squares, jumps)
+        parts = (knots, values[::-1], slopes[::-1], squares, jumps, [*knots, knots[-1]])
         return cls(*(np.array(part, dtype=float) for part in parts))
 
-    @property
-    def origins(self) -> np.ndarray:
-        return np.append(self.knots, self.knots[-1])
+    @classmethod
+    def of_polynomials(cls, knots: np.ndarray, table: np.ndarray, jumps: np.ndarray) -> Pieces:
+        """Expand each row (a, b, c) about its knot that is nearer to 0, where the pairs lie.
+
+        A far origin would cost the digits of its square. So if all knots are far, 0 becomes one.
+        """
+        place = int(knots.searchsorted(0.0))
+        if np.abs(knots[max(place - 1, 0) : place + 1]).min() > _FAR_KNOT:
+            knots, jumps = np.insert(knots, place, 0.0), np.insert(jumps, place, 0.0)
+            table = np.insert(table, place, table[place], axis=0)
+        below, above = np.append(knots[0], knots), np.append(knots, knots[-1])
+        origins = np.where(np.abs(below) < np.abs(above), below, above)
+        exact = np.vectorize(Fraction, otypes=[object])
+        (a, b, c), t = exact(table.T), exact(origins)
+        values, slopes = (a + (b + c * t) * t).astype(float), (b + 2 * c * t).astype(float)
+        # What the user's own rounding leaves of an intended 0 would hide the loss's least value.
+        slopes[np.abs(slopes) <= _ROUNDED * np.abs(table[:, 1])] = 0.0
+        return cls(knots, values, slopes, table[:, 2], jumps, origins)
 
     def locate(self, d: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The piece of each ``d``, and its z. A knot belongs to the piece above it."""
+        """Return the piece of each ``d``, and its z. A knot belongs to the piece above it."""
         piece = self.knots.searchsorted(d, side="right")
         return piece, d - self.origins[piece]
+
+    def convex_terms(self) -> tuple[float, list[Term]]:
+        """Return a convex loss as a constant plus terms, each of which is 0 at one near knot.
+
+        The terms grow outward from that knot, so a far knot's term is 0 wherever the pairs lie. If
+        the loss is least at a near knot, that one is taken, and the constant is its least value.
+        """
+        knots, squares, jumps = self.knots, self.squares, self.jumps
+        piece, z = self.locate(knots)
+        right = self.slopes[piece] + 2 * squares[piece] * z
+        values = self.values[piece] + (self.slopes[piece] + squares[piece] * z) * z
+        is_least = (right - jumps <= 0) & (right >= 0) & (np.abs(knots) <= _FAR_KNOT)
+        anchor = int(np.lexsort((np.abs(knots), ~is_least))[0])
+        terms = [Term(knots[anchor], -right[anchor], jumps[anchor] - right[anchor], 0.0)]
+        for k, square in enumerate(squares.tolist()):
+            rise = 2 * square * (knots[k] - knots[k - 1]) if 0 < k < len(knots) else math.inf
+            if square and k <= anchor:
+                terms.append(Term(knots[k], 0.0, rise, 0.5 / square))
+            elif square:
+                terms.append(Term(knots[k - 1], -rise, 0.0, 0.5 / square))
+        terms += [Term(knots[k], 0.0, jumps[k], 0.0) for k in range(anchor)]
+        terms += [Term(knots[k], -jumps[k], 0.0, 0.0) for k in range(anchor + 1, len(knots))]
+        return float(values[anchor]), [term for term in terms if term.low or term.high]
+
+
+class Term(NamedTuple):
+    """The greatest ``a (knot - d) - width a^2 / 2`` over a from ``low`` to ``high``."""
+
+    knot: float
+    low: float
+    high: float
+    width: float
+
+    def expression(self, d: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        if not self.width:
+            kink = (self.high - self.low) * cp.pos(self.knot - d) if self.high > self.low else 0
+            return kink + self.low * (self.knot - d) if self.low else kink
+        z, most = (self.knot - d, self.high) if self.high else (d - self.knot, -self.low)
+        bend = cp.square(cp.pos(z)) if most == math.inf else cp.huber(cp.pos(z), most * self.width)
+        return bend / (2 * self.width)
 
 
 class PiecewiseQuadratic(Loss):
@@ -101,10 +162,7 @@ class PiecewiseQuadratic(Loss):
                 f"coefficients: the pieces must meet, but at the knot {knots[steps != 0][0]:g} the "
                 f"loss jumps by {steps[steps != 0][0]:g}."
             )
-        last = (
-            _rises(np.array([0 * terms[1, -1:], terms[1, -1:]]))[0] for terms in (values, slopes)
-        )
-        return Pieces.of(knots, table[:, 2], _rises(slopes), *last)
+        return Pieces.of_polynomials(knots, table, _rises(slopes))
 
     @property
     def convex(self) -> bool:  # type: ignore[override]
@@ -140,18 +198,11 @@ class PiecewiseQuadratic(Loss):
         return 2 * pieces.squares[pieces.locate(d)[0]]
 
     def expression(self, d: cp.Expression) -> cp.Expression:
-        import cvxpy as cp
-
         if not self.convex:
             return super().expression(d)
-        knots, values, slopes, squares, jumps = self.pieces()
-        below = [cp.pos(knot - d) for knot in knots]
-        bends = [cp.huber(z, width) for z, width in zip(below[1:], np.diff(knots), strict=True)]
-        terms = [cp.square(below[0]), *bends, cp.square(cp.pos(d - knots[-1]))]
-        terms += [*below, d - knots[-1]]
-        factors = [*squares, *jumps, slopes[-1]]
-        first, *rest = [f * term for f, term in zip(factors, terms, strict=True) if f] or [0 * d]
-        return sum(rest, first + values[-1] if values[-1] else first)
+        constant, terms = self.pieces().convex_terms()
+        first, *rest = [term.expression(d) for term in terms] or [0 * d]
+        return sum(rest, first + constant if constant else first)
 
     def max_curvature(self, radius: float) -> float:
         return 2 * float(np.abs(self.pieces().squares).max()) if self.smooth else math.inf

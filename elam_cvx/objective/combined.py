@@ -10,7 +10,6 @@ import numpy as np
 
 from elam_cvx.data.block import Columns
 from elam_cvx.objective.base import Evaluate, Objective, Point
-from elam_cvx.threads import in_threads
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -36,7 +35,7 @@ class Sum:
         return float(self._coefficients @ values)
 
     def at(self, w: np.ndarray) -> Point:
-        point = SumPoint([part.at for part in self.parts], self._coefficients, w, threads=False)
+        point = SumPoint([part.at for part in self.parts], self._coefficients, w)
         point.row_length = self.columns.row_length
         return point
 
@@ -92,22 +91,8 @@ class Max(Sum):
 
 
 class SumPoint(Point):
-    """``threads`` shares the parts among threads, in place of each one's blocks.
-
-    The last part is ``divisible`` if it has several blocks.
-    """
-
-    def __init__(
-        self,
-        parts: Sequence[Evaluate],
-        coefficients: np.ndarray,
-        w: np.ndarray,
-        threads: bool = True,
-        divisible: bool = False,
-    ) -> None:
-        self.w, self._coefficients, self._threads = w, coefficients, threads
-        with in_threads(lambda part: part(w), parts, threads, divisible) as points:
-            self._points = list(points)
+    def __init__(self, parts: Sequence[Evaluate], coefficients: np.ndarray, w: np.ndarray) -> None:
+        self.w, self._coefficients, self._points = w, coefficients, [part(w) for part in parts]
         self.value = float(coefficients @ [point.value for point in self._points])
         self.noise = float(2 * coefficients @ [point.noise for point in self._points])
 
@@ -115,29 +100,12 @@ class SumPoint(Point):
         return (d for point in self._points for d in point.differences())
 
     def differentiate(self) -> np.ndarray:
-        with in_threads(lambda point: point.differentiate(), self._points, self._threads) as parts:
-            return np.tensordot(self._coefficients, list(parts), axes=1)
+        parts = [point.differentiate() for point in self._points]
+        return np.tensordot(self._coefficients, parts, axes=1)
 
     def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
-        with in_threads(lambda p: p.hessian(columns, exact), self._points, self._threads) as parts:
-            return np.asarray(sum(c * h for c, h in zip(self._coefficients, parts, strict=True)))
-
-
-class FusedPoint(Point):
-    """A part's value and gradient at once, while its rows are in cache. Nothing else is kept."""
-
-    def __init__(self, evaluate: Evaluate, w: np.ndarray) -> None:
-        self.w, self._evaluate, point = w, evaluate, evaluate(w)
-        self.value, self.noise, self._found = point.value, point.noise, point.differentiate()
-
-    def differentiate(self) -> np.ndarray:
-        return self._found
-
-    def differences(self) -> Iterator[np.ndarray]:
-        return self._evaluate(self.w).differences()
-
-    def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
-        return self._evaluate(self.w).hessian(columns, exact)
+        parts = zip(self._coefficients, self._points, strict=True)
+        return np.asarray(sum(c * point.hessian(columns, exact) for c, point in parts))
 
 
 class MaxPoint(Point):

@@ -10,13 +10,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from elam_cvx.data.block import Block, Columns
-from elam_cvx.data.source import BlockSource, RowSource, streamed
+from elam_cvx.data.source import BlockSource, RowSource, changed, streamed
 from elam_cvx.data.survey import Census, count
 from elam_cvx.objective.base import Evaluate
 from elam_cvx.objective.combined import SumPoint
+from elam_cvx.objective.linear import LinearPoint
 from elam_cvx.objective.sums.choice import Summation
-from elam_cvx.objective.sums.common import PairedRows
-from elam_cvx.objective.sums.listed import ListedPoint, Listing, list_pairs
+from elam_cvx.objective.sums.common import PairedRows, Summer
+from elam_cvx.objective.sums.listed import ListedSum, Listing, list_pairs
 
 Draw = Callable[[int, np.random.Generator], Listing]
 
@@ -43,8 +44,12 @@ class Pairs(ABC):
         """Raise if the rows are seen to have changed since they were surveyed."""
 
     @abstractmethod
+    def summer(self, summation: Summation) -> Summer:
+        """Return the function from the rows' scores to the mean loss over these pairs."""
+
     def evaluator(self, summation: Summation) -> Evaluate:
-        """A function from weights, which it will not copy, to the mean loss there."""
+        """Return the function from weights, which it will not copy, to the mean loss there."""
+        return partial(LinearPoint, self.summer(summation), self.columns.size)
 
     @abstractmethod
     def gather(self, purpose: str) -> Block:
@@ -103,16 +108,13 @@ class AllPairs(Pairs):
 
     def check_unchanged(self) -> None:
         if self.rows.has_changed():
-            raise ValueError(
-                "The scores or sample weights have changed since the problem was built. Large "
-                "arrays and files are read in place, so build a new problem."
-            )
+            raise changed()
 
-    def evaluator(self, summation: Summation) -> Evaluate:
+    def summer(self, summation: Summation) -> Summer:
         census = self.census
         longest = min(int(census.counts.sum()), self.rows.longest)
         mass = float(census.masses.prod())
-        return summation.on(PairedRows(self.rows, self.columns.size, mass, longest))
+        return summation.on(PairedRows(self.rows, mass, longest))
 
     def gather(self, purpose: str) -> Block:
         return self.rows.gather(purpose)
@@ -145,10 +147,13 @@ class AveragedPairs(Pairs):
     def check_unchanged(self) -> None:
         self.parts[0].check_unchanged()
 
+    def summer(self, summation: Summation) -> Summer:
+        raise streamed("One score a row")
+
     def evaluator(self, summation: Summation) -> Evaluate:
         shares = np.full(len(self.parts), 1 / len(self.parts))
         evaluators = [part.evaluator(summation) for part in self.parts]
-        return partial(SumPoint, evaluators, shares, threads=False)
+        return partial(SumPoint, evaluators, shares)
 
     def gather(self, purpose: str) -> Block:
         raise streamed(purpose)
@@ -166,8 +171,8 @@ class ListedPairs(Pairs):
         self._listing, self.columns, self.n_pairs = listing, columns, len(listing.masses)
         self.n_rows = 2 * self.n_pairs
 
-    def evaluator(self, summation: Summation) -> Evaluate:
-        return partial(ListedPoint, self._listing, self.columns.size, summation.loss)
+    def summer(self, summation: Summation) -> Summer:
+        return partial(ListedSum, self._listing, summation.loss)
 
     def gather(self, purpose: str) -> Block:
         raise ValueError(f"{purpose} needs all pairs of the rows, and this problem is a subsample.")

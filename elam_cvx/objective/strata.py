@@ -9,76 +9,73 @@ from itertools import pairwise
 
 import numpy as np
 
-from elam_cvx.data.block import Block, Columns, block_rows
-from elam_cvx.data.source import ArraySource, BlockSource, RowSource
-from elam_cvx.objective.base import Evaluate, Point
-from elam_cvx.objective.combined import FusedPoint, SumPoint
+from elam_cvx.data.block import Block, Columns, block_rows, split
+from elam_cvx.data.comparisons import Comparisons, count_sides
+from elam_cvx.data.scores import needs_each_error
+from elam_cvx.data.source import BlockSource, RowSource, changed
 from elam_cvx.objective.pairs import THINNING, Pairs, even_strides
+from elam_cvx.objective.sums.batched import BatchedSum, Batches
 from elam_cvx.objective.sums.choice import Summation
-from elam_cvx.objective.sums.common import PairedRows
-from elam_cvx.objective.sums.listed import ListedPoint, list_pairs
+from elam_cvx.objective.sums.common import PairedRows, Summer
+from elam_cvx.objective.sums.listed import ListedSum, list_pairs
 from elam_cvx.validation.columns import chunks
 
 _LISTED_ROWS = 40  # up to here, listing a stratum's pairs is the fastest way
 _OWN_BLOCK_ROWS = 2_000  # from here, a stratum is worth its own sum
 _THIN_FROM = 40_000
-_REMEMBERED = 1_000_000  # rows of a stratum, beyond which its blend is computed twice
-_FUSED_FROM = 300_000  # rows, beyond which a solve keeps nothing for each row or pair
+_REMEMBERED = 1_000_000  # entries of a stratum, beyond which they are placed twice
+_FUSED_FROM = 300_000  # entries, beyond which a solve keeps nothing for each entry or pair
 _COPIED_ENTRIES = 1_000_000  # a larger matrix is centred only for cause
+_OFFSET_SPREADS, _LARGE_OFFSET = 30.0, 8.0  # from either of which an offset is such a cause
 
 
 class StratifiedPairs(Pairs):
-    """``block`` has its strata in order of rising size, and its scores near 0 in each."""
+    """The pairs of a block whose strata go in order of rising size.
 
-    def __init__(self, block: Block, columns: Columns) -> None:
-        self._block, self.columns = block, columns
+    ``block`` has scores near 0 in each stratum, and ``originals`` the same entries as they were
+    given. ``source`` has the user's rows, if they are read in place.
+    """
+
+    def __init__(
+        self, block: Block, columns: Columns, originals: Block, source: RowSource | None = None
+    ) -> None:
+        self._block, self.columns, self._originals, self._source = block, columns, originals, source
         assert block.strata is not None
-        self._counts = _count(block.strata, block.side)
-        self.n_pairs = int(self._counts.prod(axis=1).sum())
-        self._originals, self.n_rows = block, len(block)
+        self._counts = count_sides(block.strata, block.side)
+        self.n_pairs, self.n_rows = int(self._counts.prod(axis=1).sum()), len(block)
+        self.owned = source is None or source.owned
 
     @classmethod
-    def of(cls, block: Block, codes: np.ndarray, columns: Columns) -> StratifiedPairs:
-        """From rows in any order; strata with one class are dropped."""
-        counts = _count(codes, block.side)
-        mixed = np.flatnonzero(counts.min(axis=1) > 0)
-        if len(mixed) == 0:
-            raise ValueError("strata: no stratum holds both classes, so there are no pairs.")
-        mixed = mixed[np.argsort(counts[mixed].sum(axis=1), kind="stable")]
-        rank = np.full(len(counts), len(mixed), np.min_scalar_type(len(mixed)))  # a quicker sort
-        rank[mixed] = np.arange(len(mixed))
-        sizes = counts[mixed].sum(axis=1)
-        order = np.argsort(rank[codes], kind="stable")[: sizes.sum()]
-        order = order.astype(np.min_scalar_type(len(block)))  # it is held beside the copy
-        originals = block.take(order, resident=False, centre=None)
-        del order
-        strata = originals.strata = np.repeat(np.arange(len(mixed), dtype=np.int32), sizes)
+    def of(
+        cls, originals: Block, columns: Columns, source: RowSource | None = None
+    ) -> StratifiedPairs:
+        """Index the rows where they are, unless they are few or a stratum has a large offset.
 
+        An offset cancels within each stratum, but costs digits first. So those rows are copied,
+        less their stratum's middle.
+        """
+        raw, given = originals.raw, replace(originals, centre=None)
         if originals.is_sparse:
-            pairs = cls(
-                replace(originals, raw=replace(originals, centre=block.centre).entries()), columns
-            )
-            pairs._originals = originals
-            return pairs
-        # An offset cancels within each stratum.
-        starts, raw = np.cumsum(sizes) - sizes, originals.raw
-        if raw.size > _COPIED_ENTRIES and block.centre is None:
-            runs = (
-                _middles(raw, starts[run], sizes[run]) for run in chunks(len(sizes), raw.shape[1])
-            )
-            found = np.array([(np.abs(mid).max(axis=0), wide.sum(axis=0)) for mid, wide in runs])
+            return cls(originals, columns, given, source)
+        sizes = originals.group_sums(None).sum(axis=1)
+        starts = np.cumsum(sizes) - sizes
+        if len(originals) * raw.shape[1] > _COPIED_ENTRIES:
+            centre = 0.0 if originals.centre is None else originals.centre
+            runs = (_middles(given, starts[r], sizes[r]) for r in chunks(len(sizes), raw.shape[1]))
+            found = np.array([(abs(m - centre).max(axis=0), wide.sum(axis=0)) for m, wide in runs])
             offset, scatter = found[:, 0].max(axis=0), found[:, 1].sum(axis=0) / len(sizes)
-            if (offset < np.minimum(30 * scatter, 8)).all():
-                return cls(originals, columns)
-        centred = np.repeat(-_middles(raw, starts, sizes)[0], sizes, axis=0)
-        centred += raw
+            if (offset < np.minimum(_OFFSET_SPREADS * scatter, _LARGE_OFFSET)).all():
+                return cls(originals, columns, given, source)
+        centred = np.repeat(-_middles(given, starts, sizes)[0], sizes, axis=0)
+        for run in chunks(*centred.shape):
+            centred[run] += given.run(run).stored()
         size = np.maximum(centred.max(axis=0), -centred.min(axis=0))
-        pairs = cls(
-            Block(centred, originals.side, originals.weight, strata=strata),
-            Columns(size, np.minimum(columns.spread, 2 * size), size == 0, columns.probabilities),
-        )
-        pairs._originals = originals
-        return pairs
+        own = Columns(size, np.minimum(columns.spread, 2 * size), size == 0, columns.probabilities)
+        return cls(replace(given, raw=centred, keep=None), own, given, source)
+
+    def check_unchanged(self) -> None:
+        if self._source is not None and self._source.has_changed():
+            raise changed()
 
     def gather(self, purpose: str) -> Block:
         return self._block
@@ -87,23 +84,21 @@ class StratifiedPairs(Pairs):
         return self._originals
 
     def on_block(self, block: Block) -> Pairs:
-        return StratifiedPairs(block, self.columns)
+        return StratifiedPairs(block, self.columns, block)
 
     def balanced(self) -> StratifiedPairs:
-        """The same pairs, weighted so that every stratum counts alike."""
-        block = self._block
-        masses = block.group_sums(block.weight).ravel()[block.groups()]
-        weight = block.weighted(1 / masses)
-        pairs = StratifiedPairs(replace(block, weight=weight), self.columns)
-        pairs._originals = replace(self._originals, weight=weight)
-        return pairs
+        """Return the same pairs, weighted so that every stratum counts alike."""
+        block = self._block.balanced()
+        originals = replace(self._originals, weight=block.weight)
+        return StratifiedPairs(block, self.columns, originals, self._source)
 
     def each(self) -> list[Pairs]:
-        """One set of pairs for each stratum."""
-        return [Pairs.on_block(self, self._block.run(rows)) for rows in self._runs()]
+        """Return one set of pairs for each stratum."""
+        block = self._block if self._block.weight is None else self._block.balanced()
+        return [Pairs.on_block(self, block.run(entries)) for entries in self._runs()]
 
     def least_auc(self, w: np.ndarray) -> float:
-        return min(self._originals.run(rows).tally(w).auc() for rows in self._runs())
+        return min(self._originals.run(entries).tally(w).auc() for entries in self._runs())
 
     def _runs(self) -> list[slice]:
         return [slice(*ends) for ends in pairwise([0, *np.cumsum(self._counts.sum(axis=1))])]
@@ -113,7 +108,7 @@ class StratifiedPairs(Pairs):
 
     @cached_property
     def thinned(self) -> Pairs | None:
-        """Some of the small strata whole, and some rows of each large one."""
+        """Some of the small strata whole, and some entries of each large one."""
         block = self._block
         assert block.strata is not None
         if len(block) < max(_THIN_FROM, 1_000 * block.raw.shape[1]):
@@ -122,49 +117,65 @@ class StratifiedPairs(Pairs):
         is_large = few & (self._counts.min(axis=1) >= 10 * THINNING)
         large, strides = is_large[block.strata], even_strides(self._counts[is_large].sum(axis=0))
         picked = ~large & (np.arange(len(self._counts)) % THINNING == 0)[block.strata]
-        for side, stride in enumerate(strides):
-            picked[np.flatnonzero(large & (block.side == side))[::stride]] = True
-        rows = np.flatnonzero(picked)
-        if 3 * len(rows) > len(block):
+        for k, stride in enumerate(strides):
+            picked[np.flatnonzero(large & (block.side == k))[::stride]] = True
+        entries = np.flatnonzero(picked)
+        if 3 * len(entries) > len(block):
             return None
         # Thinning both classes keeps the square of the share of pairs, so those rows weigh more.
-        some = block.take(rows)
+        side, weight = block.side[entries], None if block.weight is None else block.weight[entries]
         if large.any():
-            factors = strides[some.side] / np.sqrt(THINNING)
-            some.weight = some.weighted(np.where(large[rows], factors, 1.0))
-        return StratifiedPairs.of(some, block.strata[rows], self.columns)
+            factors = np.where(large[entries], strides[side] / np.sqrt(THINNING), 1.0)
+            weight = factors if weight is None else factors * weight
+        rows = entries if block.keep is None else block.keep[entries]
+        some, _ = Comparisons.within_strata(side == 0, weight, block.strata[entries], rows)
+        sample = Block.indexed(block.raw, some, block.centre)
+        if len(sample) < block.raw.shape[0] / 2:  # a copy then spares reading the other rows
+            sample = replace(sample, raw=sample.stored(), keep=None)
+        return self.on_block(sample)
 
-    def evaluator(self, summation: Summation) -> Evaluate:
-        parts: list[Evaluate] = []
-        masses = []
-        for rows, listed in self._batches(summation):
-            block = self._batch(rows)
-            masses.append(mass := float(block.group_sums(block.weight).prod(axis=1).sum()))
-            prepare = partial(self._summed, summation, rows, listed, mass)
-            large = self.n_rows >= _FUSED_FROM
-            parts.append(partial(FusedPoint, partial(_afresh, prepare)) if large else prepare())
-        divisible = self._counts[-1].sum() > block_rows(self._block.raw)
-        return partial(SumPoint, parts, np.array(masses) / sum(masses), divisible=bool(divisible))
+    def summer(self, summation: Summation) -> Summer:
+        block, batches = self._block, list(self._batches(summation))
+        runs = (self._batch(entries) for entries, _ in batches)
+        masses = [float(run.group_sums(run.weight).prod(axis=1).sum()) for run in runs]
+        builders: list[Callable[[], Summer]] = [
+            partial(self._summer, summation, entries, listed, sum(masses), mass / sum(masses))
+            for (entries, listed), mass in zip(batches, masses, strict=True)
+        ]
+        fused = self.n_rows >= _FUSED_FROM
+        every_row = split(block.raw, np.zeros(block.raw.shape[0], bool), None, centre=block.centre)
+        plan = Batches(
+            BlockSource(list(every_row)),
+            builders if fused else [partial(_same, build()) for build in builders],
+            most_entries=1 if block.keep is None else int(np.bincount(block.keep).max()),
+            fused=fused,
+            each_error=needs_each_error(self.columns.size, block.is_sparse),
+            divisible=bool(self._counts[-1].sum() > block_rows(block.raw)),
+        )
+        return partial(BatchedSum, plan)
 
-    def _summed(self, summation: Summation, rows: slice, listed: bool, mass: float) -> Evaluate:
-        block, size = self._batch(rows), self.columns.size
+    def _summer(
+        self, summation: Summation, entries: slice, listed: bool, mass: float, share: float
+    ) -> Summer:
+        batch = self._batch(entries)
         if listed:
-            return partial(ListedPoint, list_pairs(block), size, summation.loss)
-        source: RowSource = BlockSource([block])
-        if block.strata is None and len(block) > block_rows(self._block.raw):
-            source = ArraySource(
-                block.raw, block.side == 0, block.weight, remembers=len(block) < _REMEMBERED
-            )
-        return summation.on(PairedRows(source, size, mass, source.longest))
+            return partial(ListedSum, list_pairs(batch, share), summation.loss)
+        step, remembers = block_rows(self._block.raw, copied=True), len(batch) < _REMEMBERED
+        runs = [batch]
+        if batch.strata is None and len(batch) > block_rows(self._block.raw):
+            starts = range(0, len(batch), step)
+            runs = [batch.run(slice(k, k + step), remembers=remembers) for k in starts]
+        source = BlockSource(runs, batch)
+        return summation.on(PairedRows(source, mass, source.longest, share))
 
-    def _batch(self, rows: slice) -> Block:
+    def _batch(self, entries: slice) -> Block:
         assert self._block.strata is not None
-        strata = self._block.strata[rows]
+        strata = self._block.strata[entries]
         several = strata[0] < strata[-1]
-        return self._block.run(rows, (strata - strata[0]).astype(np.intp) if several else None)
+        return self._block.run(entries, (strata - strata[0]).astype(np.intp) if several else None)
 
     def _batches(self, summation: Summation) -> Iterator[tuple[slice, bool]]:
-        """Runs of whole strata, and whether to list their pairs."""
+        """Yield runs of whole strata, and whether to list their pairs."""
         sizes = self._counts.sum(axis=1)
         ends = np.cumsum(sizes)
         listed = sizes <= _LISTED_ROWS * (1 if summation.fast else 3)
@@ -173,27 +184,16 @@ class StratifiedPairs(Pairs):
         batch = np.cumsum(load) // block_rows(self._block.raw)
         cuts = np.flatnonzero((np.diff(batch) != 0) | (listed[1:] != listed[:-1]) | alone[1:]) + 1
         for first, last in zip([0, *cuts], [*cuts, len(sizes)], strict=True):
-            yield slice(ends[first] - sizes[first], ends[last - 1]), listed[first]
+            yield slice(int(ends[first] - sizes[first]), int(ends[last - 1])), listed[first]
 
 
-def _middles(
-    raw: np.ndarray, starts: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of three rows in each stratum: the median, which shrugs off one outlier, and the range."""
-    a, b, c = (raw[starts + place].astype(float) for place in (0, sizes // 2, sizes - 1))
+def _same(summer: Summer) -> Summer:
+    return summer
+
+
+def _middles(block: Block, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the median and the range of three rows in each stratum."""
+    places = (starts + place for place in (0, sizes // 2, sizes - 1))
+    a, b, c = (block.raw[k if block.keep is None else block.keep[k]].astype(float) for k in places)
     low, high = np.minimum(a, b), np.maximum(a, b)
     return np.maximum(low, np.minimum(high, c)), np.maximum(high, c) - np.minimum(low, c)
-
-
-def _afresh(prepare: Callable[[], Evaluate], w: np.ndarray) -> Point:
-    """So that a batch's lists, tables and copies do not outlive its turn."""
-    return prepare()(w)
-
-
-def _count(codes: np.ndarray, side: np.ndarray) -> np.ndarray:
-    """The positives and the negatives of each code."""
-    n_bins = 2 * int(codes.max()) + 2
-    step = max(n_bins, 2**18)  # which bounds the temporaries
-    runs = (slice(start, start + step) for start in range(0, len(codes), step))
-    counts = sum(np.bincount(2 * codes[r].astype(np.intp) + side[r], None, n_bins) for r in runs)
-    return np.reshape(counts, (-1, 2))

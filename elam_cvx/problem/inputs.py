@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elam_cvx.data.block import Block
+from elam_cvx.data.comparisons import MODERATE, Comparisons
 from elam_cvx.data.source import ArraySource, RowSource
 from elam_cvx.data.survey import survey
 from elam_cvx.objective.pairs import AllPairs, Pairs
@@ -17,6 +19,7 @@ from elam_cvx.validation.columns import check_masses, is_sparse
 from elam_cvx.validation.rows import Rows
 
 _COPIED_ENTRIES = 1_000_000
+_LEAST_MASS = 1e-270  # of all the pairs. A sum that is divided by less has lost digits.
 
 
 class NamedPairs(NamedTuple):
@@ -26,32 +29,50 @@ class NamedPairs(NamedTuple):
 
 
 def pairs_of(rows: Rows) -> NamedPairs:
-    """Also refuses NaN and infinity, which the survey's pass shows at no cost."""
+    """Return the pairs of two classes, within strata if the rows have any."""
+    comparisons = None
+    if rows.strata is not None:
+        codes = stratum_codes(rows.strata)
+        comparisons = Comparisons.within_strata(rows.is_positive, rows.weight, codes)[0]
+    return compared(rows, comparisons)
+
+
+def stratum_codes(strata: np.ndarray) -> np.ndarray:
+    import pandas as pd
+
+    codes = pd.factorize(strata, size_hint=1_000)[0]
+    return codes.astype(np.min_scalar_type(codes.max()))
+
+
+def compared(rows: Rows, comparisons: Comparisons | None) -> NamedPairs:
+    """Return these comparisons among the rows, or else all pairs of their two classes.
+
+    NaN and infinity are refused here, since the survey's pass shows them at no cost.
+    """
     raw, weight = rows.X, rows.weight
     # A small matrix is copied, so that nothing done to the caller's can spoil a proof.
     owned = raw.size <= _COPIED_ENTRIES
     if weight is not None:
-        if not 1e-50 < weight.max() < 1e50:  # a product of two must stay in range
+        if not weight.all():  # the survey will never see these rows
+            rows.finite()
+        if comparisons is not None:  # they have the weights, so the survey needs only the zeros
+            weight = None if weight.all() else np.sign(weight)
+        elif not 1 / MODERATE < weight.max() < MODERATE:
             weight = weight / weight.max()
         elif owned or not _is_mapped(weight):
             weight = weight.copy()
-        if not weight.all():  # the survey will never see these rows
-            rows.finite()
     if owned:
         raw = raw.copy() if is_sparse(raw) else np.array(raw, order="C")
-    source = ArraySource(raw, rows.is_positive, weight, owned)
-    pairs: Pairs = all_pairs(source, rows.classes)
-    if not np.isfinite(pairs.columns.size).all():
+    surveyed = all_pairs(ArraySource(raw, rows.is_positive, weight, owned), rows.classes)
+    if not np.isfinite(surveyed.columns.size).all():
         rows.finite()
-    check_magnitude(pairs, rows.names)
-    if rows.strata is not None:
-        import pandas as pd
-
-        block, codes = pairs.gather("strata"), pd.factorize(rows.strata, size_hint=1_000)[0]
-        codes = codes.astype(np.min_scalar_type(codes.max()))
-        codes = codes if block.keep is None else codes[block.keep]
-        pairs = StratifiedPairs.of(block, codes, pairs.columns)
-    return NamedPairs(pairs, rows.names, rows.classes)
+    check_magnitude(surveyed, rows.names)
+    if comparisons is None:
+        return NamedPairs(surveyed, rows.names, rows.classes)
+    source = surveyed.rows
+    assert isinstance(source, ArraySource)
+    block = Block.indexed(raw, comparisons, source.blocks[0].centre)
+    return NamedPairs(StratifiedPairs.of(block, surveyed.columns, source), rows.names, rows.classes)
 
 
 def _is_mapped(array: object) -> bool:
@@ -61,11 +82,15 @@ def _is_mapped(array: object) -> bool:
 
 
 def all_pairs(source: RowSource, classes: np.ndarray) -> AllPairs:
-    source, census, columns = survey(source)
+    """Survey the rows, and rescale weights whose products could leave float64's range."""
+    rows, census, columns = survey(source)
     check_masses(classes, census.masses.tolist())
-    if not 0 < math.prod(census.masses.tolist()) < math.inf:
+    if not 1 / MODERATE < (largest := census.masses.max()) < MODERATE and largest < math.inf:
+        exponent = np.clip(-math.frexp(largest)[1], -1000, 1000)
+        rows, census, columns = survey(source.with_weights_times(2.0**exponent))
+    if not _LEAST_MASS < math.prod(census.masses.tolist()) < math.inf:
         raise ValueError("sample_weight spans too wide a range for float64; rescale it.")
-    return AllPairs(source, census, columns)
+    return AllPairs(rows, census, columns)
 
 
 def check_magnitude(pairs: Pairs, names: Sequence[str]) -> None:

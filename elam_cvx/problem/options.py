@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from elam_cvx import defaults
 from elam_cvx.data.block import Columns
 from elam_cvx.errors import InfeasibleError
 from elam_cvx.feasible.box import Box
@@ -36,14 +37,14 @@ AGGREGATES = ("pooled", "macro", "worst")
 class ProblemOptions:
     """As in `PairwiseProblem`."""
 
-    loss: Any = "logistic"
-    C: float = 10.0
+    loss: Any = defaults.LOSS
+    C: float = defaults.C
     bounds: Any = None
     constraints: Any = None
     penalty: Any = None
     max_models: int | None = None
     max_fpr: float | None = None
-    aggregate: str = "pooled"
+    aggregate: str = defaults.AGGREGATE
     pos_label: Any = None
 
     @classmethod

@@ -19,8 +19,8 @@ _LIMITS = (Ending.ITERATIONS, Ending.PASSES, Ending.TIME, Ending.NODES, Ending.R
 def conclude(job: Job, outcome: Outcome, options: ProblemOptions, names: Sequence[str]) -> Solution:
     convex = job.risk.convex
     gap = outcome.gap if convex else math.inf
-    bound = outcome.lower_bound if convex and outcome.lower_bound is not None else -math.inf
-    solver_accurate = outcome.minorant is not None and outcome.minorant.solver_accurate
+    bound = outcome.lower_bound if convex else -math.inf
+    solver_accurate = outcome.proof.solver_accurate
     chosen_gap = None
     if outcome.chosen_bound is not None:
         chosen_gap = max(0.0, outcome.ceiling - outcome.chosen_bound)
@@ -41,7 +41,7 @@ def conclude(job: Job, outcome: Outcome, options: ProblemOptions, names: Sequenc
         outcome.modelling_seconds,
         outcome.trace,
         outcome.tries,
-        job.region.duals(outcome.minorant) if outcome.duals is None else outcome.duals,
+        job.region.duals(outcome.proof.minorant) if outcome.duals is None else outcome.duals,
         chosen_gap,
         tuple(_notes(job, outcome.point.w, status, options, names)),
         tuple(names),
@@ -59,8 +59,8 @@ def describe_contradiction(shortfall: float) -> str:
 
 def _explain(job: Job, outcome: Outcome, gap: float) -> tuple[Status, str]:
     ending, who = outcome.ending, f"Solver {outcome.solver!r}"
-    if outcome.contradiction:
-        return Status.INACCURATE, describe_contradiction(outcome.contradiction)
+    if outcome.proof.contradiction:
+        return Status.INACCURATE, describe_contradiction(outcome.proof.contradiction)
     if gap <= job.tol:
         return Status.OPTIMAL, f"Certified within {gap:.1e} of the optimum."
     short = f"with a gap of {gap:.1e}, above tol={job.tol:g}."
@@ -129,8 +129,6 @@ def _notes(
         )
 
 
-def warn_about(solution: Solution, *, notes: bool) -> None:
+def warn_if_unproven(solution: Solution) -> None:
     if solution.status in (Status.INACCURATE, Status.LIMIT):
-        warnings.warn(solution.message, errors.ConvergenceWarning, stacklevel=3)
-    for note in solution.notes if notes else ():
-        warnings.warn(note, errors.BlendWarning, stacklevel=3)
+        warnings.warn(solution.message, errors.ConvergenceWarning, stacklevel=4)

@@ -109,17 +109,8 @@ class Claim:
 def describe_loss(loss: Loss) -> dict[str, Any]:
     if type(loss) is not PiecewiseQuadratic:
         return {"name": loss.name, **{key: float(v) for key, v in loss.get_params().items()}}
-    knots, values, slopes, squares, jumps = loss.pieces()
-    reaches = [None, *(2 * squares[1:-1] * np.diff(knots))]
-    terms: list[tuple[Any, ...]] = [
-        (knot, 0.0, high, 0.5 / square)
-        for knot, high, square in zip(knots, reaches, squares, strict=False)
-        if square
-    ]
-    terms += [(knots[-1], None, 0.0, 0.5 / square) for square in squares[-1:] if square]
-    terms += [(knot, 0.0, jump, 0.0) for knot, jump in zip(knots, jumps, strict=True) if jump]
-    terms += [(knots[-1], -slope, -slope, 0.0) for slope in slopes[-1:] if slope]
-    return {"name": loss.name, "constant": values[-1], "terms": terms}
+    constant, terms = loss.pieces().convex_terms()
+    return {"name": loss.name, "constant": constant, "terms": [list(term) for term in terms]}
 
 
 def arrays_of(block: Block) -> dict[str, np.ndarray]:

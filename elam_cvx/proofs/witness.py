@@ -1,7 +1,8 @@
-"""Cuts and multipliers that the checker will accept, from the points that a solve rested on.
+"""Cuts and multipliers that the checker will accept, from the record of a solve's bound.
 
-The multipliers are found anew, in the checker's terms. Where F has kinks, each point is first moved
-by a hair, or the checker's rounding might put a pair that lay on a kink on its other side.
+The cuts are at the record's points. A single one without constraints is a proof as it stands. Any
+other mixture gets its multipliers anew, in the checker's terms. Where F has kinks, each point is
+first moved slightly, or the checker's rounding might put a pair on the other side of a kink.
 """
 
 from __future__ import annotations
@@ -17,21 +18,23 @@ import numpy as np
 from elam_cvx.errors import SolverError
 from elam_cvx.feasible.cone_program import Minorant
 from elam_cvx.feasible.cone_step import Model, minimise
-from elam_cvx.feasible.penalised_box import outweighed
-from elam_cvx.feasible.plane import Plane, plane_bound
+from elam_cvx.feasible.plane import Plane
 from elam_cvx.feasible.region import FAR
 from elam_cvx.proofs.statement import Claim
+from elam_cvx.solve.bounds.record import bound_from, tilt_away
 from elam_cvx.solve.bundle import around
 from elam_cvx.solve.job import Job, Outcome
 from elam_cvx.solve.methods.smoothing import raised
 from elam_cvx.summation import rounding
 
-_HAIR = 1e-11  # units
+_NUDGE = 1e-11  # units
 _ROUNDS = 60
 _PROBES = (1e-2, 1e-4, 1e-6)  # shares of the way from the optimum to where the cuts are lowest
 _NEGLIGIBLE = 1e-13  # a cut's multiplier
 _THEIR_ROUNDING = 4.0  # the checker's, with ours, as a multiple of ours
-_ENOUGH = 2e-8
+_ENOUGH = 2e-8  # a gap at which the search stops
+_LEAST_TILT = 1e-10  # per unit
+_ROOM = 1e-12  # relative, for the checker's rounding of a bound
 
 
 class Cut(NamedTuple):
@@ -50,7 +53,7 @@ class Witness:
 def find_witness(job: Job, statement: Claim, optimum: Outcome, floor: float | None) -> Witness:
     """``floor`` is the level of the flat cut, if the checker has one for this loss."""
     search, w = _Search(job, statement, optimum.point.w, floor), optimum.point.w
-    plane = optimum.plane or Plane.tangent(optimum.point)
+    plane = optimum.proof.plane or Plane.tangent(optimum.point)
     if plane.width:
         cuts = [search.smoothed_cut(plane.witnesses[0], plane.width)]
     else:
@@ -82,7 +85,7 @@ class _Search:
     def cuts_at(self, w: np.ndarray) -> Iterator[Cut]:
         risk = self._job.risk
         if not risk.smooth:
-            w = w + _HAIR * self._job.region.unit * self._rng.uniform(-1, 1, len(w))
+            w = w + _NUDGE * self._job.region.unit * self._rng.uniform(-1, 1, len(w))
         for stratum, branch in enumerate(risk.at(w).branches()):
             if np.isfinite(branch.value + branch.gradient.sum()):
                 yield Cut({"point": w, "stratum": stratum}, Plane.tangent(branch))
@@ -98,8 +101,8 @@ class _Search:
         statement, region, w = self._statement, self._job.region, self._w
         slopes, errors, values = around([cut.plane for cut in cuts], w)
         # A slope must rise toward an open end for certain.
-        open_ends = 1.0 * np.isinf(statement.box.upper) - np.isinf(statement.box.lower)
-        tilt = open_ends * (10 * _THEIR_ROUNDING * errors.max(axis=0) + 1e-10 / region.unit)
+        size = 10 * _THEIR_ROUNDING * errors.max(axis=0) + _LEAST_TILT / region.unit
+        tilt = tilt_away(np.isinf(statement.box.lower), np.isinf(statement.box.upper), size)
         model = Model(w, -tilt, 0 * w, (slopes, values - values.max()))
         box = statement.box.near(w, FAR * np.maximum(region.unit, np.abs(w)))
         step = minimise(statement.program(), box, region.unit, model)
@@ -135,27 +138,22 @@ class _Search:
         error = _THEIR_ROUNDING * error
         value -= error @ np.abs(w)
 
-        share = self._share(slope, error) if cuts else 0.0
-        flat = [{"multiplier": 1 - share, "point": None}] if share < 1 else []
-        if flat and self._floor is None:
-            return Witness(-math.inf, [], kept, residuals)
-        level = share * value + (1 - share) * (self._floor or 0.0)
-        plane = Plane(w, level - 1e-12 * (1 + abs(level)), share * slope, share * error)
+        if not cuts:
+            if self._floor is None:
+                return Witness(-math.inf, [], kept, residuals)
+            value, slope, error = self._floor, 0 * slope, 0 * error
         penalty = Minorant.of_ridge_and_lasso(len(w), statement.ridge, statement.lasso)
+        floor = -math.inf if self._floor is None else self._floor
+        plane = Plane(w, value, slope, error)
+        bound = bound_from(plane, penalty, statement.box, self._job.region.unit, floor)
+        share = bound.scaling if cuts else 0.0
         mixed = [
             {"multiplier": share * part, **cut.about}
             for cut, part in zip(cuts, mixture, strict=True)
         ]
         return Witness(
-            plane_bound(plane, penalty, statement.box),
-            mixed + flat,
+            bound.value - _ROOM * (1 + abs(bound.value)),
+            mixed + ([{"multiplier": 1 - share, "point": None}] if share < 1 else []),
             share * kept[statement.rows],
             [share * r for r in residuals],
         )
-
-    def _share(self, slope: np.ndarray, error: np.ndarray) -> float:
-        """How much of the plane to keep, the rest being flat, for a lasso to outweigh it."""
-        statement = self._statement
-        if statement.ridge or not statement.lasso or self._floor is None:
-            return 1.0
-        return outweighed(statement.box, self._job.region.unit, slope, 2 * error, statement.lasso)

@@ -84,10 +84,9 @@ class _Search:
             self.root = outcome
         self.contradiction = max(
             self.contradiction,
-            outcome.contradiction,
+            outcome.proof.contradiction,
             shortfall(job, outcome.point, outcome.objective, self.root),
         )
-        assert outcome.lower_bound is not None
         w, reduced = outcome.point.w, outcome.point.gradient
         self.n_iter += outcome.n_iter
         if np.count_nonzero(w) <= self.limit and (
@@ -96,8 +95,8 @@ class _Search:
             self.best = outcome
             seconds, passes = perf_counter() - self.began, self.job.work.passes or math.nan
             self.trace.append(Iterate(seconds, w, outcome.objective, self.n_iter, passes))
-        if outcome.minorant is not None:
-            reduced = reduced + outcome.minorant.slope
+        if (minorant := outcome.proof.minorant) is not None:
+            reduced = reduced + minorant.slope
         self._solved[models] = (w, outcome.lower_bound, reduced)
         return self._solved[models]
 
@@ -183,14 +182,12 @@ def solve(job: Job, backend: Callable[[Job], Outcome], limit: int) -> Outcome:
             f"The search {ending.value} before it found a {blend} that meets the constraints. "
             "There may be none. Set a longer time_limit, raise max_models, or loosen them."
         )
-    assert best.lower_bound is not None
     if ending is Ending.STALLED:
         ending = Ending.TIME if perf_counter() >= job.deadline else best.ending
-    bound = min([search.floor, best.lower_bound, *(node[0] for node in search.open)])
+    bound = best.proof.at_most(min([search.floor, *(node[0] for node in search.open)]))
     return replace(
         best,
-        lower_bound=-math.inf if search.contradiction else bound,
-        contradiction=search.contradiction,
+        bound=bound.withdrawn(search.contradiction) if search.contradiction else bound,
         chosen_bound=-math.inf if search.contradiction else best.lower_bound,
         ending=ending,
         n_iter=search.n_iter,

@@ -24,9 +24,10 @@ from elam_cvx.errors import InfeasibleError, SolverError
 from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 from elam_cvx.feasible.cone_step import Model, Step, minimise
-from elam_cvx.feasible.plane import Plane, plane_bound
+from elam_cvx.feasible.plane import Plane
 from elam_cvx.feasible.region import Region
 from elam_cvx.objective.base import Objective, Point
+from elam_cvx.solve.bounds.record import plane_bound
 from elam_cvx.solve.bundle import Bundle, mixed_hessian, proximal_change
 from elam_cvx.solve.job import Ending
 from elam_cvx.solve.methods.newton import MAX_MODELLED_COLUMNS

@@ -6,16 +6,16 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from elam_cvx.feasible.cone_program import Minorant
-from elam_cvx.feasible.plane import Plane
 from elam_cvx.feasible.region import Region
 from elam_cvx.objective.base import Objective, Point
 from elam_cvx.objective.metered import Work
 from elam_cvx.solution import Attempt, Iterate
+from elam_cvx.solve.bounds.record import Bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,12 @@ class Job:
     def metered(self) -> Job:
         return replace(self, risk=self.work.on(self.risk))
 
+    def spent(self) -> Ending | None:
+        """Return which of the passes and the time has run out, if one has."""
+        if self.work.passes >= self.max_passes:
+            return Ending.PASSES
+        return Ending.TIME if perf_counter() >= self.deadline else None
+
 
 class Ending(Enum):
     CONVERGED = "converged"
@@ -65,26 +71,29 @@ class Ending(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Feasible weights, evaluated. An outside solver's ``lower_bound`` is None.
-
-    ``contradiction`` is how far feasible weights fell below a bound, which was then withdrawn.
-    """
+    """Feasible weights, evaluated. An outside solver's ``bound`` is None."""
 
     point: Point
     objective: float
-    lower_bound: float | None
+    bound: Bound | None
     ending: Ending
     solver: str
     n_iter: int
     seconds: float
     trace: tuple[Iterate, ...] = ()
-    minorant: Minorant | None = None
     duals: tuple[np.ndarray, ...] | None = None
     modelling_seconds: float = 0.0
     attempts: tuple[Attempt, ...] = ()
     chosen_bound: float | None = None
-    contradiction: float = 0.0
-    plane: Plane | None = None  # with ``minorant``, the source of ``lower_bound``
+
+    @property
+    def proof(self) -> Bound:
+        """The bound; or one that says nothing, if there is none yet."""
+        return self.bound or Bound(-math.inf)
+
+    @property
+    def lower_bound(self) -> float:
+        return self.proof.value
 
     @property
     def ceiling(self) -> float:
@@ -98,6 +107,6 @@ class Outcome:
 
     @property
     def gap(self) -> float:
-        if self.lower_bound is None or not math.isfinite(self.objective):
+        if not math.isfinite(self.objective):
             return math.inf
         return max(0.0, self.ceiling - self.lower_bound)

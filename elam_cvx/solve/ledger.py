@@ -1,24 +1,26 @@
-"""Lower bounds on the optimum, and the record of a solve that decides when it is over."""
+"""The record of one solve: the best point so far, and the rule for when to stop."""
 
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 
 import numpy as np
 
-from elam_cvx.errors import SolverError
 from elam_cvx.feasible.cone_program import Minorant
-from elam_cvx.feasible.cone_step import Model, minimise
-from elam_cvx.feasible.plane import Plane, plane_bound
-from elam_cvx.feasible.region import FAR, FEASIBLE
+from elam_cvx.feasible.plane import Plane
+from elam_cvx.feasible.region import FEASIBLE
 from elam_cvx.objective.base import Point
 from elam_cvx.solution import Iterate
+from elam_cvx.solve.bounds.best import BestBound
 from elam_cvx.solve.job import Ending, Job, Outcome
 
-_NEAR = 10.0  # a distance to a bound, in units or in multiples of the weight
+_PROGRESS = 0.8  # a bound makes progress if it leaves less than this share of the earlier slack
+_CREEP = 1e-6  # a relative gain that is no progress, for a loss that is neither convex nor smooth
+_MOSTLY_ROUNDING = 20.0  # rounding is blamed for a gap of which it explains one part in this many
+_SNAP_DISTANCES = (1e-4, 1e-6, 1e-8)  # in blended score
+_POOR_START = 1e6  # a user's start is passed over if its risk is so much above that at 0
 
 
 def shortfall(job: Job, point: Point, objective: float, proof: Outcome) -> float:
@@ -26,8 +28,8 @@ def shortfall(job: Job, point: Point, objective: float, proof: Outcome) -> float
 
     Rounding explains a little. So does a violation within the tolerance, at its multiplier's price.
     """
-    region, minorant, bound = job.region, proof.minorant, proof.lower_bound
-    if bound is None or not job.risk.convex or objective + point.value_error >= bound:
+    region, minorant, bound = job.region, proof.proof.minorant, proof.lower_bound
+    if not job.risk.convex or objective + point.value_error >= bound:
         return 0.0
     yardstick = region.yardstick(point.w)
     prices = np.abs(point.gradient) + np.abs(proof.point.gradient)
@@ -43,23 +45,11 @@ def shortfall(job: Job, point: Point, objective: float, proof: Outcome) -> float
 def cross_checked(job: Job, outcome: Outcome, proof: Outcome | None = None) -> Outcome:
     """The outcome, without a bound if its weights contradict its own or that of ``proof``."""
     below = shortfall(job, outcome.point, outcome.objective, proof or outcome)
-    return replace(outcome, lower_bound=-math.inf, contradiction=below) if below else outcome
+    return replace(outcome, bound=outcome.proof.withdrawn(below)) if below else outcome
 
 
 class Ledger:
-    """The best weights and the best lower bound so far.
-
-    For a non-convex loss the "bound" is the latest tangent's, which measures only stationarity.
-
-    Attributes
-    ----------
-    tilt : ndarray or 0
-        Solvers subtract this from the gradient. The last digits of a slope, times the distance to
-        a far bound, can exceed ``tol``. A tangent from a little beyond the optimum rises toward
-        that bound for certain, and so the distance drops out.
-    tilt_cost : float
-        What the tilt gives up of the bound.
-    """
+    """Keeps the best weights so far, hands planes to ``bounds``, and says when to stop."""
 
     def __init__(self, job: Job, solver: str, max_iter: int, patience: int) -> None:
         self.job, self._solver, self._patience = job, solver, patience
@@ -69,17 +59,9 @@ class Ledger:
         self.n_iter = 0
         self.objective = math.inf
         self.best: Point
-        self.lower_bound = job.risk.minimum if job.region.separable else -math.inf
-        self.minorant: Minorant | None = None
-        self._proof: Plane | None = None
-        self.slack = math.inf  # the gap that the latest plane leaves
+        self.bounds = BestBound(job)
         self._marks, self._progress_at = (math.inf, math.inf), 0
-        self._plane: Plane | None = None
         self._level = (math.inf, 0)  # the objective when it last fell, and the iteration
-        self.tilt: np.ndarray | float = 0.0
-        self.tilt_cost = 0.0
-        self._wide = job.risk.convex and (job.region.reach.width > FAR * job.region.unit).any()
-        self._unconfined = False
 
     def noise(self, point: Point) -> float:
         """Objectives closer than this cannot be told apart."""
@@ -90,12 +72,12 @@ class Ledger:
         self._note(point.w, objective)
         # Among equals the latest is the most accurate, unless a tilt is leading it away.
         leeway = self.noise(point) if len(self._trace) == 1 else self.noise(self.best)
-        if len(self._trace) > 1 and self._wide and objective < math.inf:
+        if len(self._trace) > 1 and self.bounds.has_far_ends and objective < math.inf:
             # Far out, where columns cancel, a gain may be nothing but rounding.
             blur = point.value_error - self.best.value_error - self.job.tol / 10
             if objective + blur > self.objective + leeway:
                 return
-        if objective <= self.objective + (-leeway if self.tilt_cost else leeway):
+        if objective <= self.objective + (-leeway if self.bounds.tilt_cost else leeway):
             self.best, self.objective = point, objective
 
     def _note(self, w: np.ndarray, objective: float) -> None:
@@ -107,100 +89,50 @@ class Ledger:
         self.plane(Plane.tangent(point), minorant)
 
     def plane(self, plane: Plane, minorant: Minorant | None) -> None:
-        region, risk = self.job.region, self.job.risk
-        minorant = region.minorant or minorant
-        if minorant is None and not region.plain:
-            return
-        self._plane = plane
-        bound = plane_bound(plane, minorant, region.reach)
-        if risk.convex and (flatter := region.flattened(plane, risk.minimum)) is not plane:
-            other = plane_bound(flatter, minorant, region.reach)
-            bound, plane = (other, flatter) if other > bound else (bound, plane)
-        self.slack = self.objective - bound
-        if self._wide or bound == -math.inf:
-            near = region.reach.near(plane.at, _NEAR * np.maximum(region.unit, np.abs(plane.at)))
-            nearby = self.objective - plane_bound(plane, minorant, near)
-            if nearby <= self.job.tol / 2 < self.slack / 2 and not self.tilt_cost:
-                self.tilt_further()
-            if bound == -math.inf:  # progress must be judged by something
-                self.slack = nearby
-            # No tilt can rise toward both ends.
-            both_open = np.isinf(region.reach.lower) & np.isinf(region.reach.upper)
-            self._unconfined = bool(
-                bound == -math.inf and nearby <= self.job.tol / 100 and both_open.any()
-            )
-        if not region.separable and minorant is not None and risk.minimum > -math.inf:
-            floor = Plane.flat(minorant.at, risk.minimum)
-            if not region.penalised and self.objective <= risk.minimum + self.job.tol:
-                # The floor is a proof by itself, which stray multipliers could only spoil.
-                minorant, bound = minorant.without_multipliers(), -math.inf
-            if (level := plane_bound(floor, minorant, region.reach)) > bound:
-                bound, plane = level, floor
-        if bound > self.lower_bound or not risk.convex:
-            self.lower_bound, self.minorant, self._proof = bound, minorant, plane
-
-    def _refit_minorant(self) -> None:
-        """The multipliers that suit the latest plane best, for when the proof lags the weights.
-
-        A step's own are blurred by its curvature, since an interior-point solver finds the
-        step only to the root of its tolerance.
-        """
-        job, plane = self.job, self._plane
-        if plane is None or job.region.separable:
-            return
-        region, model = job.region, Model(plane.at, plane.slope - self.tilt, 0 * plane.slope)
-        with suppress(SolverError):
-            box = region.reach if region.reach.is_finite else region.box
-            step = minimise(region.program, box, region.unit, model, job.deadline)
-            self.plane(plane, step.minorant)
+        """Take the bound from any plane under the risk."""
+        cost = self.bounds.tilt_cost
+        self.bounds.add(plane, minorant, self.best, self.objective)
+        self._progress_at = self._progress_at if self.bounds.tilt_cost == cost else self.n_iter
 
     def tilt_further(self) -> bool:
-        """False if there is nothing to gain by it."""
-        region, w = self.job.region, self.best.w
-        cost = 10 * self.tilt_cost or self.job.tol / 4
-        if not self._wide or not cost < min(self.gap / 2, 1e4 * self.job.tol):
-            return False
-        below, above = w - region.box.lower, region.box.upper - w
-        reach = _NEAR * np.maximum(region.unit, np.abs(w))
-        tilt = (1.0 * (above > reach) - (below > reach)) / region.unit
-        self.tilt = tilt * cost / max(1.0, np.abs(tilt) @ np.minimum(below, above))
-        self.tilt_cost, self._progress_at = cost, self.n_iter
-        return bool(tilt.any())
+        """Go on with a greater tilt. Return False if that cannot improve the bound."""
+        if tilted := self.bounds.tilt_further(self.best, self.objective):
+            self._progress_at = self.n_iter
+        return tilted
 
     @property
     def gap(self) -> float:
-        return self.objective + self.best.value_error - self.lower_bound
+        return self.bounds.gap(self.best, self.objective)
 
     def ending(self) -> Ending | None:
         """Why to stop now, if at all."""
         job = self.job
         # Tiny scores make any weights "optimal"; one step still picks the right ones.
         started = self.n_iter > 0 or job.start is not None
-        if started and (self.gap <= job.tol or self.lower_bound >= job.cutoff):
+        if started and (self.gap <= job.tol or self.bounds.record.value >= job.cutoff):
             return Ending.CONVERGED
-        if self._unconfined:
+        if self.bounds.is_unconfined:
             return Ending.UNCONFINED
         if self.n_iter >= self._max_iter:
             return Ending.ITERATIONS
-        if job.work.passes >= job.max_passes:
-            return Ending.PASSES
-        if perf_counter() >= job.deadline:
-            return Ending.TIME
+        if spent := job.spent():
+            return spent
         objective, slack = self._marks
         if self.objective < self._level[0] - job.tol / 10:
             self._level = (self.objective, self.n_iter)
         elif (idle := self.n_iter - self._level[1]) > 1 and idle.bit_count() == 1:
-            self._refit_minorant()
+            self.bounds.refit_multipliers(self.best, self.objective)
             if self.gap <= job.tol:
                 return Ending.CONVERGED
         if job.risk.convex or job.risk.smooth:
             progress = (
-                self.objective < objective - 10 * self.noise(self.best) or self.slack < 0.8 * slack
+                self.objective < objective - 10 * self.noise(self.best)
+                or self.bounds.slack < _PROGRESS * slack
             )
         else:  # between kinks, slopes say nothing and the objective creeps for ever
-            progress = self.objective < objective - 1e-6 * abs(self.objective)
+            progress = self.objective < objective - _CREEP * abs(self.objective)
         if progress:
-            self._marks = (self.objective, min(slack, self.slack))
+            self._marks = (self.objective, min(slack, self.bounds.slack))
             self._progress_at = self.n_iter
         stalled = self.n_iter - self._progress_at >= self._patience
         return Ending.STALLED if stalled and not self.tilt_further() else None
@@ -212,49 +144,31 @@ class Ledger:
             self._snap()
         if self.gap <= job.tol:
             ending = Ending.CONVERGED
-        elif ending is Ending.STALLED and perf_counter() >= job.deadline:
-            ending = Ending.TIME
-        elif ending is Ending.STALLED and self._is_open():
+        elif ending is Ending.STALLED and (spent := job.spent()):
+            ending = spent
+        elif ending is Ending.STALLED and self.bounds.has_open_end():
             ending = Ending.UNCONFINED
-        elif ending is Ending.STALLED and self._rounding_floor() > self.gap / 20:
+        elif (
+            ending is Ending.STALLED
+            and self.bounds.rounding_floor(self.best) > self.gap / _MOSTLY_ROUNDING
+        ):
             ending = Ending.ROUNDING
         seconds = perf_counter() - self._began
         self._trace[-1] = replace(self._trace[-1], iteration=self.n_iter, passes=job.work.passes)
-        witnesses = () if self._proof is None else self._proof.witnesses
+        bound = self.bounds.record
+        witnesses = () if bound.plane is None else bound.plane.witnesses
         job.risk.audit([*witnesses, self.best.w], job.region.box.radius)
         outcome = Outcome(
             self.best,
             self.objective,
-            self.lower_bound,
+            bound,
             ending,
             self._solver,
             self.n_iter,
             seconds,
             tuple(self._trace),
-            self.minorant,
-            plane=self._proof,
         )
         return cross_checked(job, outcome)
-
-    def _is_open(self) -> bool:
-        """Whether an infinite bound, which no penalty makes up for, may be in the way."""
-        region = self.job.region
-        if region.ridge or (region.lasso and self.job.risk.minimum > -math.inf):
-            return False
-        infinite = np.isinf(region.reach.width)
-        return bool((region.program.curvature[: len(infinite)][infinite] <= 0).any())
-
-    def _rounding_floor(self) -> float:
-        """The part of the gap that comes from the last digits of gradients near 0."""
-        best, box = self.best, self.job.region.reach
-        if not box.is_finite:
-            region = self.job.region
-            blur = (
-                best.gradient_error.max() / region.lasso if region.lasso > region.ridge == 0 else 0
-            )
-            return 2 * best.value_error + float(blur) * abs(best.value)
-        unsure = (np.abs(best.gradient) <= 100 * best.gradient_error) | (best.w > box.lower)
-        return 2 * best.value_error + float(best.gradient_error[unsure] @ box.width[unsure])
 
     def _snap(self) -> None:
         allowed = max(self.job.tol, self.gap) - self.gap if math.isfinite(self.gap) else 0.0
@@ -271,8 +185,8 @@ def snap(job: Job, point: Point, ceiling: float) -> tuple[Point, float] | None:
     """
     w, region, box = point.w, job.region, job.region.box
     effect = np.maximum(job.risk.columns.size, 1.0)
-    for reach in (1e-4, 1e-6, 1e-8):
-        tiny = reach * min(1.0, box.radius.max()) / effect
+    for distance in _SNAP_DISTANCES:
+        tiny = distance * min(1.0, box.radius.max()) / effect
         snapped = np.where(np.abs(w - box.origin) < tiny, box.origin, w)
         snapped = np.where(w > box.upper - tiny, box.upper, snapped)
         snapped = np.where(w < box.lower + tiny, box.lower, snapped)
@@ -292,7 +206,7 @@ def first_point(job: Job, guess: np.ndarray | None) -> tuple[Point, float]:
     given = guess if job.start is None else job.start
     if given is not None:
         point = risk.at(region.project(given))
-        allowed = risk.at_zero if job.start is None else risk.at_zero + 1e6
+        allowed = risk.at_zero if job.start is None else risk.at_zero + _POOR_START
         if point.value <= allowed:
             return point, point.value + region.penalty(point.w)
     point = risk.at(region.project(np.zeros(len(region.box))))

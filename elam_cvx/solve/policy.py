@@ -12,7 +12,7 @@ from typing import Any
 from elam_cvx.errors import SolverError, TooLargeError
 from elam_cvx.losses import FunctionLoss, Loss
 from elam_cvx.solution import Attempt
-from elam_cvx.solve.enclosure import enclosing_box
+from elam_cvx.solve.bounds.enclosure import enclosing_box
 from elam_cvx.solve.job import Ending, Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
 from elam_cvx.solve.methods import (
@@ -88,20 +88,19 @@ def _own(backend: Backend, name: str, job: Job) -> Outcome:
 def _enclosed(job: Job, outcome: Outcome, backend: Backend) -> Outcome:
     """The outcome; or, if far bounds were all that kept it from a proof, one more try without."""
     stuck = outcome.ending in (Ending.STALLED, Ending.ROUNDING, Ending.UNCONFINED)
-    if not (stuck and job.risk.convex) or outcome.contradiction:
+    if not (stuck and job.risk.convex) or outcome.proof.contradiction:
         return outcome
     began = perf_counter()
     box = enclosing_box(job, outcome, best_effort)
     left = None if job.max_iter is None else job.max_iter - outcome.n_iter
     outcome = replace(outcome, seconds=outcome.seconds + perf_counter() - began)
     if box is None:
-        return outcome
+        return replace(outcome, ending=job.spent() or outcome.ending)
     inside = replace(job, region=job.region.within(box), start=outcome.point.w, max_iter=left)
     second = backend(inside)
-    assert second.lower_bound is not None
     # Beyond the box, all that is known is that nothing beats the first weights.
-    bound = min(second.lower_bound, outcome.ceiling)
-    second = replace(second, lower_bound=bound, attempts=outcome.tries + second.tries)
+    bound = second.proof.at_most(outcome.ceiling)
+    second = replace(second, bound=bound, attempts=outcome.tries + second.tries)
     return cross_checked(job, _join(outcome, second, convex=True))
 
 
@@ -131,13 +130,10 @@ def _conic_first(job: Job) -> Outcome:
 
 def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
     """An outside solver's outcome, with our bound."""
-    proof = {
-        name: getattr(reference, name)
-        for name in ("lower_bound", "minorant", "plane", "contradiction")
-    }
+    outcome = replace(outcome, bound=reference.proof)
     if reference.ending is Ending.UNCONFINED and outcome.ending is Ending.RETURNED:
-        proof["ending"] = reference.ending
-    return cross_checked(job, replace(outcome, **proof), reference)
+        outcome = replace(outcome, ending=reference.ending)
+    return cross_checked(job, outcome, reference)
 
 
 def polish(job: Job, deadline: float = math.inf) -> Outcome:
@@ -203,9 +199,7 @@ def best_effort(job: Job) -> Outcome:
 
 def _join(first: Outcome, second: Outcome, convex: bool) -> Outcome:
     """The second try, with the first one's history and, if it is better, its bound."""
-    assert first.lower_bound is not None
-    assert second.lower_bound is not None
-    better = convex and first.lower_bound > second.lower_bound and not second.contradiction
+    better = convex and first.lower_bound > second.lower_bound and not second.proof.contradiction
     prover = first if better else second
     later = [
         replace(row, seconds=row.seconds + first.seconds, iteration=row.iteration + first.n_iter)
@@ -213,9 +207,7 @@ def _join(first: Outcome, second: Outcome, convex: bool) -> Outcome:
     ]
     return replace(
         second,
-        lower_bound=prover.lower_bound,
-        minorant=prover.minorant,
-        plane=prover.plane,
+        bound=prover.bound,
         n_iter=first.n_iter + second.n_iter,
         seconds=first.seconds + second.seconds,
         trace=(*first.trace, *later),

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from time import perf_counter
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from elam_cvx.errors import InfeasibleError, SolverError
 from elam_cvx.feasible.region import Region
 from elam_cvx.objective.base import Objective, Point
 from elam_cvx.solve import best_subset
+from elam_cvx.solve.bounds.ranges import confined
 from elam_cvx.solve.job import Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
 from elam_cvx.solve.policy import Backend, best_effort, polish, with_our_bound
@@ -29,19 +31,13 @@ class Driver:
     def __reduce__(self) -> tuple[type, tuple[int | None]]:
         return type(self), (self._max_models,)
 
-    def confined(self, risk: Objective, region: Region) -> Region:
-        """The region, with a finite reach if the penalty or the constraints give it one.
-
-        Weights whose penalty exceeds a feasible objective, less the least of F, cannot be optimal.
-        """
-        if region.reach.is_finite or region.separable:
-            return region
-        if self._confined is None or not risk.fixed:
-            w = region.project(np.zeros(len(region.box)))
-            point, allowed = risk.at(w), np.count_nonzero(w) <= (self._max_models or len(w))
-            budget = point.value + point.value_error + region.penalty(w) - risk.minimum
-            self._confined = region.confined(budget if allowed else math.inf)
-        return self._confined
+    def confined(self, risk: Objective, region: Region, deadline: float) -> Region:
+        """Return the region with its variables' ranges. They are kept if time did not run out."""
+        if self._confined is not None and risk.fixed:
+            return self._confined
+        narrowed = confined(risk, region, self._max_models, deadline)
+        self._confined = narrowed if perf_counter() < deadline else None
+        return narrowed
 
     def run(self, job: Job, backend: Backend) -> Outcome:
         if not job.risk.convex:
@@ -66,7 +62,7 @@ class Driver:
         """Weights have beaten the reference's bound, so it vouches for no others."""
         assert self._reference is not None
         self._reference = replace(
-            self._reference, lower_bound=-math.inf, contradiction=contradiction
+            self._reference, bound=self._reference.proof.withdrawn(contradiction)
         )
 
 
@@ -87,7 +83,7 @@ def _still_holds(risk: Objective, old: Point) -> bool:
 def _bounded(backend: Backend, job: Job, reference: Callable[[], Outcome] | None = None) -> Outcome:
     reference = cache(reference or partial(polish, job, job.deadline))
     outcome = backend(replace(job, reference=reference))
-    return with_our_bound(job, outcome, reference()) if outcome.lower_bound is None else outcome
+    return with_our_bound(job, outcome, reference()) if outcome.bound is None else outcome
 
 
 def _from_logistic(job: Job) -> Job:
@@ -121,5 +117,5 @@ def _without_constants(job: Job, outcome: Outcome, max_models: int | None) -> Ou
     tidy = replace(outcome, point=point, objective=point.value + job.region.penalty(point.w))
     tidy = cross_checked(job, tidy)
     few = np.count_nonzero(point.w) <= (max_models or len(w))
-    as_good = tidy.contradiction or tidy.gap <= max(job.tol, outcome.gap)
+    as_good = tidy.proof.contradiction or tidy.gap <= max(job.tol, outcome.gap)
     return tidy if few and as_good and math.isfinite(tidy.objective) else outcome

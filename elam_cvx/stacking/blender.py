@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, metadata_routing
 
+from elam_cvx import defaults
 from elam_cvx.blend.fit import fit_blend
 from elam_cvx.blend.frozen_classes import Blend, ClassBlends
 from elam_cvx.blend.options import BlendOptions
@@ -88,27 +89,27 @@ class ELAMBlender(BlendEstimator):
     def __init__(
         self,
         *,
-        loss: Any = "logistic",
-        C: float = 10.0,
-        scale: str = "auto",
+        loss: Any = defaults.LOSS,
+        C: float = defaults.C,
+        scale: str = defaults.SCALE,
         constraints: Any = None,
         penalty: Any = None,
         max_models: int | None = None,
-        solver: Any = "auto",
-        tol: float = 1e-8,
+        solver: Any = defaults.SOLVER,
+        tol: float = defaults.TOL,
         max_iter: int | None = None,
         time_limit: float | None = None,
         n_pairs: int | None = None,
-        calibration: str | None = "auto",
+        calibration: str | None = defaults.CALIBRATION,
         cost: float | None = None,
         random_state: Any = None,
         bounds: Any = None,
         max_fpr: float | None = None,
-        aggregate: str = "pooled",
+        aggregate: str = defaults.AGGREGATE,
         pos_label: Any = None,
         operating_point: Any = None,
-        multi_class: str = "ovr",
-        multi_label: str = "shared",
+        multi_class: str = defaults.MULTI_CLASS,
+        multi_label: str = defaults.MULTI_LABEL,
     ) -> None:
         self.loss = loss
         self.C = C

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch, Tags, assert_all_finite, get_tags
 from sklearn.utils.validation import validate_data
 
+from elam_cvx import defaults
 from elam_cvx.blend.fit import fit_rows
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.constraints import Term
@@ -90,26 +91,26 @@ threshold_, blend_, classes_
         n_jobs: int | None = None,
         on_error: str = "raise",
         progress: bool | None = None,
-        loss: Any = "logistic",
-        C: float = 10.0,
-        scale: str = "auto",
+        loss: Any = defaults.LOSS,
+        C: float = defaults.C,
+        scale: str = defaults.SCALE,
         constraints: Any = None,
         penalty: Any = None,
         max_models: int | None = None,
-        solver: Any = "auto",
-        tol: float = 1e-8,
+        solver: Any = defaults.SOLVER,
+        tol: float = defaults.TOL,
         max_iter: int | None = None,
         time_limit: float | None = None,
         n_pairs: int | None = None,
-        calibration: str | None = "auto",
+        calibration: str | None = defaults.CALIBRATION,
         cost: float | None = None,
         random_state: Any = None,
         bounds: Any = None,
         max_fpr: float | None = None,
-        aggregate: str = "pooled",
+        aggregate: str = defaults.AGGREGATE,
         pos_label: Any = None,
         operating_point: Any = None,
-        multi_class: str = "ovr",
+        multi_class: str = defaults.MULTI_CLASS,
     ) -> None:
         self.estimators = estimators
         self.cv = cv

@@ -13,8 +13,8 @@ from elam_cvx import errors
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scale_choice import Transforms, fit_transforms, scaled
 from elam_cvx.blend.several import stated
+from elam_cvx.problem.core import Problem
 from elam_cvx.problem.inputs import NamedPairs, pairs_of
-from elam_cvx.problem.pairwise import problem_on
 from elam_cvx.solution import Solution
 from elam_cvx.validation.rows import Rows
 
@@ -45,7 +45,7 @@ class Refits:
         budget: dict[str, Any] = {"max_iter": options.max_iter, "time_limit": options.time_limit}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", errors.ConvergenceWarning)  # the status says it
-            problem = problem_on(data, options)
+            problem = Problem(data, options)
             return problem.solve(
                 tol=max(_TOL, options.tol), initial_weights=self.start * allowed, **budget
             )

@@ -25,7 +25,7 @@ class _Model(NamedTuple):
     def read(self, classes: Sequence[Any]) -> np.ndarray:
         owner = f"{self.table.path}: the model {shown(self.names[0])}"
         return np.column_stack(
-            [self.table.numbers(n) for n in in_class_order(self.columns, classes, owner)]
+            [self.table.scores(n) for n in in_class_order(self.columns, classes, owner)]
         )
 
 

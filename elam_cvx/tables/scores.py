@@ -241,6 +241,6 @@ def _lone_score(table: Table, names: list[str], known: Collection[str]) -> list[
 def score_frame(columns: Mapping[str, Column]) -> pd.DataFrame:
     import pandas as pd
 
-    values = [table.numbers(name, remedy=_REMEDY) for table, name in columns.values()]
+    values = [table.scores(name, _REMEDY) for table, name in columns.values()]
     matrix = np.array(values).T if values else None
     return pd.DataFrame(matrix, columns=list(columns), copy=False)

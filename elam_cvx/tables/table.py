@@ -27,7 +27,7 @@ from elam_cvx.files.limits import check_size, check_width
 from elam_cvx.tables.readers import FileOptions, Grid, read_grid
 from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key, parse_number, suggest
 from elam_cvx.text import shown
-from elam_cvx.validation.columns import model_names
+from elam_cvx.validation.columns import EXACT_INTEGERS, check_exact, model_names
 
 _SAMPLE_ROWS = 200
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -251,6 +251,16 @@ class Table:
                 + (f", as are {count - 1:,} more below" if count > 1 else "")
                 + f". Fill it in or remove the row{remedy}."
             )
+        return values
+
+    def scores(self, name: str, remedy: str = "") -> np.ndarray:
+        """Return a column as finite floats, and refuse whole numbers that those would round."""
+        values = self.numbers(name, remedy=remedy)
+        is_float = pa.types.is_floating(self._columns[name].type)
+        if not is_float and (huge := np.abs(values) >= EXACT_INTEGERS).any():
+            cells = self.text(name).filter(huge).to_pylist()
+            whole = [int(cell) for cell in cells if cell.lstrip("+-").isdecimal()]
+            check_exact(whole, f"{self.path}, column {shown(name)},")
         return values
 
     def _as_text(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:

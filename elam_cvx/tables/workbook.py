@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from elam_cvx.files.limits import check_size
+from elam_cvx.panics import panics_as
 from elam_cvx.tables.layout import HEAD_ROWS
 from elam_cvx.tables.spelling import key, suggest
 from elam_cvx.text import listed, shown
@@ -60,11 +61,8 @@ def _without_panics() -> Iterator[None]:
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        yield
-    except BaseException as error:
-        if type(error).__name__ == "PanicException":
-            raise OverflowError from None
-        raise
+        with panics_as(OverflowError):
+            yield
     finally:
         os.dup2(saved, 2)
         os.close(saved)

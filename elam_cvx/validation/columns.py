@@ -13,6 +13,7 @@ import numpy as np
 
 from elam_cvx.validation.settings import check_distinct
 
+EXACT_INTEGERS = 2**53  # up to here, a float64 holds every integer
 _MOST_LABELS = 12
 _CHUNK_ENTRIES = 1 << 17  # about a megabyte, which stays in cache
 
@@ -66,9 +67,22 @@ def as_floats(values: np.ndarray, name: str) -> np.ndarray:
 
         values = np.where(pd.isna(values), np.nan, values)
     try:
-        return values.astype(float)
-    except (TypeError, ValueError) as error:
+        floats = values.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
         raise _NotNumbers(f"{name} must hold real numbers: {error}") from error
+    if values.dtype.kind in "iuO" and values.itemsize == 8:
+        check_exact(values[np.abs(floats) >= EXACT_INTEGERS].tolist(), name)
+    return floats
+
+
+def check_exact(values: Sequence[Any], name: str) -> None:
+    """Refuse integers that a float64 would round, which could change their differences entirely."""
+    for value in values:
+        if isinstance(value, int | np.integer) and int(value) != float(value):
+            raise ValueError(
+                f"{name} holds the integer {value}, which a float64 would round. Subtract a "
+                "constant from it, which changes no ranking; or convert it to float yourself."
+            )
 
 
 def as_numbers(values: Any, name: str, n_rows: int | None = None, where: str = "") -> np.ndarray:
@@ -251,6 +265,7 @@ def as_scores(scores: Any, names: Sequence[str] | None = None) -> Any:
         matrix = _as_csr(scores.sparse.to_coo())
     else:
         matrix = as_array(scores, "scores")
+        _check_mixed_columns(scores, matrix)
     if matrix.ndim != 2:
         raise ValueError(
             f"scores must have a row a sample and a column a model, not shape {matrix.shape}. "
@@ -264,6 +279,18 @@ def as_scores(scores: Any, names: Sequence[str] | None = None) -> Any:
     for j, name in enumerate(names or column_names(scores) or model_names(None, matrix.shape[1])):
         converted[:, j] = as_floats(matrix[:, j], f"Column {name!r} of scores")
     return converted
+
+
+def _check_mixed_columns(scores: Any, matrix: np.ndarray) -> None:
+    """Check the integers of a frame or a list, which NumPy rounds if floats stand beside them."""
+    if isinstance(scores, np.ndarray) or matrix.dtype != float or matrix.ndim != 2:
+        return
+    if isinstance(scores, list | tuple):
+        places = np.argwhere(np.abs(matrix) >= EXACT_INTEGERS).tolist()
+        check_exact([scores[i][j] for i, j in places], "scores")
+    for j, key in enumerate(column_keys(scores) or ()):
+        column = scores.iloc[:, j] if hasattr(scores, "iloc") else scores[key]
+        as_floats(np.asarray(column), f"Column {str(key)!r} of scores")
 
 
 def is_sparse(matrix: Any) -> bool:

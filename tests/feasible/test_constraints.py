@@ -82,7 +82,7 @@ def test_ready_made_terms(name, loss):
 def test_any_dcp_model(model, solver):
     solution = PairwiseProblem(X, Y, **model).solve(solver, tol=1e-7 if "cut" in solver else 1e-8)
     assert_agrees(solution, "logistic", **model)
-    assert solution.certificate.solver_accurate
+    assert not solution.certificate.solver_accurate
     assert "solver-accurate" in solution.message
 
 

@@ -63,7 +63,7 @@ def test_the_ready_made_ones_have_their_formulas():
 
 
 def test_no_pair_is_visited(monkeypatch):
-    monkeypatch.delattr(listed.ListedPoint, "__init__")
+    monkeypatch.delattr(listed.ListedSum, "__init__")
     scores, y = make_scores(0, 200_000, 2)  # 1e10 pairs
     assert PairwiseProblem(scores, y, loss=SmoothedHinge(width=0.3)).solve().status == "optimal"
 

@@ -7,8 +7,7 @@ from sklearn.metrics import roc_auc_score
 from elam_cvx import PairwiseProblem
 from elam_cvx.losses import Huber, PiecewiseQuadratic, SmoothedHinge, SquaredHinge
 from elam_cvx.metrics import auc
-from elam_cvx.objective.sums.binned import BinnedPoint
-from elam_cvx.problem.pairwise import internals
+from elam_cvx.objective.sums.binned import BinnedSum
 from tests.support.samples import make_scores
 
 LOSSES = [
@@ -51,8 +50,8 @@ def test_a_binned_plane_lies_under_the_risk(loss, allowance):
         weight = rng.integers(1, 4, 70) / 3 if seed % 2 else np.ones(70)
         problem = PairwiseProblem(X, y, loss=loss, sample_weight=weight if seed % 2 else None)
         w = np.round(rng.uniform(-1, 2, 2), 1 + seed % 4)
-        point = internals(problem).risk.within(allowance).at(w)
-        n_binned += isinstance(point, BinnedPoint)
+        point = problem.risk.within(allowance).at(w)
+        n_binned += isinstance(point._sum, BinnedSum)
         value, gradient = listed(X, y, weight, loss, w)
         assert abs(point.value - value) <= point.value_error <= 2 * allowance + 1e-9
         assert point.gradient == pytest.approx(gradient.astype(float), abs=10 * allowance**0.5)

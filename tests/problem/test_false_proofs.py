@@ -13,7 +13,7 @@ from elam_cvx import PairwiseProblem
 from elam_cvx.constraints import MaxShare, MinShare, Total
 from elam_cvx.errors import InfeasibleError
 from elam_cvx.losses import Hinge, Loss
-from elam_cvx.solve import ledger
+from elam_cvx.solve.bounds import best, record
 from elam_cvx.solve.exact_auc import mip
 from tests.support.oracle import Oracle
 from tests.support.samples import make_scores
@@ -292,8 +292,9 @@ def test_maximize_auc_takes_no_cone_for_linear(cone):
 @pytest.fixture
 def raised_bounds(monkeypatch):
     """Every bound comes out 1e-7 too high."""
-    true = ledger.plane_bound
-    monkeypatch.setattr(ledger, "plane_bound", lambda *args: true(*args) + 1e-7)
+    true = record.plane_bound
+    for module in (record, best):
+        monkeypatch.setattr(module, "plane_bound", lambda *args: true(*args) + 1e-7)
 
 
 @pytest.mark.parametrize("solver", ["newton", "clarabel"])
@@ -317,7 +318,7 @@ def test_weights_that_beat_the_bound_withdraw_it_for_all():
     w = problem.solve().weights
     problem.certify(w)
     driver = problem._driver
-    driver._reference = replace(driver._reference, lower_bound=problem.objective(w) + 1e-7)
+    driver._reference = replace(driver._reference, bound=record.Bound(problem.objective(w) + 1e-7))
     for weights in (w, np.ones(4)):
         with pytest.warns(ConvergenceWarning, match="Contradiction"):
             assert problem.certify(weights).gap == np.inf

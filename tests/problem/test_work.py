@@ -9,7 +9,7 @@ import pytest
 from elam_cvx import PairwiseProblem
 from elam_cvx.errors import SolverError
 from elam_cvx.objective.risk import PairRisk
-from elam_cvx.objective.sums.cells import CellPoint
+from elam_cvx.objective.sums.cells import CellSum
 from elam_cvx.solution import Iterate
 from tests.support.oracle import Oracle
 from tests.support.samples import make_scores
@@ -38,7 +38,7 @@ def test_an_iterate_is_still_a_tuple_of_three():
 @pytest.mark.parametrize("solver", ["newton", "first-order", "cutting-plane"])
 def test_our_solvers_passes_are_their_evaluations(solver, monkeypatch):
     calls = []
-    for kind, name in ((PairRisk, "at"), (CellPoint, "hessian")):
+    for kind, name in ((PairRisk, "at"), (CellSum, "curvatures")):
         method = getattr(kind, name)
         monkeypatch.setattr(kind, name, lambda *a, m=method: calls.append(1) or m(*a))
     solution = PairwiseProblem(X, y).solve(solver, tol=1e-14, max_passes=9)

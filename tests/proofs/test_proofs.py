@@ -143,9 +143,9 @@ FORGERIES = {
     "is below the": lambda p: (
         p["problem"].update(lower=[-10] * 4, constraints=[]) or p.update(multipliers=[])
     ),
-    "the claim": lambda p: p.update(lower_bound=float("nan")),
+    "finite number": lambda p: p.update(lower_bound=float("nan")),
     "unknown format": lambda p: p.update(version=2),
-    "KeyError": lambda p: p.pop("cuts"),
+    "just the keys": lambda p: p.pop("cuts"),
 }
 
 

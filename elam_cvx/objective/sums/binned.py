@@ -13,21 +13,32 @@ plane that it makes with the gradient lies under F.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.data.block import Block
+from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.losses.piecewise import Pieces
-from elam_cvx.objective.base import Evaluate, Point
-from elam_cvx.objective.sums.common import PairedRows
+from elam_cvx.objective.sums.common import (
+    PairedRows,
+    PairSum,
+    Scorer,
+    Slopes,
+    Summer,
+    TakeCurvatures,
+    TakeSlopes,
+)
 from elam_cvx.objective.sums.piecewise import Moments, moved
 from elam_cvx.summation import ROUNDOFF, binned_sums, rounding, running_sum
 
 LEAST_ROWS = 50_000  # from here, bins are quicker than a sort
 _MOST_BINS = 2**19
 _FEW_OFFSETS = 32
+
+_InBins = Callable[[Comparisons], np.ndarray]  # the scores, in widths of a bin
 
 
 class _Histogram(NamedTuple):
@@ -40,33 +51,33 @@ class _Histogram(NamedTuple):
 _TOO_MANY = _Histogram(0, np.zeros((3, 2, 0)))
 
 
-def binned_point(
-    paired: PairedRows, pieces: Pieces, allowance: float, exact: Evaluate, w: np.ndarray
-) -> Point:
-    """``exact(w)`` takes over if outliers or ties leave the bins more than ``allowance`` off."""
+def binned_sum(
+    paired: PairedRows, pieces: Pieces, allowance: float, exact: Summer, scorer: Scorer
+) -> PairSum:
+    """``exact`` takes over if outliers or ties leave the bins more than ``allowance`` off."""
     bend = np.abs(np.diff(pieces.squares)).sum()
     widest = min((2 * allowance / bend) ** (1 / 3), np.diff(pieces.knots).min(initial=np.inf) / 4)
     h = 2.0 ** math.floor(math.log2(widest))
-    in_bins = w / h
+    in_bins = partial(_in_bins, scorer, h)
     histogram = paired.rows.fold(_count, _merge, in_bins)
     if histogram is _TOO_MANY:
-        return exact(w)
-    point = BinnedPoint(paired, pieces, exact, w, in_bins, h, histogram)
-    return point if point.noise <= 2 * allowance else exact(w)
+        return exact(scorer)
+    point = BinnedSum(paired, pieces, exact, scorer, in_bins, h, histogram)
+    return point if point.noise <= 2 * allowance else exact(scorer)
 
 
-class BinnedPoint(Point):
+class BinnedSum(PairSum):
     def __init__(
         self,
         paired: PairedRows,
         pieces: Pieces,
-        exact: Evaluate,
-        w: np.ndarray,
-        in_bins: np.ndarray,
+        exact: Summer,
+        scorer: Scorer,
+        in_bins: _InBins,
         h: float,
         histogram: _Histogram,
     ) -> None:
-        self.w, self._paired, self._exact, self._in_bins = w, paired, exact, in_bins
+        self._scorer, self._paired, self._exact, self._in_bins = scorer, paired, exact, in_bins
         self._first, bins = histogram.first, _Bins(histogram.sums, h, paired.longest)
         starts, shortfall = _first_offsets(pieces, h, bins.moments[0])
         total, noise, self._slope_errors = 0.0, shortfall, np.zeros(2)
@@ -74,24 +85,24 @@ class BinnedPoint(Point):
         for k, (origin, value, slope, square) in enumerate(_polynomials(pieces)):
             if not (value or slope or square) or starts[k] >= starts[k + 1]:
                 continue
-            negatives, positives, reach, errors = bins.partners(starts[k], starts[k + 1], origin)
+            negatives, positives, extent, errors = bins.partners(starts[k], starts[k + 1], origin)
             level = slope * negatives[0] + 2 * square * negatives[1]
             at_edge = value * negatives[0] + slope * negatives[1] + square * negatives[2]
             total += (bins.moments[:, 0] * [at_edge, level, square * negatives[0]]).sum()
             field[0] += level, -slope * positives[0] - 2 * square * positives[1]
             field[1] += 2 * square * h * negatives[0], 2 * square * h * positives[0]
-            size = abs(value) + reach * (abs(slope) + reach * abs(square))
+            size = abs(value) + extent * (abs(slope) + extent * abs(square))
             noise += size * errors[0] * bins.masses[0]
-            self._slope_errors += (abs(slope) + 2 * reach * abs(square)) * errors / paired.mass
+            self._slope_errors += (abs(slope) + 2 * extent * abs(square)) * errors / paired.mass
         self.value, self.noise = float(total / paired.mass), float(noise / paired.mass)
         self._field = field / paired.mass
 
-    def differentiate(self) -> np.ndarray:
-        arguments = (self._in_bins, self._first, self._field, self._slope_errors, self._paired.size)
-        return self._paired.rows.fold(_gradient, np.add, *arguments)
+    def slopes(self, take: TakeSlopes) -> Any:
+        arguments = (self._in_bins, self._first, self._field, self._slope_errors, take)
+        return self._paired.rows.fold(_slopes, operator.add, *arguments)
 
-    def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
-        return self._exact(self.w).hessian(columns, exact)
+    def curvatures(self, take: TakeCurvatures, exact: bool) -> np.ndarray | None:
+        return self._exact(self._scorer).curvatures(take, exact)
 
 
 class _Bins:
@@ -120,7 +131,7 @@ class _Bins:
         """
         if beyond - first <= _FEW_OFFSETS:
             return self._summed_directly(np.arange(first, beyond), origin)
-        bins, reach = np.arange(len(self)), abs(origin) + self._h * (len(self) + 2)
+        bins, extent = np.arange(len(self)), abs(origin) + self._h * (len(self) + 2)
         runs = ((1, bins - beyond + 1, bins - first + 1), (0, bins + first, bins + beyond))
         negatives, positives = (
             [
@@ -130,11 +141,11 @@ class _Bins:
             for side, start, end in runs
         )
         negatives[1] *= -1
-        relative = 4 * rounding(len(self)) + self._within_a_bin / reach
+        relative = 4 * rounding(len(self)) + self._within_a_bin / extent
         return (
             moved(negatives, self._edges - origin),
             moved(positives[:2], -self._edges - origin),
-            reach,
+            extent,
             relative * self.masses[::-1],
         )
 
@@ -157,13 +168,13 @@ class _Bins:
             near(1, 0, 2) - 2 * near(1, 1, 1) + near(1, 2, 0),
         ]
         positives = [near(0, 0, 0), near(0, 0, 1) + near(0, 1, 0)]
-        reach = float(np.abs(z).max()) + 2 * self._h
+        extent = float(np.abs(z).max()) + 2 * self._h
         # Each z was rounded at the size of the origin.
-        relative = 8 * rounding(len(z)) + (self._within_a_bin + 4 * ROUNDOFF * abs(origin)) / reach
+        relative = 8 * rounding(len(z)) + (self._within_a_bin + 4 * ROUNDOFF * abs(origin)) / extent
         return (
             negatives,
             positives,
-            reach,
+            extent,
             relative * np.array([negatives[0].max(), positives[0].max()]),
         )
 
@@ -187,11 +198,15 @@ def _first_offsets(pieces: Pieces, h: float, mass: np.ndarray) -> tuple[list[int
     return [*starts, n_bins], shortfall * (1 + 1e-9)
 
 
-def _places(block: Block, in_bins: np.ndarray) -> tuple[int, int, np.ndarray, np.ndarray] | None:
+def _in_bins(scorer: Scorer, h: float, block: Comparisons) -> np.ndarray:
+    return scorer(block, 1 / h)
+
+
+def _places(block: Comparisons, in_bins: _InBins) -> tuple[int, int, np.ndarray, np.ndarray] | None:
     """The first bin and their number; each row's ``side * n_bins + bin``, and its place there."""
 
     def find() -> tuple[int, int, np.ndarray, np.ndarray] | None:
-        scores = block.blend(in_bins)
+        scores = in_bins(block)
         first, last = np.floor([scores.min(), scores.max()])
         if not (
             last - first < min(_MOST_BINS, max(4 * len(block), 2**16)) and abs(first) < 2.0**40
@@ -207,7 +222,7 @@ def _places(block: Block, in_bins: np.ndarray) -> tuple[int, int, np.ndarray, np
     return block.remember(in_bins, find)
 
 
-def _count(block: Block, in_bins: np.ndarray) -> _Histogram:
+def _count(block: Comparisons, in_bins: _InBins) -> _Histogram:
     if (found := _places(block, in_bins)) is None:
         return _TOO_MANY
     first, n_bins, slot, place = found
@@ -231,14 +246,14 @@ def _merge(a: _Histogram, b: _Histogram) -> _Histogram:
     return _Histogram(first, sums)
 
 
-def _gradient(
-    block: Block,
-    in_bins: np.ndarray,
+def _slopes(
+    block: Comparisons,
+    in_bins: _InBins,
     origin: int,
     field: np.ndarray,
     errors: np.ndarray,
-    size: np.ndarray,
-) -> np.ndarray:
+    take: TakeSlopes,
+) -> Any:
     found = _places(block, in_bins)
     assert found is not None
     first, n_bins, slot, place = found
@@ -246,9 +261,8 @@ def _gradient(
     slopes = rise.take(slot, mode="clip")
     slopes *= place
     slopes += level.take(slot, mode="clip")
-    return block.scores().gradient(
-        block.weighted(slopes),
-        size,
-        lambda: block.weighted(errors.take(block.side)),
-        float(errors @ block.masses),
+    total = float(errors @ block.masses)
+    return take(
+        block,
+        Slopes(block.weighted(slopes), lambda: block.weighted(errors.take(block.side)), total),
     )

@@ -12,7 +12,7 @@ sample weights c, and N[b, l] likewise over its negatives. With K' the table of 
     its slope in s_i      =  c_i sum_k  T_k(u_i) (sum_b K'[a - b] N[b])_k           (gradient)
 
 and the same, negated, with P for a negative. Pass one collects the moments. The bracket is one
-polynomial a cell, called its field; pass two reads it at every row, and applies X'. Cells further
+polynomial a cell, called its field; pass two reads it at every row. Cells further
 apart than the kernel's span are on the loss's straight tails, and need only masses and means.
 """
 
@@ -22,15 +22,24 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from elam_cvx.data.block import Block
-from elam_cvx.data.scores import Scores
-from elam_cvx.objective.base import Point
+from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.objective.sums.chebyshev import TERMS, Kernel, basis
-from elam_cvx.objective.sums.common import PairedRows, add_each, pair_gram
+from elam_cvx.objective.sums.common import (
+    Curvatures,
+    PairedRows,
+    PairSum,
+    Scorer,
+    Slopes,
+    TakeCurvatures,
+    TakeSlopes,
+    add_each,
+    pair_gram,
+)
 from elam_cvx.objective.sums.placement import Placement, place
 from elam_cvx.summation import running_sum
 
@@ -69,10 +78,10 @@ class CellTable:
         return self.values[:, np.searchsorted(self.cells, placement.cells)]
 
 
-class CellPoint(Point):
-    def __init__(self, paired: PairedRows, kernel: Kernel, w: np.ndarray) -> None:
-        self.w, self._paired, self._kernel = w, paired, kernel
-        self._table = table = paired.rows.fold(_moments, operator.add, w, kernel.width)
+class CellSum(PairSum):
+    def __init__(self, paired: PairedRows, kernel: Kernel, scorer: Scorer) -> None:
+        self._scorer, self._paired, self._kernel = scorer, paired, kernel
+        self._table = table = paired.rows.fold(_moments, operator.add, scorer, kernel.width)
         self._line, self._span, extent = _lay_out(table, kernel.span)
         moments = table.values
         # For positives: the negatives' loss and its slope, then bounds on the errors of both.
@@ -86,7 +95,7 @@ class CellPoint(Point):
         if extent > kernel.span:
             tails, tail_size, self._tail_slopes = self._sum_tails()
             total, size = total + tails, size + tail_size
-            noise += kernel.tail_error * paired.mass
+            noise += kernel.tail_error * paired.mass * paired.share
         self.value = float(total / paired.mass)
         self.noise = float((noise + paired.rounding * size) / paired.mass)
 
@@ -144,7 +153,7 @@ class CellPoint(Point):
         )
         return terms.sum(), np.abs(terms).sum(), slopes
 
-    def differentiate(self) -> np.ndarray:
+    def slopes(self, take: TakeSlopes) -> Any:
         paired, kernel, table = self._paired, self._kernel, self._table
         backward, errors = self._convolve(
             table.values[0], kernel.backward, kernel.errors.T, table.values[1]
@@ -160,9 +169,9 @@ class CellPoint(Point):
             field[0, :, 0] += self._tail_slopes[0]
             field[1, :, 0] -= self._tail_slopes[1]
         slopes = CellTable(table.cells, table.strata, field / paired.mass)
-        return paired.rows.fold(_gradient, operator.add, self.w, kernel.width, slopes, paired.size)
+        return paired.rows.fold(_slopes, operator.add, self._scorer, kernel.width, slopes, take)
 
-    def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
+    def curvatures(self, take: TakeCurvatures, exact: bool) -> np.ndarray | None:
         paired, table = self._paired, self._table
         n_terms = TERMS if exact else _STEERING_TERMS
         moments = table.values[:, :, :n_terms]
@@ -171,16 +180,19 @@ class CellPoint(Point):
         for rows, near, band in bands():
             field[0, rows] = (band @ moments[1, near].ravel()).reshape(-1, n_terms)
             field[1, near] += (moments[0, rows].ravel() @ band).reshape(-1, n_terms)
-        curvatures = CellTable(table.cells, table.strata, field)
-        diagonal, sums = paired.rows.fold(
-            _curvature, add_each, self.w, self._kernel.width, curvatures, columns
+        curvatures = CellTable(table.cells, table.strata, field / paired.mass)
+        found = paired.rows.fold(
+            _curvatures, add_each, self._scorer, self._kernel.width, curvatures, take
         )
+        if not found:
+            return None
+        diagonal, sums = found
         width = len(diagonal)
         cross = np.zeros_like(diagonal)
         for rows, near, band in bands():
             negatives = band @ sums.values[1, near].reshape(-1, width)
             cross += sums.values[0, rows].reshape(-1, width).T @ negatives
-        return pair_gram(diagonal, cross) / paired.mass
+        return pair_gram(diagonal, cross / paired.mass)
 
     def _bands(self, n_terms: int) -> Callable[[], Iterable[Band]]:
         """Each call gives them all. Few are kept; many are made afresh."""
@@ -237,59 +249,58 @@ def _windows(n_cells: int, span: int) -> np.ndarray:
     return around * ((around >= 1) & (around <= n_cells))
 
 
-def _placement(block: Block, w: np.ndarray, width: float) -> Placement:
-    return block.remember(w, lambda: place(block, w, width))
+def _placement(block: Comparisons, scorer: Scorer, width: float) -> Placement:
+    return block.remember(scorer, lambda: place(block, scorer, width))
 
 
-def _moments(block: Block, w: np.ndarray, width: float) -> CellTable:
-    placement = _placement(block, w, width)
+def _moments(block: Comparisons, scorer: Scorer, width: float) -> CellTable:
+    placement = _placement(block, scorer, width)
     return CellTable(placement.cells, placement.strata, placement.moments(block.weight))
 
 
-def _gradient(
-    block: Block, w: np.ndarray, width: float, slopes: CellTable, size: np.ndarray
-) -> np.ndarray:
-    placement = _placement(block, w, width)
+def _slopes(
+    block: Comparisons, scorer: Scorer, width: float, slopes: CellTable, take: TakeSlopes
+) -> Any:
+    placement = _placement(block, scorer, width)
     field = slopes.at(placement)
     errors = field[:, :, TERMS]
-    return block.scores().gradient(
+    found = Slopes(
         block.weighted(placement.evaluate(field[:, :, :TERMS])),
-        size,
         lambda: block.weighted(errors.ravel()[placement.in_cells()[0]]),
         float(errors.max(axis=1) @ block.masses),
     )
+    return take(block, found)
 
 
-def _curvature(
-    block: Block, w: np.ndarray, width: float, curvatures: CellTable, columns: np.ndarray | None
-) -> tuple[np.ndarray, CellTable]:
-    """The Hessian's part that sums over single rows, and the moments of each column."""
-    placement = _placement(block, w, width)
+def _curvatures(
+    block: Comparisons, scorer: Scorer, width: float, curvatures: CellTable, take: TakeCurvatures
+) -> tuple[Any, ...]:
+    """Return the Hessian's part that sums over single rows, and the moments of each variable."""
+    placement = _placement(block, scorer, width)
     field = curvatures.at(placement)
     n_terms = field.shape[2]
     slot, places = placement.in_cells()
     terms = block.weighted(basis(places, n_terms))
     coefficients = field.reshape(-1, n_terms).T.take(slot, axis=1, mode="clip")
-    x = block.scores(columns)
-    diagonal = x.gram(np.einsum("tn,tn->n", terms, coefficients))
-    sums = _slot_sums(slot, terms, field.size // n_terms, x).reshape(*field.shape, -1)
-    return diagonal, CellTable(placement.cells, placement.strata, sums)
+    moments = partial(_slot_weights, slot, terms, field.size // n_terms)
+    if not (found := take(block, Curvatures(np.einsum("tn,tn->n", terms, coefficients), moments))):
+        return ()
+    return found[0], CellTable(
+        placement.cells, placement.strata, found[1].reshape(*field.shape, -1)
+    )
 
 
-def _slot_sums(slot: np.ndarray, terms: np.ndarray, n_slots: int, x: Scores) -> np.ndarray:
-    """For each slot and term in turn, the sum of ``term * x`` over the slot's rows."""
+def _slot_weights(slot: np.ndarray, terms: np.ndarray, n_slots: int) -> Any:
+    """Return a matrix whose row for each slot and term holds that term at the slot's entries."""
     n_terms, n_rows = terms.shape
     if n_slots * terms.size <= _DENSE_ENTRIES:
         dense = np.zeros((n_slots, n_terms, n_rows))
         dense[slot, :, np.arange(n_rows)] = terms.T
-        return x.combine(dense.reshape(-1, n_rows))
+        return dense.reshape(-1, n_rows)
     entries = np.empty((n_rows, n_terms), dtype=np.int32)
     values = np.empty((n_rows, n_terms))
     first = slot * n_terms
     for k in range(n_terms):  # NumPy is slow along so short an axis
         entries[:, k], values[:, k] = first + k, terms[k]
     starts = np.arange(0, terms.size + 1, n_terms, dtype=np.int32)
-    spread = sparse.csc_array(
-        (values.ravel(), entries.ravel(), starts), (n_slots * n_terms, n_rows)
-    )
-    return x.combine(spread)
+    return sparse.csc_array((values.ravel(), entries.ravel(), starts), (n_slots * n_terms, n_rows))

@@ -11,14 +11,16 @@ import numpy as np
 from elam_cvx.errors import BlendWarning
 from elam_cvx.losses import Exponential, Loss, Squared
 from elam_cvx.losses.piecewise import pieces_of
-from elam_cvx.objective.base import Evaluate
-from elam_cvx.objective.sums.binned import LEAST_ROWS, binned_point
-from elam_cvx.objective.sums.cells import CellPoint
+from elam_cvx.objective.sums.binned import LEAST_ROWS, binned_sum
+from elam_cvx.objective.sums.cells import CellSum
 from elam_cvx.objective.sums.chebyshev import Kernel, tabulate
-from elam_cvx.objective.sums.common import PairedRows
-from elam_cvx.objective.sums.factored import ExponentialPoint, SquaredPoint
-from elam_cvx.objective.sums.listed import TiledPoint
-from elam_cvx.objective.sums.piecewise import PiecewisePoint
+from elam_cvx.objective.sums.common import (
+    PairedRows,
+    Summer,
+)
+from elam_cvx.objective.sums.factored import ExponentialSum, SquaredSum
+from elam_cvx.objective.sums.listed import TiledSum
+from elam_cvx.objective.sums.piecewise import PiecewiseSum
 
 
 def _has_own_sum(loss: Loss) -> bool:
@@ -61,21 +63,21 @@ class Summation:
         pays = n_rows >= LEAST_ROWS and self.loss.convex and pieces_of(self.loss) is not None
         return replace(self, allowance=allowance) if pays else None
 
-    def on(self, paired: PairedRows) -> Evaluate:
+    def on(self, paired: PairedRows) -> Summer:
         loss = self.loss
         if self.kernel is not None:
-            return partial(CellPoint, paired, self.kernel)
+            return partial(CellSum, paired, self.kernel)
         if type(loss) is Exponential:
-            return partial(ExponentialPoint, paired)
+            return partial(ExponentialSum, paired)
         if type(loss) is Squared:
-            return partial(SquaredPoint, paired, loss.margin)
+            return partial(SquaredSum, paired, loss.margin)
         if (pieces := pieces_of(loss)) is not None:
             block = paired.rows.gather(f"The {loss.name} loss, which sorts the blended scores,")
-            whole = PairedRows(paired.rows, paired.size, paired.mass, len(block))
-            exact = partial(PiecewisePoint, whole, block, pieces)
+            whole = replace(paired, longest=len(block))
+            exact = partial(PiecewiseSum, whole, block, pieces)
             bends = np.diff(pieces.squares).any() and loss.smooth and loss.convex
             if self.allowance and bends and block.strata is None and len(block) >= LEAST_ROWS:
-                return partial(binned_point, paired, pieces, self.allowance, exact)
+                return partial(binned_sum, paired, pieces, self.allowance, exact)
             return exact
         block = paired.rows.gather(f"The loss {loss.name}, which is summed pair by pair,")
-        return partial(TiledPoint, block, paired.size, loss)
+        return partial(TiledSum, block, paired.share, loss)

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from elam_cvx.data.block import Block
+from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.losses import Loss
-from elam_cvx.objective.base import Point
-from elam_cvx.objective.sums.common import pair_gram
+from elam_cvx.objective.sums.common import (
+    Curvatures,
+    PairSum,
+    Scorer,
+    Slopes,
+    TakeCurvatures,
+    TakeSlopes,
+    whole_hessian,
+)
 from elam_cvx.summation import binned_sums, rounding
 
 _TILE_PAIRS = 100_000
@@ -19,9 +27,9 @@ _TILE_PAIRS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """Pairs by their rows in ``block``, with ``masses`` that sum to 1."""
+    """Pairs by their rows in ``block``, with ``masses`` that sum to their share of all pairs."""
 
-    block: Block
+    block: Any  # the `Comparisons`, of whatever kind
     positive_rows: np.ndarray
     negative_rows: np.ndarray
     masses: np.ndarray
@@ -37,8 +45,8 @@ class Listing:
         )
 
 
-def list_pairs(block: Block) -> Listing:
-    """Every pair within a stratum."""
+def list_pairs(block: Comparisons, share: float = 1.0) -> Listing:
+    """List every pair within a stratum."""
     positives, negatives = np.flatnonzero(block.side == 0), np.flatnonzero(block.side)
     counts = block.group_sums(None)
     partners = np.repeat(counts[:, 1], counts[:, 0])
@@ -54,13 +62,13 @@ def list_pairs(block: Block) -> Listing:
         if weight is None
         else weight[positive_rows] * weight[negative_rows]
     )
-    return Listing(block, positive_rows, negative_rows, masses / masses.sum())
+    return Listing(block, positive_rows, negative_rows, masses * (share / (masses.sum() or 1.0)))
 
 
-class ListedPoint(Point):
-    def __init__(self, listing: Listing, size: np.ndarray, loss: Loss, w: np.ndarray) -> None:
-        self.w, self._listing, self._size, self._loss = w, listing, size, loss
-        self._d = listing.differences(listing.block.blend(w))
+class ListedSum(PairSum):
+    def __init__(self, listing: Listing, loss: Loss, scorer: Scorer) -> None:
+        self._listing, self._loss = listing, loss
+        self._d = listing.differences(scorer(listing.block, 1.0))
         terms = listing.masses * loss.value(self._d)
         self.value = float(terms.sum())
         # NumPy sums by halves, so the error grows only with the logarithm of the count.
@@ -69,37 +77,37 @@ class ListedPoint(Point):
     def differences(self) -> Iterator[np.ndarray]:
         yield self._d
 
-    def differentiate(self) -> np.ndarray:
+    def slopes(self, take: TakeSlopes) -> Any:
         listing = self._listing
         slopes = listing.masses * self._loss.derivative(self._d)
         relative = rounding(len(slopes) // len(listing.block) + len(listing.block))
         with np.errstate(invalid="ignore", over="ignore"):  # where the value itself overflows
             sizes = relative * np.abs(slopes)
-            return listing.block.scores().gradient(
+            found = Slopes(
                 np.subtract(*listing.by_row(slopes)),
-                self._size,
                 lambda: np.add(*listing.by_row(sizes)),
                 2 * float(sizes.sum()),
             )
+            return take(listing.block, found)
 
-    def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
-        listing = self._listing
-        x, n_rows = listing.block.scores(columns), len(listing.block)
+    def curvatures(self, take: TakeCurvatures, exact: bool) -> np.ndarray | None:
+        listing, n_rows = self._listing, len(self._listing.block)
         curvatures = listing.masses * self._loss.second_derivative(self._d)
         links = sparse.coo_array(
             (curvatures, (listing.positive_rows, listing.negative_rows)), (n_rows, n_rows)
         )
-        return pair_gram(x.gram(np.add(*listing.by_row(curvatures))), x.sandwich(links.dot))
+        found = Curvatures(np.add(*listing.by_row(curvatures)), partners=links.dot)
+        return whole_hessian(take(listing.block, found))
 
 
-class TiledPoint(Point):
+class TiledSum(PairSum):
     """All pairs of one stratum: time grows with the pairs, memory only with the rows."""
 
-    def __init__(self, block: Block, size: np.ndarray, loss: Loss, w: np.ndarray) -> None:
-        self.w, self._block, self._size, self._loss = w, block, size, loss
-        self._scores = block.blend(w)
+    def __init__(self, block: Comparisons, share: float, loss: Loss, scorer: Scorer) -> None:
+        self._block, self._loss = block, loss
+        self._scores = scorer(block, 1.0)
         self._negatives = np.flatnonzero(block.side)
-        self._masses = block.weighted(1 / block.masses[block.side])
+        self._masses = block.weighted((np.array([share, 1.0]) / block.masses)[block.side])
         sums = []
         for _, d, masses in self._tiles():
             terms = masses * loss.value(d)
@@ -119,7 +127,7 @@ class TiledPoint(Point):
     def differences(self) -> Iterator[np.ndarray]:
         return (d for _, d, _ in self._tiles())
 
-    def differentiate(self) -> np.ndarray:
+    def slopes(self, take: TakeSlopes) -> Any:
         slopes, sizes = np.zeros((2, len(self._block)))
         for rows, d, masses in self._tiles():
             terms = masses * self._loss.derivative(d)
@@ -128,23 +136,20 @@ class TiledPoint(Point):
             np.abs(terms, out=terms)
             sizes[rows] = terms.sum(axis=1)
             sizes[self._negatives] += terms.sum(axis=0)
-        return self._block.scores().gradient(
-            slopes, self._size, lambda: rounding(len(sizes)) * sizes
-        )
+        return take(self._block, Slopes(slopes, lambda: rounding(len(sizes)) * sizes))
 
-    def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
-        x, curvatures = self._block.scores(columns), np.zeros(len(self._block))
+    def curvatures(self, take: TakeCurvatures, exact: bool) -> np.ndarray | None:
+        def tiles() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            return ((r, mass * self._loss.second_derivative(d)) for r, d, mass in self._tiles())
 
         def partners(z: np.ndarray) -> np.ndarray:
-            """For each positive, its pairs' curvatures times z; and their totals, in passing."""
             sums, of_negatives = np.zeros(z.shape), z[self._negatives]
-            curvatures[:] = 0.0
-            for rows, d, masses in self._tiles():
-                terms = masses * self._loss.second_derivative(d)
-                curvatures[rows] = terms.sum(axis=1)
-                curvatures[self._negatives] += terms.sum(axis=0)
+            for rows, terms in tiles():
                 sums[rows] = terms @ of_negatives
             return sums
 
-        cross = x.sandwich(partners)
-        return pair_gram(x.gram(curvatures), cross)
+        diagonal = np.zeros(len(self._block))
+        for rows, terms in tiles():
+            diagonal[rows] = terms.sum(axis=1)
+            diagonal[self._negatives] += terms.sum(axis=0)
+        return whole_hessian(take(self._block, Curvatures(diagonal, partners=partners)))

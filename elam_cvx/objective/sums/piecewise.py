@@ -9,14 +9,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.data.block import Block
+from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.losses.piecewise import Pieces
-from elam_cvx.objective.base import Point
-from elam_cvx.objective.sums.common import PairedRows, pair_gram
+from elam_cvx.objective.sums.common import (
+    Curvatures,
+    PairedRows,
+    PairSum,
+    Scorer,
+    Slopes,
+    TakeCurvatures,
+    TakeSlopes,
+    whole_hessian,
+)
 from elam_cvx.summation import rounding, running_sum
 
 Moments = list[np.ndarray]
@@ -96,9 +104,9 @@ class _Line(NamedTuple):
             for a, b in ((starts, middles), (middles, ends))
         ]
         masses = 2 * sums[0][ends] * (ends > starts)
-        reach = 2 * width + np.abs(self.x.take(starts, mode="clip") - others.x)
+        radius = 2 * width + np.abs(self.x.take(starts, mode="clip") - others.x)
         moments = [first + second for first, second in zip(*halves, strict=True)]
-        return moments, [masses * reach**k for k in range(degree + 1)]
+        return moments, [masses * radius**k for k in range(degree + 1)]
 
 
 def moved(moments: Moments, by: np.ndarray) -> Moments:
@@ -111,10 +119,12 @@ def moved(moments: Moments, by: np.ndarray) -> Moments:
     return found
 
 
-class PiecewisePoint(Point):
-    def __init__(self, paired: PairedRows, block: Block, pieces: Pieces, w: np.ndarray) -> None:
-        self.w, self._paired, self._block, self._pieces = w, paired, block, pieces
-        scores, strata, self._rows, lines = block.blend(w), block.strata, [], []
+class PiecewiseSum(PairSum):
+    def __init__(
+        self, paired: PairedRows, block: Comparisons, pieces: Pieces, scorer: Scorer
+    ) -> None:
+        self._paired, self._block, self._pieces = paired, block, pieces
+        scores, strata, self._rows, lines = scorer(block, 1.0), block.strata, [], []
         for rows in block.sides:
             x = scores[rows]
             order = np.argsort(x) if strata is None else np.lexsort((x, strata[rows]))
@@ -127,7 +137,7 @@ class PiecewisePoint(Point):
         self._cuts = [
             keys.searchsorted(positives.shifted(-t).keys(), "right") for t in pieces.knots
         ]
-        total = size = 0.0
+        total = size = shift = 0.0
         self._slopes = np.zeros((2, len(positives.x)))
         for k, moments, sizes in self._runs(of_positives=True):
             factors = np.array([pieces.values[k], pieces.slopes[k], pieces.squares[k]])
@@ -135,10 +145,10 @@ class PiecewisePoint(Point):
                 if factor:
                     total += factor * (positives.mass * moment).sum()
                     size += abs(factor) * (positives.mass @ terms)
+            before = positives.mass @ self._slopes[1]
             self._add_slopes(self._slopes, k, moments, sizes)
-        shift = np.abs(pieces.knots).max() * (
-            positives.mass @ self._slopes[1]
-        )  # of a rounded level
+            # A score less the piece's origin is rounded at the origin's size.
+            shift += abs(pieces.origins[k]) * (positives.mass @ self._slopes[1] - before)
         self.value = float(total / paired.mass)
         self.noise = float((3 * paired.rounding * size + rounding(1) * shift) / paired.mass)
 
@@ -156,7 +166,8 @@ class PiecewisePoint(Point):
             degree = degree if of_positives else max(degree - 1, 0)
             if 0 < k < len(cuts):
                 ends = (cuts[k], cuts[k - 1]) if of_positives else (cuts[k - 1], cuts[k])
-                moments, sizes = line.between(*ends, others, degree, origin - pieces.knots[k - 1])
+                length = pieces.knots[k] - pieces.knots[k - 1]
+                moments, sizes = line.between(*ends, others, degree, length)
                 sign = -1 if of_positives else 1
             else:
                 tail = line.above if (k == 0) == of_positives else line.below
@@ -172,7 +183,7 @@ class PiecewisePoint(Point):
                 slopes[0] += factor * moment
                 slopes[1] += abs(factor) * terms
 
-    def differentiate(self) -> np.ndarray:
+    def slopes(self, take: TakeSlopes) -> Any:
         of_negatives = np.zeros((2, len(self._negatives.x)))
         for run in self._runs(of_positives=False):
             self._add_slopes(of_negatives, *run)
@@ -181,19 +192,19 @@ class PiecewisePoint(Point):
         lines, sums = (self._positives, self._negatives), (self._slopes, of_negatives)
         for rows, line, part in zip(self._rows, lines, sums, strict=True):
             slopes[rows], sizes[rows] = part * (line.mass / self._paired.mass)
-        return self._block.scores().gradient(
-            slopes, self._paired.size, lambda: rounding(len(slopes)) * sizes
-        )
+        return take(self._block, Slopes(slopes, lambda: rounding(len(slopes)) * sizes))
 
-    def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
+    def curvatures(self, take: TakeCurvatures, exact: bool) -> np.ndarray | None:
         squares, positives, negatives = self._pieces.squares, self._positives, self._negatives
         if not squares.any():
-            return np.zeros((len(self.w if columns is None else columns),) * 2)
+            return whole_hessian(take(self._block, Curvatures(np.zeros(len(self._block)))))
         first = np.zeros(len(positives.x), dtype=int)
         if negatives.strata is not None and positives.strata is not None:
             first = negatives.strata.searchsorted(positives.strata)
         # From each cut on, a pair's second derivative is greater by that step.
-        steps = zip(-2 * np.diff(squares, append=0.0), [*self._cuts, first], strict=True)
+        steps = zip(
+            -2 * np.diff(squares, append=0.0) / self._paired.mass, [*self._cuts, first], strict=True
+        )
         rises = [(step, cut) for step, cut in steps if step]
 
         def partners(z: np.ndarray) -> np.ndarray:
@@ -217,5 +228,4 @@ class PiecewisePoint(Point):
             curvatures[self._rows[1]] += step * negatives.mass * masses
         if squares.min() >= 0:
             curvatures = curvatures.clip(0)  # what steps that cancel leave
-        x = self._block.scores(columns)
-        return pair_gram(x.gram(curvatures), x.sandwich(partners, *self._rows)) / self._paired.mass
+        return whole_hessian(take(self._block, Curvatures(curvatures, None, partners, *self._rows)))

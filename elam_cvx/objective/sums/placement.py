@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elam_cvx.data.block import Block
+from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.objective.sums.chebyshev import SLICE_TERMS, SLICES, TERMS, power_basis, slice_basis
+from elam_cvx.objective.sums.common import (
+    Scorer,
+)
 from elam_cvx.summation import binned_sums
 
 
@@ -88,9 +91,9 @@ def _horner(powers: np.ndarray, slot: np.ndarray, x: np.ndarray) -> np.ndarray:
     return result
 
 
-def place(block: Block, w: np.ndarray, width: float) -> Placement:
+def place(block: Comparisons, scorer: Scorer, width: float) -> Placement:
     """Place the blend ``w`` in cells of this width."""
-    scores = block.blend(w * (SLICES / width))
+    scores = scorer(block, SLICES / width)
     first, last = float(scores.min()) // SLICES, float(scores.max()) // SLICES
     n_cells = last - first + 1
     if not math.isfinite(n_cells):

@@ -15,7 +15,8 @@ from time import perf_counter
 import cvxpy as cp
 import numpy as np
 
-from elam_cvx.feasible.directions import Directions, run_highs
+from elam_cvx.feasible.directions import Directions
+from elam_cvx.feasible.highs import run_highs
 from elam_cvx.solve.job import Job
 
 _MARGIN = 1e-5  # only for finding good weights early

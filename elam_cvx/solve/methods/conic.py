@@ -12,6 +12,7 @@ import numpy as np
 
 from elam_cvx.errors import BlendWarning, SolverError, TooLargeError
 from elam_cvx.feasible.box import Box
+from elam_cvx.panics import panics_as
 from elam_cvx.solution import Iterate
 from elam_cvx.solve.job import Ending, Job, Outcome
 from elam_cvx.solve.ledger import snap
@@ -127,7 +128,8 @@ def _run(
         ) from error
     modelled = perf_counter()
     try:
-        raw = chain.solve_via_data(problem, data, False, options.pop("verbose", False), options)
+        with panics_as(cp.SolverError):
+            raw = chain.solve_via_data(problem, data, False, options.pop("verbose", False), options)
         seconds = perf_counter() - modelled
         if name == "ECOS" and raw["info"]["exitFlag"] in ((-1, -2, -3) if salvage else (-1,)):
             # At its iteration cap, or in numerical trouble. CVXPY would drop the weights, unless

@@ -47,13 +47,15 @@ def solve(job: Job) -> Outcome:
     metric, slope, shares = None, centre.gradient, None
     while not (ending := ledger.ending()):
         # The models in play only grow in number; the bound covers the others too.
-        wanted = np.union1d(columns, newton.working_set(job, centre.w, slope - ledger.tilt))
+        wanted = np.union1d(columns, newton.working_set(job, centre.w, slope - ledger.bounds.tilt))
         if metric is None or len(wanted) > len(columns):
             columns = wanted if len(wanted) else region.box.free[:1]
             metric = _metric(job, centre if risk.curved else guide.point, shares, columns)
         slopes, errors, values = bundle.around(centre.w)
         cuts = (slopes, values - centre.value)
-        model = Model(centre.w, np.zeros(n_models) - ledger.tilt, proximal_weight * metric, cuts)
+        model = Model(
+            centre.w, np.zeros(n_models) - ledger.bounds.tilt, proximal_weight * metric, cuts
+        )
         try:
             step = region.step(model, columns, job.deadline)
         except SolverError:

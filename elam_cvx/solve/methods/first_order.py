@@ -33,7 +33,9 @@ def solve(job: Job) -> Outcome:
         while True:
             try:
                 gradient = (
-                    ahead.gradient - ledger.tilt + proximal_weight * metric * (inside - ahead.w)
+                    ahead.gradient
+                    - ledger.bounds.tilt
+                    + proximal_weight * metric * (inside - ahead.w)
                 )
                 step = region.step(
                     Model(inside, gradient, proximal_weight * metric), None, job.deadline

@@ -43,7 +43,7 @@ def solve(job: Job) -> Outcome:
         ledger.visit(point, objective)
         ledger.tangent(point, minorant)
         ending = ledger.ending()
-        gradient = point.gradient - ledger.tilt
+        gradient = point.gradient - ledger.bounds.tilt
         if (
             ending is Ending.STALLED
             and direct < len(working_set(job, point.w, gradient)) <= MAX_COLUMNS
@@ -61,10 +61,10 @@ def solve(job: Job) -> Outcome:
         if len(columns):
             try:
                 if len(columns) > direct:
-                    accuracy = 0.1 if ledger.slack > 1e-3 else 0.02
+                    accuracy = 0.1 if ledger.bounds.slack > 1e-3 else 0.02
                     target, curvature = conjugate_step(job, point, gradient, columns, accuracy)
                 else:
-                    hessian = hessians.at(point, columns, ledger.slack)
+                    hessian = hessians.at(point, columns, ledger.bounds.slack)
                     step = region.step(Model(point.w, gradient, hessian), columns, job.deadline)
                     target, minorant, move = step.w, step.minorant, (step.w - point.w)[columns]
                     curvature = move @ hessian @ move
@@ -72,7 +72,7 @@ def solve(job: Job) -> Outcome:
                 return ledger.close(Ending.STALLED)
             if minorant is not None:
                 ledger.tangent(point, minorant)
-            noise = ledger.noise(point) + ledger.tilt_cost
+            noise = ledger.noise(point) + ledger.bounds.tilt_cost
             moved = _search(job, point, objective, target, curvature, noise)
         ledger.n_iter += 1
         if moved is not None:

@@ -57,8 +57,8 @@ def _narrow(job: Job, start: np.ndarray | None, width: float, tol: float) -> tup
         start = inner.point.w
         point = risk.at(start)
         ledger.visit(point, point.value + region.penalty(start))
-        plane = Plane.tangent(inner.point) if inner.plane is None else inner.plane
-        ledger.plane(raised(risk, plane, width) if plane.witnesses else plane, inner.minorant)
+        plane = inner.proof.plane or Plane.tangent(inner.point)
+        ledger.plane(raised(risk, plane, width) if plane.witnesses else plane, inner.proof.minorant)
         if ending := ledger.ending():
             return ledger.close(ending), width
         slow_rounds, earlier = slow_rounds + (not ledger.gap < 0.7 * earlier), ledger.gap

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from elam_cvx import defaults
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.parameters import NESTED, parameters_of
 from elam_cvx.blend.scales import SCALES
@@ -63,7 +64,7 @@ def compare_losses(
     datasets: Dataset | Iterable[Dataset],
     losses: Any = None,
     *,
-    C: float | Iterable[float] = 10.0,
+    C: float | Iterable[float] = defaults.C,
     folds: int | Iterable[int] | None = None,
     scale: str | Iterable[str] = "raw",
     n_pairs: int | Iterable[int | None] | None = None,
@@ -72,8 +73,8 @@ def compare_losses(
     repeats: int = 1,
     tune: Mapping[str, Any] | None = None,
     inner_cv: int = 3,
-    solver: Any = "auto",
-    tol: float = 1e-8,
+    solver: Any = defaults.SOLVER,
+    tol: float = defaults.TOL,
     time_limit: float | None = None,
     optimum_pairs: int = 1000,
     optimum_time_limit: float = 10.0,
@@ -85,7 +86,7 @@ def compare_losses(
     constraints: Any = None,
     bounds: Any = None,
     max_fpr: float | None = None,
-    aggregate: str = "pooled",
+    aggregate: str = defaults.AGGREGATE,
     scored_fpr: float | None = None,
 ) -> pd.DataFrame:
     """Fit a blend for each loss and setting on each training split, and judge it on the rest.

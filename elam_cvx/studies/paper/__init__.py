@@ -10,6 +10,7 @@ import pandas as pd
 import scipy
 from joblib import effective_n_jobs
 
+from elam_cvx import defaults
 from elam_cvx.files.atomic import StrPath
 from elam_cvx.studies.paper.experiments import EXPERIMENTS, Examples
 from elam_cvx.studies.paper.protocol import run_repeat
@@ -31,7 +32,7 @@ def reproduce_paper(
     experiments: str | Iterable[str] = "all",
     *,
     repeats: int = 200,
-    C: float = 10.0,
+    C: float = defaults.C,
     random_state: int = 0,
     data_dir: StrPath | None = None,
     cache_dir: StrPath | None = None,

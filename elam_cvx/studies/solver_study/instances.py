@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit
 
+from elam_cvx import defaults
 from elam_cvx.validation.settings import (
     as_count,
     as_fraction,
@@ -40,8 +41,8 @@ pos_label
     y: Any = field(repr=False)
     _: KW_ONLY
     name: str = "scores"
-    loss: Any = "logistic"
-    C: float = 10.0
+    loss: Any = defaults.LOSS
+    C: float = defaults.C
     sample_weight: Any = field(default=None, repr=False)
     names: Sequence[str] | None = field(default=None, repr=False)
     strata: Any = field(default=None, repr=False)
@@ -49,7 +50,7 @@ pos_label
     penalty: Any = None
     bounds: Any = None
     max_fpr: float | None = None
-    aggregate: str = "pooled"
+    aggregate: str = defaults.AGGREGATE
     pos_label: Any = None
     test_scores: Any = field(default=None, repr=False)
     y_test: Any = field(default=None, repr=False)

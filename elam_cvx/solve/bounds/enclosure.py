@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from time import perf_counter
 
 import numpy as np
 
@@ -30,11 +29,11 @@ def enclosing_box(job: Job, outcome: Outcome, solve: Callable[[Job], Outcome]) -
     given = np.array([region.reach.lower, region.reach.upper])
     inside = np.array_equal(region.reach.clip(w), w)
     for radius in _RADII if inside else ():
-        reach = radius * np.maximum(region.unit, np.abs(w))
-        far = np.abs(given - w) > _KEPT * reach
+        distance = radius * np.maximum(region.unit, np.abs(w))
+        far = np.abs(given - w) > _KEPT * distance
         if not 0 < far.sum() <= _MOST_FACES:
             break
-        ends = np.where(far, [w - reach, w + reach], given)
+        ends = np.where(far, [w - distance, w + distance], given)
         box = Box(*ends)
         faces = (box.holding(np.arange(len(w)) == j, ends[end]) for end, j in np.argwhere(far))
         if all(_lies_above(job, face, w, level, solve) for face in faces):
@@ -45,7 +44,7 @@ def enclosing_box(job: Job, outcome: Outcome, solve: Callable[[Job], Outcome]) -
 def _lies_above(
     job: Job, face: Box, w: np.ndarray, level: float, solve: Callable[[Job], Outcome]
 ) -> bool:
-    if perf_counter() >= job.deadline or job.work.passes >= job.max_passes:
+    if job.spent():
         return False
     region = job.region.within(face)
     most = 200 + 10 * len(w)  # iterations; on near twins a solver would creep on for minutes
@@ -55,4 +54,4 @@ def _lies_above(
         return True
     except (SolverError, ValueError):  # the second where the loss overflows
         return False
-    return found.lower_bound is not None and found.lower_bound >= level
+    return found.lower_bound >= level

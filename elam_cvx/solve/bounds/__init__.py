@@ -1,0 +1,15 @@
+"""The lower bound, and every remedy for ends of the box that are far or open. It knows no solver.
+
+A plane under the risk, plus a minorant of the penalty, is least at a corner of the box, and that
+least value is a bound (`record`). The last digits of the plane's slope are multiplied by the
+distance to that corner, so a far end spoils the bound and an open end destroys it. The remedies,
+in the order in which they apply:
+
+1. Before a solve, `ranges` derives a finite range for each variable from the constraints and the
+   penalty.
+2. A ridge's curvature enters the bound, and under a lasso the plane is scaled down until the lasso
+   outweighs it (`record`).
+3. If only one end of a weight is far, the solver's objective is tilted, so that the last tangent
+   rises toward that end for certain (`best`).
+4. After a solve, `enclosure` proves that the optimum lies in a box near the weights.
+"""

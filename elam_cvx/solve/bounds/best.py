@@ -1,0 +1,131 @@
+"""The best bound so far in one solve, and the tilt that helps it past a far end of the box."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from elam_cvx.errors import SolverError
+from elam_cvx.feasible.cone_program import Minorant
+from elam_cvx.feasible.cone_step import Model, minimise
+from elam_cvx.feasible.plane import Plane
+from elam_cvx.feasible.region import FAR
+from elam_cvx.objective.base import Point
+from elam_cvx.solve.bounds.record import Bound, bound_from, plane_bound, tilt_away
+from elam_cvx.solve.job import Job
+
+_NEAR = 10.0  # a distance to a bound, in units or in multiples of the weight
+_TILT_GROWTH = 10.0  # from one tilt's cost to the next
+_DEAREST_TILT = 1e4  # as a multiple of tol
+_UNSURE = 100.0  # a slope within so many of its errors of 0 may have either sign
+
+
+class BestBound:
+    """Takes planes as a solver finds them, and keeps the record of the best.
+
+    For a non-convex loss the record is the latest tangent's, which measures only stationarity.
+
+    Attributes
+    ----------
+    record : Bound
+    slack : float
+        The gap that the latest plane leaves. Without a finite bound, it is the gap nearby.
+    tilt : ndarray or 0
+        Solvers subtract this from the gradient. A tangent from a little beyond the optimum rises
+        toward a far end for certain, and so the distance to that end drops out.
+    tilt_cost : float
+        What the tilt gives up of the bound.
+    has_far_ends : bool
+    is_unconfined : bool
+        Whether the weights are optimal nearby, but a weight is open at both ends.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job, region = job, job.region
+        self._latest: Plane | None = None
+        self.record = Bound(job.risk.minimum if region.separable else -math.inf)
+        self.slack = math.inf
+        self.tilt: np.ndarray | float = 0.0
+        self.tilt_cost = 0.0
+        self.has_far_ends = job.risk.convex and (region.reach.width > FAR * region.unit).any()
+        self.is_unconfined = False
+
+    def add(self, plane: Plane, minorant: Minorant | None, best: Point, objective: float) -> None:
+        """Take the bound from a plane. ``best`` and ``objective`` are the best weights so far."""
+        region, risk, tol = self._job.region, self._job.risk, self._job.tol
+        minorant = region.minorant or minorant
+        if minorant is None and not region.plain:
+            return
+        minimum = risk.minimum if risk.convex else -math.inf
+        self._latest, bound = plane, bound_from(plane, minorant, region.reach, region.unit, minimum)
+        self.slack, is_open = objective - bound.value, bound.value == -math.inf
+        if self.has_far_ends or is_open:
+            near = region.reach.near(plane.at, _NEAR * np.maximum(region.unit, np.abs(plane.at)))
+            nearby = objective - plane_bound(plane, minorant, near)
+            if nearby <= tol / 2 < self.slack / 2 and not self.tilt_cost:
+                self.tilt_further(best, objective)
+            self.slack = nearby if is_open else self.slack
+            both_open = np.isinf(region.reach.lower) & np.isinf(region.reach.upper)
+            self.is_unconfined = bool(is_open and nearby <= tol / 100 and both_open.any())
+        if not region.separable and minorant is not None and risk.minimum > -math.inf:
+            if not region.penalised and objective <= risk.minimum + tol:
+                # The loss's least value is a proof by itself, which multipliers could only spoil.
+                minorant, bound = minorant.without_multipliers(), Bound(-math.inf)
+            floor = Plane.flat(minorant.at, risk.minimum)
+            if (level := plane_bound(floor, minorant, region.reach)) > bound.value:
+                bound = Bound(level, floor, minorant)
+        if bound.value > self.record.value or not risk.convex:
+            self.record = bound
+
+    def refit_multipliers(self, best: Point, objective: float) -> None:
+        """Find the multipliers that suit the latest plane best, for a bound that lags the weights.
+
+        A step's own are blurred by its curvature, since an interior-point solver finds the
+        step only to the root of its tolerance.
+        """
+        region, plane = self._job.region, self._latest
+        if plane is None or region.separable:
+            return
+        model = Model(plane.at, plane.slope - self.tilt, 0 * plane.slope)
+        with suppress(SolverError):
+            box = region.reach if region.reach.is_finite else region.box
+            step = minimise(
+                region.program, box, region.unit, model, self._job.deadline, region.reach
+            )
+            self.add(plane, step.minorant, best, objective)
+
+    def tilt_further(self, best: Point, objective: float) -> bool:
+        """Increase the tilt. Return False if that cannot improve the bound."""
+        region, w, tol = self._job.region, best.w, self._job.tol
+        cost, gap = _TILT_GROWTH * self.tilt_cost or tol / 4, self.gap(best, objective)
+        if not self.has_far_ends or not cost < min(gap / 2, _DEAREST_TILT * tol):
+            return False
+        below, above = w - region.box.lower, region.box.upper - w
+        near = _NEAR * np.maximum(region.unit, np.abs(w))
+        tilt = tilt_away(below > near, above > near, 1 / region.unit)
+        self.tilt = tilt * cost / max(1.0, np.abs(tilt) @ np.minimum(below, above))
+        self.tilt_cost = cost
+        return bool(tilt.any())
+
+    def gap(self, best: Point, objective: float) -> float:
+        return objective + best.value_error - self.record.value
+
+    def has_open_end(self) -> bool:
+        """Tell whether an infinite bound, which no penalty makes up for, may be in the way."""
+        region = self._job.region
+        if region.ridge or (region.lasso and self._job.risk.minimum > -math.inf):
+            return False
+        infinite = np.isinf(region.reach.width)
+        return bool((region.program.curvature[: len(infinite)][infinite] <= 0).any())
+
+    def rounding_floor(self, best: Point) -> float:
+        """Return the part of the gap that comes from the last digits of slopes near 0."""
+        region, box = self._job.region, self._job.region.reach
+        if not box.is_finite:
+            lasso_alone = region.lasso > 0 and region.ridge == 0
+            blur = best.gradient_error.max() / region.lasso if lasso_alone else 0.0
+            return 2 * best.value_error + float(blur) * abs(best.value)
+        unsure = (np.abs(best.gradient) <= _UNSURE * best.gradient_error) | (best.w > box.lower)
+        return 2 * best.value_error + float(best.gradient_error[unsure] @ box.width[unsure])
