@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 _NAME = "elam_cvx pool"
 _HOLDING = threading.Lock()
@@ -77,9 +76,3 @@ def in_threads(
 def map_in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     with in_threads(function, list(items)) as results:
         return list(results)
-
-
-def both(first: Callable[[], T], second: Callable[[], U], wanted: bool) -> tuple[T, U]:
-    """The results of two calls, made side by side if ``wanted``."""
-    with in_threads(lambda call: call(), [first, second], wanted) as results:
-        return next(results), next(results)

@@ -8,14 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.options import BlendOptions
-from elam_cvx.blend.sample import Sample, rows_a_class
+from elam_cvx.blend.sample import Sample, rows_a_class, sample_rows
 from elam_cvx.metrics.intervals import standard_error_of
 from elam_cvx.ranking import Tally
 from elam_cvx.text import listed, shown
@@ -48,14 +47,6 @@ class Reversed(NamedTuple):
         )
 
 
-def effective_rows(rows: Rows) -> float:
-    """How many rows of equal weight would be as much evidence."""
-    if rows.weight is None:
-        return len(rows)
-    shares = rows.weight / rows.weight.max()
-    return float(shares.sum() ** 2 / (shares @ shares))
-
-
 def describe_complements(complements: dict[int, int], names: Sequence[str], pinned: bool) -> str:
     (worse, better), more = next(iter(complements.items())), len(complements) - 1
     found = (
@@ -70,49 +61,7 @@ def describe_complements(complements: dict[int, int], names: Sequence[str], pinn
     return f"{found} would have got no weight, but the constraints need it. Remove it."
 
 
-def diagnose(
-    sample: Sample | None,
-    blend: FrozenBlend,
-    tally: Tally,
-    n_rows: float,
-    options: BlendOptions,
-    known: Sequence[int],
-    finished: bool,
-) -> Iterator[str | Reversed]:
-    """``options`` are as the user gave them. The columns ``known`` have been reported already."""
-    if sample is not None:
-        yield from _outranked(sample, blend, options) if finished else ()
-        unsigned = options.box(blend.names).lower >= 0
-        unsigned[list(known)] = False
-        if who := _reversed(sample, unsigned):
-            yield Reversed(who)
-    if blend.calibration.method == "none":
-        yield from _off_the_base_rate(tally, n_rows)
-
-
-def diagnose_several(
-    rows: Rows,
-    entries: Sample,
-    parts: Sequence[FrozenBlend],
-    tallies: Sequence[Tally],
-    n_rows: float,
-    options: BlendOptions,
-    finished: bool,
-) -> Iterator[str]:
-    """Of classes or labels that share their weights. Each has a part and a tally."""
-    yield from _wrong_columns(rows, options.box(rows.names).lower >= 0)
-    yield from _outranked(entries, parts[0], options) if finished else ()
-    if parts[0].calibration.method == "none":
-        each = zip(rows.classes.tolist(), tallies, strict=True)
-        found = (
-            f"{'Class' if rows.exclusive else 'Label'} {label!r}: {text}"
-            for label, tally in each
-            for text in _off_the_base_rate(tally, n_rows)
-        )
-        yield from islice(found, 1)
-
-
-def _outranked(sample: Sample, blend: FrozenBlend, options: BlendOptions) -> Iterator[str]:
+def outranked(sample: Sample, blend: FrozenBlend, options: BlendOptions) -> Iterator[str]:
     other_aim = options.is_partial or options.aggregate != "pooled"
     if options.constraints or options.penalty or other_aim or not len(blend.used):
         return
@@ -143,26 +92,25 @@ def _better_scale(options: BlendOptions) -> str:
     return 'Try scale="auto" (--scale auto), which chooses among raw scores, log-odds and ranks.'
 
 
-def opposed_features(rows: Rows, options: BlendOptions) -> Iterator[str]:
-    """Report sparse columns that speak for the negative class, if no weight may be negative."""
-    unsigned = options.box(rows.names).lower >= 0
+def opposed_features(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
+    """Report sparse columns that speak for the negative class, but may not have such a weight."""
     if not unsigned.any():
         return
-    some = rows.take(rows.thinned(rows_a_class(4 * _SUSPECTS), 0))
+    some = sample_rows(rows, rows_a_class(4 * _SUSPECTS))
     shares = some.full_weight / np.bincount(some.is_positive, some.weight)[some.is_positive * 1]
     signs = some.X.sign()  # so that no column wins by its units
     lead = np.where(some.is_positive, shares, -shares) @ signs
     suspects = np.argsort(np.where(unsigned, lead, np.inf))[: 4 * _SUSPECTS]
     names = tuple(rows.names[j] for j in suspects)
     dense = Sample(replace(some, X=some.X[:, suspects].toarray(), names=names))
-    if who := _reversed(dense, unsigned[suspects]):
+    if who := reversed_columns(dense, unsigned[suspects]):
         yield (
             f"{who}, and its weight cannot be negative. If the columns are features, free the "
             "weights with bounds=(-inf, inf) and a Ridge penalty (--bounds -inf inf --ridge 1e-4)."
         )
 
 
-def _reversed(sample: Sample, judged: np.ndarray) -> str:
+def reversed_columns(sample: Sample, judged: np.ndarray) -> str:
     """Name the ``judged`` columns that rank clearly worse than chance, if there are any."""
     rows, rough = sample.rows, sample.rough_aucs
     suspect = (rough < _REVERSED + 0.03) & judged
@@ -186,7 +134,7 @@ def _reversed(sample: Sample, judged: np.ndarray) -> str:
     return who
 
 
-def _wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
+def wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
     """Models that would rank far better reversed, or with their columns in another order."""
     from scipy.optimize import linear_sum_assignment
 
@@ -221,7 +169,7 @@ def _wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
             )
 
 
-def _off_the_base_rate(tally: Tally, n_rows: float) -> Iterator[str]:
+def off_the_base_rate(tally: Tally, n_rows: float) -> Iterator[str]:
     sides = tally.positives, tally.negatives
     mass = sum(side.sum() for side in sides)
     rate = float(tally.positives.sum() / mass)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from elam_cvx.blend.diagnosis import Reversed
-from elam_cvx.blend.frozen_classes import Blend, ClassBlends, deciding
+from elam_cvx.blend.frozen_classes import Blend, deciding
 from elam_cvx.blend.scales import SCALE_WORDS
 from elam_cvx.decisions.operating_points import describe_point
 from elam_cvx.errors import BlendWarning
@@ -160,11 +160,7 @@ class Fit:
             parts.append(f"max_fpr = {settings['max_fpr']:g}")
         if settings.get("aggregate", "pooled") != "pooled":
             parts.append(f"{settings['aggregate']} over strata")
-        if isinstance(blend := self.blend, ClassBlends):
-            how = "against one" if settings["multi_class"] == "ovo" else "against the rest"
-            kind = f"classes, one {how}" if blend.exclusive else "labels"
-            parts.append(f"mean over {len(blend.classes)} {kind}")
-        return ", ".join(parts)
+        return ", ".join(parts + self.blend.describe_target(settings.get("multi_class", "")))
 
     def _title(self) -> str:
         blend, within = self.blend, "" if self.within_strata_auc is None else " within strata"
@@ -226,7 +222,7 @@ class Fit:
             yield "", f"{self.within_strata_auc:.4f} within strata, on the same rows"
         parts = blend.parts
         how = _CALIBRATIONS[parts[0].calibration.method] if len(blend.used) else "base rate"
-        if isinstance(blend, ClassBlends) and blend.exclusive:
+        if not blend.has_thresholds:
             yield "probability", f"{how} for each class, divided by their sum"
             return
         yield "probability", how

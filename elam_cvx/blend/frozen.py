@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +29,7 @@ from elam_cvx.validation.classes import has_class_axis, one_class
 from elam_cvx.validation.columns import (
     as_column,
     as_floats,
+    as_numbers,
     as_scores,
     check_finite,
     column_keys,
@@ -35,8 +37,8 @@ from elam_cvx.validation.columns import (
     is_mapping,
     is_sparse,
 )
-from elam_cvx.validation.rows import PositiveClass
 from elam_cvx.validation.settings import as_fraction
+from elam_cvx.validation.targets import PositiveClass, Wanted
 
 __all__ = ["FrozenBlend"]
 
@@ -121,6 +123,67 @@ class FrozenBlend(Predictor):
     @property
     def wanted(self) -> PositiveClass:
         return self.positive
+
+    has_thresholds = True
+
+    @property
+    def pos_label(self) -> Any:
+        return self.positive.label
+
+    @property
+    def column_labels(self) -> list[Any]:
+        """The classes that have a column of scores each. Two classes need only one column."""
+        return []
+
+    def wanted_as(self, known: Any) -> Wanted:
+        """Return `wanted`, for base models that know the labels as `known_labels` gave them."""
+        return PositiveClass(known, self.pos_place)
+
+    def known_labels(self) -> Any:
+        return self.pos_label
+
+    def coded(self) -> FrozenBlend:
+        """Return the blend for labels that are true for the positive class, and named scores."""
+        return replace(self, classes=np.array([False, True]), named=True, pos_place=1)
+
+    def stated(self, blended: np.ndarray) -> np.ndarray:
+        """Return the probability that goes with each blended score: the positive class's."""
+        return self.calibration(blended)
+
+    def outcomes(self, blended: np.ndarray) -> np.ndarray:
+        """Return the decisions as codes, with 1 for the positive class."""
+        return blended > self.cut
+
+    def check_classes(self, classes: np.ndarray, exclusive: bool) -> None:
+        """Refuse rows whose classes are not those of the fit."""
+        refuse_other_classes(classes, self.classes)
+        if classes[1] != self.pos_label:
+            raise ValueError(
+                f"pos_label has changed since the fit, when it was {self.pos_label!r}."
+            )
+
+    def by_model(self, columns: Mapping[str, np.ndarray], n_rows: int) -> Any:
+        """Return the used models' scores in a form that `blended_score` takes."""
+        import pandas as pd
+
+        return pd.DataFrame(columns, range(n_rows))
+
+    def columns_in(self, scores: Any) -> dict[str, np.ndarray]:
+        """Return the models that ``scores`` has in full. One of weight 0 may have been retired."""
+        if is_sparse(as_scores(scores) if hasattr(scores, "sparse") else scores):
+            return {}
+        names = column_names(scores)
+        if names is None or not (self.named or set(self.names) <= set(names)):
+            return dict(zip(self.names, as_scores(scores).T, strict=True))
+        columns = {}
+        for name in self.names:
+            with suppress(ValueError):
+                columns[name] = as_numbers(scores[scores.columns[names.index(name)]], name)
+        return columns
+
+    def describe_target(self, multi_class: str) -> list[str]:
+        """Return what a summary should add to the loss and the bounds."""
+        return []
 
     @property
     def parts(self) -> tuple[FrozenBlend, ...]:
@@ -289,6 +352,13 @@ class FrozenBlend(Predictor):
             check_finite(column[:, None], [name])
             columns.append(column)
         return columns, n_rows
+
+
+def refuse_other_classes(found: np.ndarray, fitted: np.ndarray) -> None:
+    if set(found.tolist()) != set(fitted.tolist()):
+        raise ValueError(
+            f"y has the classes {found.tolist()}, but the model was fitted on {fitted.tolist()}."
+        )
 
 
 def fit_decisions(tally: ranking.Tally, method: str) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from elam_cvx.blend.format import encode_classes, parts_of
-from elam_cvx.blend.frozen import FrozenBlend, Predictor
+from elam_cvx.blend.frozen import FrozenBlend, Predictor, refuse_other_classes
 from elam_cvx.blend.options import ONE_THRESHOLD, check_rule
 from elam_cvx.validation.classes import as_class_scores, check_finite_scores, models_in
 from elam_cvx.validation.columns import column_keys, column_names, is_mapping
+from elam_cvx.validation.targets import Wanted
 
 
 class _NoThreshold(ValueError, AttributeError):
@@ -82,6 +83,51 @@ class ClassBlends(Predictor):
     @property
     def wanted(self) -> list[Any]:
         return self.classes.tolist()
+
+    @property
+    def has_thresholds(self) -> bool:
+        return not self.exclusive
+
+    @property
+    def pos_label(self) -> None:
+        return None
+
+    @property
+    def column_labels(self) -> list[Any]:
+        return self.wanted
+
+    def wanted_as(self, known: Any) -> Wanted:
+        return list(known)
+
+    def known_labels(self) -> Any:
+        return self.wanted
+
+    def coded(self) -> ClassBlends:
+        return replace(self, classes=np.arange(len(self.classes)), named=True)
+
+    def stated(self, blended: np.ndarray) -> np.ndarray:
+        return self.probabilities(blended)
+
+    def outcomes(self, blended: np.ndarray) -> np.ndarray:
+        return self.coded().decide(blended)
+
+    def check_classes(self, classes: np.ndarray, exclusive: bool) -> None:
+        if exclusive or len(classes) != len(self.classes):  # labels may have lost their names
+            refuse_other_classes(classes, self.classes)
+
+    def by_model(self, columns: Mapping[str, np.ndarray], n_rows: int) -> Any:
+        # With no model in use, the rows must still be counted.
+        return columns or {"": np.zeros((n_rows, len(self.classes)))}
+
+    def columns_in(self, scores: Any) -> dict[str, np.ndarray]:
+        if not is_mapping(scores):
+            scores = dict(zip(self.names, np.moveaxis(scores, -1, 0), strict=True))
+        return {name: scores[name] for name in self.names if name in scores}
+
+    def describe_target(self, multi_class: str) -> list[str]:
+        how = "against one" if multi_class == "ovo" else "against the rest"
+        kind = f"classes, one {how}" if self.exclusive else "labels"
+        return [f"mean over {len(self.classes)} {kind}"]
 
     def with_cost(self, cost: float | None) -> ClassBlends:
         if self.exclusive and cost is not None:

@@ -95,15 +95,6 @@ class BlendOptions(ProblemOptions):
                 "of at least 0, but bounds allows negative ones. Use calibration='auto'."
             )
 
-    def check_several(self, exclusive: bool) -> None:
-        """For several classes; or, if they are not ``exclusive``, several labels."""
-        if self.pos_label is not None:
-            raise ValueError("pos_label is for one label with two classes. Leave it out.")
-        if self.aggregate == "worst":
-            raise ValueError("aggregate='worst' is for one label with two classes. Use 'macro'.")
-        if exclusive and (self.cost is not None or self.operating_point is not None):
-            raise ValueError(ONE_THRESHOLD)
-
     def without(self, names: Sequence[str]) -> BlendOptions:
         """With these models held at 0. It needs the default bounds."""
         return replace(self, bounds=(0.0, dict.fromkeys(names, 0.0))) if names else self

@@ -1,4 +1,4 @@
-"""A sample of the training rows, on which the columns are judged one by one at little cost."""
+"""Samples of the training rows: the one way to draw them, and the judging of columns on one."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from elam_cvx.metrics.intervals import influence_of
+from elam_cvx.problem.inputs import stratum_codes
 from elam_cvx.validation.columns import chunks
-from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.rows import MANY_STRATA, Rows
 
 _ROWS_A_CLASS = 5_000
 _SAMPLE_ENTRIES = 2_000_000
 _SCREEN_ENTRIES = 100_000
-_FEWEST_STRATA = 20  # for a sample of whole strata
 _ROUNDED = 1.01e-3  # two probabilities, written to three places, may miss 1 by this
 
 
@@ -24,19 +24,13 @@ class Sample:
     def __init__(self, rows: Rows, whole: np.ndarray | None = None) -> None:
         self.rows, self._whole = rows, whole
         if rows.strata is not None:
-            codes = _codes(rows.strata)
+            codes = stratum_codes(rows.strata).astype(int)
             self.rows = replace(rows, strata=codes if len(_paired(rows, codes)) else None)
 
     @classmethod
     def of(cls, rows: Rows) -> Sample:
-        each = rows_a_class(len(rows.names))
-        if len(rows) <= each and rows.weight is None:
-            return cls(rows, rows.X)
-        kept = rows.thinned(each, 0)
-        if rows.strata is not None and len(kept) < rows.counted.sum():  # or few pairs would be left
-            whole = _whole_strata(rows, _codes(rows.strata), 2 * each)
-            kept = kept if whole is None else whole
-        return cls(rows.take(kept), rows.X if rows.weight is None else None)
+        some = sample_rows(rows, rows_a_class(len(rows.names)))
+        return cls(some, rows.X if rows.weight is None else None)
 
     @cached_property
     def rough_aucs(self) -> np.ndarray:
@@ -87,24 +81,32 @@ def rows_a_class(n_models: int) -> int:
     return min(_ROWS_A_CLASS, max(_SAMPLE_ENTRIES // (2 * n_models), 200))
 
 
-def _codes(strata: np.ndarray) -> np.ndarray:
-    import pandas as pd
+def sample_rows(rows: Rows, most: int, seed: int = 0) -> Rows:
+    """Return about ``most`` rows of each class, which weigh what all of that class does.
 
-    return pd.factorize(strata, size_hint=1_000)[0]
-
-
-def _whole_strata(rows: Rows, codes: np.ndarray, most: int) -> np.ndarray | None:
-    """Up to ``most`` rows, in whole strata; None if too few strata would fit."""
-    if codes.max() + 1 < _FEWEST_STRATA:
-        return None
-    chosen = np.random.default_rng(0).permutation(_paired(rows, codes))
-    enough = np.bincount(codes)[chosen].cumsum().searchsorted(most)
-    if enough < _FEWEST_STRATA:
-        return None
-    return np.flatnonzero(np.isin(codes, chosen[:enough]) & rows.counted)
+    So a mean over pairs stays unbiased. Small strata would lose their pairs, and are drawn whole.
+    """
+    if len(rows) <= most and rows.weight is None:
+        return rows
+    rng, kinds, counted = np.random.default_rng(seed), rows.kinds, rows.counted
+    classes = [np.flatnonzero((kinds == k) & counted) for k in range(int(kinds.max()) + 1)]
+    if max(map(len, classes)) <= most:
+        return rows if counted.all() else rows.take(np.flatnonzero(counted))
+    if rows.strata is not None:
+        codes = stratum_codes(rows.strata).astype(int)
+        chosen = rng.permutation(_paired(rows, codes))
+        enough = np.bincount(codes)[chosen].cumsum().searchsorted(most * len(classes))
+        if enough >= MANY_STRATA:
+            return rows.take(np.flatnonzero(np.isin(codes, chosen[:enough]) & counted))
+    drawn = [rng.choice(own, min(len(own), most), replace=False) for own in classes]
+    kept = np.sort(np.concatenate(drawn))
+    some, own = rows.take(kept), kinds[kept]
+    weight = some.full_weight / np.bincount(own, some.weight)[own]
+    return replace(some, weight=weight * np.bincount(kinds, rows.weight)[own])
 
 
 def _paired(rows: Rows, codes: np.ndarray) -> np.ndarray:
-    """The strata that have both classes."""
-    sides = (rows.is_positive, ~rows.is_positive)
-    return np.flatnonzero(np.prod([np.bincount(codes, s & rows.counted) for s in sides], axis=0))
+    """Return the strata that have more than one class."""
+    kinds, own = rows.kinds[rows.counted].astype(float), codes[rows.counted]
+    sizes = np.bincount(own)
+    return np.flatnonzero(sizes * np.bincount(own, kinds**2) > np.bincount(own, kinds) ** 2)

@@ -7,16 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
+from elam_cvx.blend.sample import sample_rows
 from elam_cvx.blend.scales import SCALES, Logit, Rank, Transform, apply_transforms
 from elam_cvx.data.survey import extremes
 from elam_cvx.problem.core import Problem
-from elam_cvx.problem.inputs import pairs_of
 from elam_cvx.threads import map_in_threads
 from elam_cvx.validation.columns import chunks, is_sparse
 from elam_cvx.validation.rows import Rows
 
-_WHOLE_UP_TO, _ROWS_A_CLASS, _MOST_STRATA = 100_000, 12_000, 100
+_WHOLE_UP_TO = 100_000  # rows times classes; beyond that, the scale is chosen on a sample
+_ROWS_A_CLASS, _FEWEST_ROWS = 12_000, 100  # of two classes, and of each of very many
 _TOLERANCE = 1e-6
 
 Transforms = list[Transform | None]
@@ -49,26 +51,37 @@ def fit_transforms(rows: Rows, scale: str) -> Transforms:
 
 
 def scaled(rows: Rows, transforms: Transforms) -> Rows:
-    return replace(rows, X=apply_transforms(rows.X, transforms))
+    """Return the rows with each model's scores transformed, for all classes alike."""
+    if not any(transforms):
+        return rows
+    return replace(rows, X=apply_transforms(rows.flat_scores(), transforms).reshape(rows.X.shape))
 
 
-def choose_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, Transforms]:
-    """The scale whose optimum is least; the first of ``SCALES`` among equals.
+def find_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, Transforms]:
+    """Return the scale and its transforms, which are learnt on ``basis``.
 
-    The scales have equally many weights to fit, so their training objectives compare fairly.
-    The costly ``max_models`` is left out here.
+    The automatic scale is the one whose optimum on ``rows`` is least, and the first of ``SCALES``
+    among equals. The scales have equally many weights to fit, so their objectives compare fairly.
+    The costly ``max_models`` is left out of that choice.
     """
-    seed, options = options.seed(), replace(options, max_models=None)
-    whole, some = basis, _thinned(rows, seed)
-    if some is not rows:
-        rows, basis = some, some if basis is rows else _thinned(basis, seed)
+    if options.stays_raw or (options.scale == "auto" and is_sparse(rows.X)):
+        return "raw", fit_transforms(basis, "raw")
+    rows.finite()  # a transform would hide an infinity
+    if options.scale != "auto":
+        return options.scale, fit_transforms(basis, options.scale)
+    seed, kind, few = options.seed(), kind_of(rows), basis
+    if len(basis) > _WHOLE_UP_TO:
+        rows = sample_rows(
+            rows, max(4 * _ROWS_A_CLASS // len(rows.classes) ** 2, _FEWEST_ROWS), seed
+        )
+        few = rows.flat()
     # Ranks on a sample are near enough to choose by; the log-odds cost little to learn in full.
-    candidates = {each: fit_transforms(basis if each == "rank" else whole, each) for each in SCALES}
+    candidates = {each: fit_transforms(few if each == "rank" else basis, each) for each in SCALES}
     if not any(candidates["logit"]):
         del candidates["logit"]
-    best, least = "raw", np.inf
+    best, least, stated = "raw", np.inf, kind.problem_options(replace(options, max_models=None))
     for scale, transforms in candidates.items():
-        problem = Problem(pairs_of(scaled(rows, transforms)), options)
+        problem = Problem(kind.pairs(scaled(rows, transforms), options), stated)
         if options.n_pairs is not None:
             problem = problem.subsample(options.n_pairs, random_state=seed)
         with warnings.catch_warnings():
@@ -77,15 +90,5 @@ def choose_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, T
             objective = problem.solve(tol=_TOLERANCE, time_limit=options.time_limit).objective
         if objective < least - _TOLERANCE:
             best, least = scale, objective
-    again = best == "rank" and basis is not whole
-    return best, fit_transforms(whole, best) if again else candidates[best]
-
-
-def _thinned(rows: Rows, seed: int) -> Rows:
-    """Each class keeps its mass. Small strata would lose their pairs, so they stay whole."""
-    n_strata = 1 if rows.strata is None else len(set(rows.strata[:: len(rows) // 10_000 + 1]))
-    if len(rows) <= _WHOLE_UP_TO or n_strata > _MOST_STRATA:
-        return rows
-    some = rows.take(rows.thinned(_ROWS_A_CLASS, seed))
-    whole, kept = (np.bincount(each.is_positive, each.weight) for each in (rows, some))
-    return replace(some, weight=some.full_weight * (whole / kept).take(some.is_positive))
+    again = best == "rank" and few is not basis
+    return best, fit_transforms(basis, best) if again else candidates[best]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from elam_cvx.ranking import blended
+from elam_cvx.ranking import Tally, blend_rows, blended
 from elam_cvx.validation.columns import chunks, is_sparse
 from elam_cvx.validation.rows import Rows
 
@@ -14,24 +16,29 @@ _MOST_MODELS = 200
 _LEAST_AUC = 0.99
 
 
-def is_separable(rows: Rows, score: np.ndarray, auc: float, usual_box: bool) -> bool:
-    """True only once a separating blend is in hand; the search for one is kept cheap.
+def is_separable(
+    tallies: Sequence[Tally], rows: Rows | None, w: np.ndarray, auc: float, usual_box: bool
+) -> bool:
+    """Tell whether a blend is in hand that puts every positive above every negative, in each part.
 
-    The optimum of a bounded surrogate need not separate classes that could be separated. So this
-    also tries each model alone and, if ``score`` comes close, a linear programme; but
-    only for dense scores and weights from 0 to C.
+    The first to try is the optimum ``w``, whose ``tallies`` these are. But the optimum of a bounded
+    surrogate need not separate classes that could be separated. So this also tries each model
+    alone and, if ``w`` comes close, a linear programme. To keep that cheap, it is done only for one
+    part, dense rows in memory, and weights from 0 to C.
     """
+    if all(np.less(*tally.border()) for tally in tallies):
+        return True
+    if rows is None or len(tallies) > 1:
+        return False
     matrix, counted = rows.X, rows.counted
     ones, zeros = rows.is_positive & counted, ~rows.is_positive & counted
-    if auc >= _LEAST_AUC and _separates(score, ones, zeros):
-        return True
     if is_sparse(matrix) or not usual_box:
         return False
     if _one_model_separates(matrix, ones, zeros):
         return True
     if auc < _LEAST_AUC or matrix.shape[1] > _MOST_MODELS:
         return False
-    return _search(matrix, ones, zeros, score)
+    return _search(matrix, ones, zeros, blend_rows(matrix, w))
 
 
 def _separates(score: np.ndarray, ones: np.ndarray, zeros: np.ndarray) -> bool:

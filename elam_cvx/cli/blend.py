@@ -20,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Example: elam-cvx blend oof.csv --target y --id id --apply test.csv --out pred.csv"
     )
-    parser.set_defaults(preload=("pandas", "elam_cvx.blend.fit", "scipy.optimize"))
     results.add_output_arguments(parser, "BLEND.json")
     proofs.add_argument(parser)
     inputs.add_score_arguments(parser)

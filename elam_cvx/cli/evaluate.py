@@ -130,7 +130,7 @@ def compare(
 
         source = os.path.basename(args.files[0]) + (" and others" if args.files[1:] else "")
         aim = ", ".join(cases.roles.targets) or str(cases.roles.target)
-        aim += "" if cases.several else f" = {cases.classes[1]}"
+        aim += "" if cases.positive is None else f" = {cases.positive}"
         rows = rows_of(model, X, cases.y, weight, groups=cases.group, strata=cases.strata)
         checksums = {table.path: table.sha256 for table in cases.tables}
         checksums |= (
@@ -153,23 +153,19 @@ def compare(
 
 def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool]:
     """Return the saved blend, its models' scores, the rows, and whether it was fitted on those."""
-    import numpy as np
 
-    from elam_cvx.blend.frozen_classes import ClassBlends
     from elam_cvx.io.predictions import score_reader
     from elam_cvx.tables.features import EmptyFeatures
     from elam_cvx.tables.scores import locate_scores, score_frame
     from elam_cvx.tables.spelling import key
 
     saved = load_deciding(args, args.trust)
-    several = isinstance(saved.blend_, ClassBlends)
-    args.classes_by = "model" if several else None
-    if args.positive is None and not isinstance(saved.blend_, ClassBlends):
-        args.positive = str(saved.blend_.positive.label)
+    labels = [key(str(label)) for label in saved.blend_.column_labels]
+    args.classes_by = "model" if labels else None
+    if args.positive is None and (positive := saved.blend_.pos_label) is not None:
+        args.positive = str(positive)
     cases = inputs.load_cases(args, checksum=True)
-    if several and list(map(key, map(str, cases.classes))) != list(
-        map(key, map(str, saved.classes_))
-    ):
+    if labels not in ([], [key(str(label)) for label in cases.classes]):
         raise ValueError(
             f"The rows have the classes {cases.classes}, and the model {saved.classes_.tolist()}."
             " Each class needs some rows."
@@ -183,16 +179,12 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
     empty.see(tables[0])
     empty.check(tables[0].path)
     in_sample = _was_fitted_on(saved, cases, others)
-    if isinstance(blend, ClassBlends):
-        blend = replace(blend, classes=np.arange(len(cases.classes)), named=True)
-        return replace(saved, blend_=blend, base_models=None), scores, cases, in_sample
     for name in blend.names if saved.base_models is None and hasattr(scores, "columns") else ():
         if name not in scores:
             with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
                 found = locate_scores(tables, [name], blend.names, others, target=target)
                 scores[name] = score_frame(found)[name]
-    blend = replace(blend, classes=np.array([False, True]), named=True, pos_place=1)
-    return replace(saved, blend_=blend, base_models=None), scores, cases, in_sample
+    return replace(saved, blend_=blend.coded(), base_models=None), scores, cases, in_sample
 
 
 def _was_fitted_on(saved: SavedModel, cases: Cases, others: list[str]) -> bool:
@@ -213,7 +205,7 @@ def _champion(name: str | None, X: Any, cases: Cases) -> Any:
     from elam_cvx.tables.scores import locate_scores, score_frame
     from elam_cvx.tables.spelling import key, match_name
 
-    if name is None or cases.several:
+    if name is None or isinstance(X, dict):
         return name
     models = [model for model in getattr(X, "columns", ()) if isinstance(model, str)]
     if key(name) in map(key, models):

@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _write_out_of_fold(path: str, stack: ELAMClassifier, cases: Cases) -> None:
     """The ids, the columns that have a role, each prediction's fold, and a column a model."""
+    import numpy as np
     import pandas as pd
 
     from elam_cvx.tables.joining import output_ids, read_ids
@@ -59,8 +60,8 @@ def _write_out_of_fold(path: str, stack: ELAMClassifier, cases: Cases) -> None:
         columns[column] = table.text(column).to_numpy()[stack.oof_rows_]
     added = {} if cases.fold is not None else {"fold": stack.oof_folds_}
     for name, scores in zip(stack.names_, stack.oof_scores_.T, strict=True):
-        titles = [f"{name}_{label}" for label in cases.classes] if cases.several else [name]
-        added |= dict(zip(titles, scores if cases.several else [scores], strict=True))
+        titles = [f"{name}_{cases.classes[k]}" for k in stack.blend_.column_labels] or [name]
+        added |= dict(zip(titles, np.atleast_2d(scores), strict=True))
     for name, values in added.items():
         columns[f"oof_{name}" if name in columns else name] = values
     write_table(pd.DataFrame(columns), path)

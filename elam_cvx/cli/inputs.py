@@ -101,8 +101,7 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
 def file_options(args: argparse.Namespace) -> FileOptions:
     from elam_cvx.tables.readers import FileOptions
 
-    preload = getattr(args, "preload", ())
-    return FileOptions(args.sep, args.decimal, args.encoding, args.sheet, args.first_index, preload)
+    return FileOptions(args.sep, args.decimal, args.encoding, args.sheet, args.first_index)
 
 
 def roles_of(args: argparse.Namespace) -> Roles:

@@ -40,7 +40,6 @@ def add_trust_argument(group: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from elam_cvx.blend.frozen_classes import ClassBlends
     from elam_cvx.files.atomic import check_outputs
     from elam_cvx.tables.writing import check_table_name
 
@@ -49,10 +48,10 @@ def run(args: argparse.Namespace) -> int:
     saved = load_deciding(args, args.trust)
     counts = write_predictions(args, saved, args.files)
     result, said = {"out": args.out, "n_rows": counts.n_rows}, f"{counts.n_rows:,} rows"
-    if isinstance(blend := saved.blend_, ClassBlends):
+    if (positive := (blend := saved.blend_).pos_label) is None:
         result["classes"] = blend.classes
     else:
-        positive, n_positive = blend.positive.label, counts.n_positive
+        n_positive = counts.n_positive
         result |= {"n_positive": n_positive, "positive": positive, "threshold": blend.threshold}
         if args.like is None or settings.sets_threshold(args):
             said += f", {n_positive:,} labelled {positive!r}"

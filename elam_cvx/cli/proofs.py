@@ -46,20 +46,20 @@ def stated_problem(
     left_out: Sequence[str] = (),
 ) -> Problem:
     """Return the problem on ``scale``. The models that ``blend`` uses keep its transforms."""
+    from elam_cvx.blend.kinds import kind_of
     from elam_cvx.blend.scale_choice import fit_transforms, scaled
-    from elam_cvx.blend.several import stated
     from elam_cvx.problem.core import Problem
-    from elam_cvx.problem.inputs import pairs_of
     from elam_cvx.validation.rows import Rows
 
     rows = Rows.of_any_scores(scores, cases.y, cases.sample_weight, strata=cases.strata)
-    rows, options, basis = stated(rows, settings.blend_options(args, rows.names))
-    transforms = dict(zip(rows.names, fit_transforms(basis, scale), strict=True))
+    kind, options = kind_of(rows), settings.blend_options(args, rows.names)
+    kind.check(options)
+    transforms = dict(zip(rows.names, fit_transforms(rows.flat(), scale), strict=True))
     if blend is not None:
         own = blend.parts[0].transforms
         transforms |= {name: own.get(name) for name in blend.used_names if name in transforms}
-    pairs = pairs_of(scaled(rows, list(transforms.values())))
-    return Problem(pairs, options.without(left_out))
+    pairs = kind.pairs(scaled(rows, list(transforms.values())), options)
+    return Problem(pairs, kind.problem_options(options.without(left_out)))
 
 
 def write(args: argparse.Namespace, problem: Problem, weights: Any) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from elam_cvx.cli.output import print_frame, print_json, progress, say
 from elam_cvx.cli.predict import add_like_argument, write_predictions
 from elam_cvx.cli.settings import number, refuse_unused
-from elam_cvx.text import intervals, listed
+from elam_cvx.text import intervals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -153,7 +153,7 @@ def print_fit(
                 "auc_measured_on": "the rows that chose the weights",
                 "scale": blend.scale,
                 "threshold": getattr(blend, "threshold", None),
-                "positive": None if cases.several else cases.classes[1],
+                "positive": cases.positive,
                 "classes": cases.classes,
                 "n_rows": cases.n_streamed or len(cases.y),
                 "left_out": cases.left_out,
@@ -165,12 +165,7 @@ def print_fit(
     for line in fit.summary().splitlines():
         say(line)
     say()
-    share = "" if cases.n_streamed else f", in {cases.y.mean():.1%} of the rows"
-    if cases.several:
-        kind = "labels" if cases.roles.targets else "classes"
-        say(f"The {kind} are {listed(map(str, cases.classes), 20)}.")
-    else:
-        say(f"The positive label is {cases.classes[1]!r}{share}.")
+    say(cases.describe_target())
     if cases.recorded_columns().get("first_index") == "1" and blend.names[0] == "x0":
         say("The file counts its columns from 1, so x0 is its index 1.")
     if comparison is not None:

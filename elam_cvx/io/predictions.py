@@ -81,7 +81,7 @@ def _predictions(
     counts: Counts,
 ) -> Iterator[pd.DataFrame]:
     usual_id, blend = saved.columns.get("id"), replace(saved.blend_, named=True)
-    classes = blend.wanted if isinstance(blend, ClassBlends) else []
+    classes = blend.column_labels
     wanted = [id_name or usual_id or "id", *input_names(saved), *map(str, classes)]
     tables, template = [opened(path, wanted=wanted) for path in paths], None
     if like is not None:
@@ -100,12 +100,8 @@ def _predictions(
             read = score_reader(saved, tables, [id_name or "id"])
             title, ids = output_ids(tables[0], id_name)
         score = blend.blended_score(read())[order]
-        labels = blend.decide(score)
-        if isinstance(blend, ClassBlends):
-            probability = blend.probabilities(score)
-        else:
-            probability = blend.calibration(score)
-            counts.n_positive += int((labels == blend.positive.label).sum())
+        labels, probability = blend.decide(score), blend.stated(score)
+        counts.n_positive += int(np.sum(labels == blend.pos_label))
         if template is not None:
             yield template.filled(labels if as_labels else probability, labels)
         else:
@@ -178,9 +174,8 @@ def score_reader(
             for t, skip in zip(tables, skipped, strict=True)
         ]
         found = locate_models(free, blend.wanted, blend.used_names)
-        if not found:
-            return lambda: {"": np.zeros((len(table), len(blend.classes)))}
-        return lambda: {name: model.read(blend.wanted) for name, model in found.items()}
+        labels = blend.wanted
+        return lambda: blend.by_model({n: m.read(labels) for n, m in found.items()}, len(table))
     for each in tables:
         each.score = saved.columns.get("class_column", "x1") if each.score == "x1" else each.score
     if table.is_array and len(table.names) > 1 and "x0" in blend.names:

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 import sklearn
 
-from elam_cvx.blend.frozen_classes import Blend, ClassBlends
+from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.plain import to_plain
 from elam_cvx.stacking.scoring import used_columns
 from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, never_missing, width
 from elam_cvx.tables.table import Table, table_of, warn
-from elam_cvx.validation.rows import PositiveClass, count_rows
+from elam_cvx.validation.rows import count_rows
 
 _PROBE_ROWS = 12
 _SKLEARN = "scikit-learn"
@@ -59,7 +59,7 @@ class BaseModels:
         return cls(
             {str(name): fitted[name] for name in owners[stack.blend_.used]},
             widths,
-            wanted.label if isinstance(wanted := stack.blend_.wanted, PositiveClass) else wanted,
+            stack.blend_.known_labels(),
             getattr(stack, "n_features_in_", None),
             None if names is None else list(names),
             versions={_SKLEARN: sklearn.__version__},
@@ -93,10 +93,7 @@ class BaseModels:
             if not (advice := version_advice(self.versions)):
                 raise
             raise ValueError(f"{error}. {advice}") from error
-        scores = dict(zip(blend.used_names, columns, strict=True))
-        if isinstance(blend, ClassBlends):  # with no model in use, the rows must still be counted
-            return scores or {"": np.zeros((count_rows(X), len(blend.classes)))}
-        return pd.DataFrame(scores, range(count_rows(X)))
+        return blend.by_model(dict(zip(blend.used_names, columns, strict=True)), count_rows(X))
 
     def about(self, blend: Blend) -> dict[str, Any]:
         """Plain data for the manifest."""
@@ -157,11 +154,7 @@ class BaseModels:
 
     def _columns(self, X: Any, blend: Blend) -> list[np.ndarray]:
         models = [(name, self.models.get(name)) for name in self.widths]
-        positive = (
-            self.pos_label
-            if isinstance(blend, ClassBlends)
-            else PositiveClass(self.pos_label, blend.pos_place)
-        )
+        positive = blend.wanted_as(self.pos_label)
         return used_columns(models, list(self.widths.values()), blend.used, X, positive)
 
     def _make_probe(self, blend: Blend) -> dict[str, Any] | None:

@@ -48,16 +48,25 @@ class Stream:
     layout: np.ndarray | None
     weighted: bool
 
-    def pairs(self, change: Change = None) -> NamedPairs:
-        """Of two classes. ``change`` maps a matrix of scores."""
-        return NamedPairs(self._contest(change, 1, self.classes), self.names, self.classes)
+    def pairs(self) -> NamedPairs:
+        """Return the pairs of two classes."""
+        return NamedPairs(self._contest(None, 1, self.classes), self.names, self.classes)
 
     def contests(self, multi_class: str, change: Change = None) -> list[AllPairs]:
-        """Of several: each against the rest, or against each other."""
+        """Return the two-class subproblems: each class against the rest, or against each other."""
         each = range(len(self.classes))
+        if len(each) == 2:
+            return [self._contest(change, 1, self.classes)]
         if multi_class == "ovr":
             return [self._contest(change, k, self.classes[[k - 1, k]]) for k in each]
         return [self._contest(change, a, self.classes[[b, a]], b) for a, b in permutations(each, 2)]
+
+    def census(self, contests: Sequence[AllPairs]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each class's number of rows and its mass, from its contest against the rest."""
+        found = np.array([[part.census.counts, part.census.masses] for part in contests])
+        # Of two classes, the first has no contest of its own, and is the rest in the second's.
+        counts, masses = np.vstack([found[0, :, 1], found[:, :, 0]])[-len(self.classes) :].T
+        return counts, masses
 
     def _contest(
         self, change: Change, own: int, classes: np.ndarray, rival: int | None = None

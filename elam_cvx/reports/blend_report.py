@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from elam_cvx.blend.facts import quiet_fits, record_of
 from elam_cvx.blend.frozen import FrozenBlend
+from elam_cvx.blend.sample import sample_rows
 from elam_cvx.errors import BlendWarning
 from elam_cvx.files.content import sha256
 from elam_cvx.io.saved import SavedModel
@@ -122,11 +123,7 @@ def sections_of(
         f"The blend uses {len(blend.used)} of {len(blend.names)} models. The data have"
         f" {len(rows):,} rows"
     )
-    if rows.several:
-        data += f" and {len(names)} {'classes' if rows.exclusive else 'labels'}."
-    else:
-        named = f" ({names[1]!r})" * (names[1] not in ("1", "True"))
-        data += f", of which {rows.is_positive.sum():,} are positive{named}."
+    data += f"{rows.target.describe(names)}."
     opening = [recommend(table, blend, bool(notes)), table.attrs["summary"], data]
     sections = [Section("Recommendation", "\n\n".join(opening))]
     sections += [Section("Warnings", "\n\n".join(notes))] * bool(notes)
@@ -181,8 +178,8 @@ def _models(model: Any, rows: Rows, n_bootstrap: int, level: float, seed: int) -
     if is_sparse(rows.X):
         return []
     on = "the rows"
-    if len(rows) > _MOST_ROWS and rows.groups is None and rows.strata is None and not rows.several:
-        rows = rows.take(rows.thinned(_MOST_ROWS // 2, seed))
+    if len(rows) > _MOST_ROWS and rows.groups is None and rows.strata is None:
+        rows = sample_rows(rows, _MOST_ROWS // len(rows.classes), seed)
         on = f"{len(rows):,} of the rows, which widens the intervals"
     try:
         with quiet_fits():

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elam_cvx.blend.frozen import FrozenBlend
-from elam_cvx.blend.frozen_classes import ClassBlends
+from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.decisions import best_threshold
 from elam_cvx.feasible.box import shares_of
 from elam_cvx.ranking import Tally
@@ -41,7 +40,7 @@ def plot_weights(weights: Any, *, ax: Axes | None = None) -> Figure:
     """
     if "blend_" in dir(weights):
         weights = weights.blend_
-    if isinstance(weights, FrozenBlend | ClassBlends):
+    if isinstance(weights, Blend):
         weights = dict(zip(weights.names, weights.weights, strict=True))
     if not hasattr(weights, "items"):
         weights = {f"x{j}": value for j, value in enumerate(as_numbers(weights, "weights"))}

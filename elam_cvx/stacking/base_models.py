@@ -62,7 +62,7 @@ def _check_model(name: str, model: Any, rows: Rows) -> None:
     scores = any(hasattr(owner, m) for owner in (last, type(last)) for m in SCORE_METHODS)
     if not (scores or is_family(model)):
         raise ValueError(f"Base model {name!r} has none of {', '.join(SCORE_METHODS)}.")
-    if rows.several and (
+    if len(rows.classes) > 2 and (
         is_family(model) or (isinstance(model, BaseEstimator) and is_regressor(model))
     ):
         raise ValueError(

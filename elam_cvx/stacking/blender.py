@@ -10,7 +10,7 @@ from sklearn.utils import Tags, metadata_routing
 
 from elam_cvx import defaults
 from elam_cvx.blend.fit import fit_blend
-from elam_cvx.blend.frozen_classes import Blend, ClassBlends
+from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.problem.streams import is_dask
 from elam_cvx.stacking.estimator import BlendEstimator
@@ -203,7 +203,7 @@ def _apply(blend: Blend, name: str, X: Any) -> Any:
     else:
         parts = X.to_delayed()
         lengths = [np.nan] * len(parts)
-    classes = [len(blend.classes)] if isinstance(blend, ClassBlends) else []
+    classes = [len(blend.column_labels)] if blend.column_labels else []
     lazy, empty = dask.delayed(method), method(np.zeros((1, *classes, len(blend.names))))[:0]
     return da.concatenate(
         [

@@ -16,6 +16,7 @@ from sklearn.utils.validation import validate_data
 
 from elam_cvx import defaults
 from elam_cvx.blend.fit import fit_rows
+from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.constraints import Term
 from elam_cvx.errors import BlendWarning
@@ -166,8 +167,7 @@ threshold_, blend_, classes_
         X = self._read_rows(X, reset=True)
         labels = as_column(labels, "y")
         rows = Rows.of_several(X, labels, sample_weight, groups=groups, pos_label=self.pos_label)
-        if rows.several:
-            options.check_several(exclusive=True)
+        kind_of(rows).check(options)
         models, columns = checked_models(self.estimators, rows)
         self._check_own_options(list(models))
         options.check([*chain(*columns.values())])
@@ -313,11 +313,8 @@ threshold_, blend_, classes_
     def _check_tested(self, rows: Rows, folds: list[Fold]) -> None:
         """There must be a pair to rank."""
         tests = [test for _, test in folds]
-        if rows.several and not (found := rows.has_pairs(np.concatenate(tests))).all():
-            label = rows.classes.tolist()[found.argmin()]
-            raise ValueError(f"The test rows of cv have no pairs for the class {label!r}.")
-        if not rows.has_both_classes(np.concatenate(tests)):
-            raise ValueError("The test rows of cv have only one class, so there are no pairs.")
+        if not (found := rows.has_pairs(np.concatenate(tests))).all():
+            raise ValueError(f"The test rows of cv have {rows.target.name_lack(found)}.")
         if self.pairs == "within-fold" and not any(rows.has_pairs(t).any() for t in tests):
             raise ValueError(
                 "pairs='within-fold' needs a fold of cv that tests both classes. Use larger "

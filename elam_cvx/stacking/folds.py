@@ -69,9 +69,7 @@ def _stratified(
     kinds, counted = labelled.kinds, labelled.counted
     units, unit = (np.arange(len(kinds)), "row") if codes is None else (codes, "group")
     sizes = [len(np.unique(units[(kinds == k) & counted])) for k in range(int(kinds.max()) + 1)]
-    rarest, which = min(sizes), "One class of y"
-    if labelled.several and labelled.exclusive:
-        which = f"The class {labelled.classes.tolist()[np.argmin(sizes)]!r} of y"
+    rarest, which = min(sizes), labelled.target.name_kind(int(np.argmin(sizes)))
     if rarest < 2:
         raise ValueError(
             f"{which} has only 1 {unit}, so no model can be both trained and tested on "

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from elam_cvx.stacking.base_models import SCORE_METHODS, final_estimator, is_family
-from elam_cvx.validation.rows import PositiveClass, Wanted, count_rows
+from elam_cvx.validation.rows import count_rows
+from elam_cvx.validation.targets import PositiveClass, Wanted
 
 
 def score_columns(

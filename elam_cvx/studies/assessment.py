@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike
 
 from elam_cvx import errors
 from elam_cvx.blend.fit import fit_rows
+from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
-from elam_cvx.blend.several import mean_auc
+from elam_cvx.blend.scale_choice import scaled
 from elam_cvx.feasible.box import shares_of
-from elam_cvx.metrics.intervals import influence_of
 from elam_cvx.parallel import parallel_map
 from elam_cvx.ranking import blend_rows
 from elam_cvx.solution import Status
 from elam_cvx.stacking import ELAMBlender
 from elam_cvx.stacking.folds import Fold
 from elam_cvx.studies.evaluation.splits import outer_folds
-from elam_cvx.studies.refits import Refits, on_scale
+from elam_cvx.studies.refits import Refits
 from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
 from elam_cvx.validation.settings import as_count, as_fraction
@@ -115,7 +115,9 @@ def assess(
     table = pd.DataFrame(
         {
             "model": rows.names,
-            "auc": [_auc(rows, column, options) for column in np.moveaxis(rows.X, -1, 0)],
+            "auc": [
+                kind_of(rows).auc(rows, column, options) for column in np.moveaxis(rows.X, -1, 0)
+            ],
             "share": blend.normalized_weights,
             "share_low": low,
             "share_high": high,
@@ -138,13 +140,6 @@ def assess(
             {"n_models": count, "auc": float(np.mean(aucs)), "models": kept}
         )
     return table
-
-
-def _auc(rows: Rows, score: np.ndarray, options: BlendOptions) -> float:
-    """Return the AUC over the pairs that a fit counts: those within strata, if there are any."""
-    if rows.several:
-        return mean_auc(rows, score, options.multi_class)
-    return influence_of(rows, score)[0]
 
 
 def _units(rows: Rows) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -180,11 +175,11 @@ def _held_out(
 ) -> tuple[list[float], dict[int, float]]:
     """The test AUC that is lost without each model, and that by the number of models."""
     refits = Refits(rows.take(fold[0]), options, scale, start)
-    test = on_scale(rows.take(fold[1]), refits.transforms)
+    test = scaled(rows.take(fold[1]), refits.transforms)
 
     def auc(weights: np.ndarray) -> float:
         score = blend_rows(test.X.reshape(-1, len(weights)), shares_of(weights))
-        return _auc(test, score.reshape(test.X.shape[:-1]), options)
+        return kind_of(test).auc(test, score.reshape(test.X.shape[:-1]), options)
 
     full = auc(refits.best.weights)
     drops = [

@@ -16,7 +16,6 @@ from elam_cvx.feasible.box import shares_of
 from elam_cvx.ranking import Tally
 from elam_cvx.validation.classes import has_class_axis
 from elam_cvx.validation.columns import is_sparse
-from elam_cvx.validation.contests import Contests
 from elam_cvx.validation.rows import Rows
 from elam_cvx.validation.settings import as_count
 
@@ -167,11 +166,8 @@ class _ClassEnsemble:
     """The same by the mean AUC over classes: each class's own bounds screen the models."""
 
     def __init__(self, rows: Rows) -> None:
-        each = (
-            zip(np.moveaxis(rows.X, 1, 0), rows.is_positive.T, strict=True)
-            if rows.several
-            else [(rows.X, rows.is_positive)]
-        )
+        by_class = rows.X.reshape(len(rows), -1, len(rows.names)).swapaxes(0, 1)
+        each = zip(by_class, np.atleast_2d(rows.is_positive.T), strict=True)
         checked = [_checked(scores, marks, rows.weight) for scores, marks in each]
         self._parts = [_Ensemble(*part) for part in checked]
         self._masses = [np.bincount(marks, weight).prod() for _, marks, weight in checked]
@@ -212,8 +208,7 @@ def _checked(
     scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, dense: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The scores, which rows are positive, and the weights, without the rows of weight 0."""
-    rows = Rows.of_any_scores(scores, y, sample_weight)
-    rows = Contests.of(rows).plain(rows) if rows.several else rows.finite()
+    rows = Rows.of_any_scores(scores, y, sample_weight).finite().flat()
     if dense and is_sparse(rows.X):
         raise ValueError(
             "This baseline needs dense scores. Only logistic_weights takes sparse ones."

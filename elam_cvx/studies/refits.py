@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from elam_cvx import errors
+from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
-from elam_cvx.blend.scale_choice import Transforms, fit_transforms, scaled
-from elam_cvx.blend.several import stated
+from elam_cvx.blend.scale_choice import fit_transforms, scaled
 from elam_cvx.problem.core import Problem
-from elam_cvx.problem.inputs import NamedPairs, pairs_of
+from elam_cvx.problem.inputs import NamedPairs
 from elam_cvx.solution import Solution
 from elam_cvx.validation.rows import Rows
 
@@ -27,16 +27,16 @@ class Refits:
 
     def __init__(self, rows: Rows, options: BlendOptions, scale: str, start: np.ndarray) -> None:
         self.options, self.start = options, start
-        self.transforms = fit_transforms(stated(rows, options)[2], scale)
-        self.rows = on_scale(rows, self.transforms)
+        self.transforms = fit_transforms(rows.flat(), scale)
+        self.rows = scaled(rows, self.transforms)
         self.best = self.solve(self.pairs(self.rows), np.ones(len(start), bool))
         self.start = self.best.weights
 
     def pairs(self, rows: Rows) -> NamedPairs:
-        return pairs_of(stated(rows, self.options)[0])
+        return kind_of(rows).pairs(rows, self.options)
 
     def solve(self, data: NamedPairs, allowed: np.ndarray) -> Solution:
-        options = replace(self.options, aggregate="pooled") if self.rows.several else self.options
+        options = kind_of(self.rows).problem_options(self.options)
         if not allowed.all():
             box = options.box(data.names)
             if box.origin[~allowed].any():
@@ -72,8 +72,3 @@ class Refits:
             found = [s for j in tried if (s := self._without(data, weights != 0, j))]
             weights = min(found, key=lambda s: s.objective).weights if found else 0 * weights
         return path
-
-
-def on_scale(rows: Rows, transforms: Transforms) -> Rows:
-    flat = scaled(replace(rows, X=rows.X.reshape(-1, len(rows.names))), transforms)
-    return replace(rows, X=flat.X.reshape(rows.X.shape))

@@ -16,7 +16,7 @@ from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.spelling import value_key
 from elam_cvx.tables.table import SparseTable, Table, read_table, warn
 from elam_cvx.tables.targets import holders, read_targets
-from elam_cvx.text import shown
+from elam_cvx.text import listed, shown
 
 _FEWEST_IDS = 20  # a column with fewer values is a category, such as a site
 
@@ -48,6 +48,19 @@ class Cases:
     @property
     def several(self) -> bool:
         return len(self.classes) > 2 or self.y.ndim == 2
+
+    @property
+    def positive(self) -> Any:
+        """The positive label, if there are two classes."""
+        return None if self.several else self.classes[1]
+
+    def describe_target(self) -> str:
+        """Return a sentence that names the positive label, or else all the classes or labels."""
+        if self.positive is None:
+            kind = "labels" if self.roles.targets else "classes"
+            return f"The {kind} are {listed(map(str, self.classes), 20)}."
+        share = "" if self.n_streamed else f", in {self.y.mean():.1%} of the rows"
+        return f"The positive label is {self.positive!r}{share}."
 
     def recorded_columns(self) -> dict[str, str]:
         """What a saved model keeps of how its file was read."""

@@ -9,7 +9,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -39,8 +38,6 @@ class FileOptions:
     encoding: str | None = None
     sheet: str | None = None
     first_index: int | None = None
-    # Modules that are needed next. Importing takes one core, and Arrow parses without the GIL.
-    preload: Sequence[str] = ()
 
 
 class Grid(NamedTuple):
@@ -123,9 +120,9 @@ def _read_clean_text(
         for position, (name, cell) in enumerate(zip(header, row, strict=False))
         if options.decimal != "," and key(name) not in named and _PLAIN_FRACTION.fullmatch(cell)
     }
-    table = _parse(text, separator, len(header), floats, options.preload)
+    table = _parse(text, separator, len(header), floats)
     if table is None and floats:
-        floats, table = set(), _parse(text, separator, len(header), set(), ())
+        floats, table = set(), _parse(text, separator, len(header), set())
     if table is None:
         return None
     if '"' in text:
@@ -136,9 +133,7 @@ def _read_clean_text(
     return Grid(header, table.columns, range(2, table.num_rows + 2), bool(floats))
 
 
-def _parse(
-    text: str, separator: str, width: int, floats: set[int], preload: Sequence[str]
-) -> pa.Table | None:
+def _parse(text: str, separator: str, width: int, floats: set[int]) -> pa.Table | None:
     types = {str(k): pa.float64() if k in floats else pa.string() for k in range(width)}
     block_size = max(2**20, 2**12 * width)
     cuts = [0]
@@ -158,8 +153,6 @@ def _parse(
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         pieces = pool.map(parse, cuts, cuts[1:])
-        for module in preload if len(text) > 32 * _HEAD_CHARACTERS else ():
-            import_module(module)
         try:
             return pa.concat_tables(list(pieces))
         except pa.ArrowInvalid:

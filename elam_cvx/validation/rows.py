@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +15,10 @@ from elam_cvx.validation.classes import (
     has_class_axis,
     one_class,
 )
+from elam_cvx.validation.targets import Classes, Labels, PositiveClass, Target, TwoClasses, Wanted
 
 MOST_CLASSES = 1_000
 MANY_STRATA = 20  # from which they are a sample of strata, and not all that there are
-
-
-class PositiveClass(NamedTuple):
-    """Its label, and its ``place`` among the two in sorted order, as scikit-learn lists them."""
-
-    label: Any
-    place: int
-
-
-Wanted = PositiveClass | list[Any]  # whose scores a base model is asked for: one class's, or all
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,16 +98,10 @@ class Rows:
         return cls(X, labels, classes, is_positive)._with(sample_weight, groups, strata)
 
     def _with(self, sample_weight: Any, groups: Any, strata: Any) -> Rows:
-        n_rows, weight, marks = len(self), None, self.is_positive
+        n_rows, weight = len(self), None
         if sample_weight is not None:
             weight = columns.as_weights(sample_weight, n_rows)
-            if not self.several:
-                columns.check_masses(self.classes, [weight.any(where=s) for s in (marks, ~marks)])
-            elif not (has_pairs := (weight @ marks > 0) & (weight @ ~marks > 0)).all():
-                label = self.classes.tolist()[has_pairs.argmin()]
-                raise ValueError(
-                    f"sample_weight is zero for all rows of, or all outside, the class {label!r}."
-                )
+            self.target.check_weights(weight)
         groups = None if groups is None else columns.as_labels(groups, "groups", n_rows)
         strata = None if strata is None else columns.as_labels(strata, "strata", n_rows)
         return replace(self, weight=weight, groups=groups, strata=strata)
@@ -127,12 +112,14 @@ class Rows:
         if not has_class_axis(scores):
             return cls.of_scores(scores, y, sample_weight, **others)
         rows = cls.of_several(scores, y, sample_weight, **others)
+        has_two, in_order = type(rows.target) is TwoClasses, rows.classes
+        if has_two:
+            in_order = np.sort(in_order)
         if not columns.is_mapping(scores):
-            in_order = rows.classes if rows.several else np.sort(rows.classes)
-            marks = rows.is_positive if rows.several else rows.y[:, None] == in_order
+            marks = rows.y[:, None] == in_order if has_two else rows.is_positive
             check_axis_order(scores := as_class_scores(scores, in_order.tolist()), marks)
-        if not rows.several:
-            scores = one_class(scores, np.sort(rows.classes), rows.classes[1])
+        if has_two:
+            scores = one_class(scores, in_order, rows.classes[1])
             return cls.of_scores(scores, y, sample_weight, **others)
         X, given = as_class_scores(scores, rows.classes.tolist()), columns.column_names(scores)
         names = columns.model_names(given, X.shape[2])
@@ -157,15 +144,29 @@ class Rows:
         return replace(rows, names=names, named=given is not None)
 
     def finite(self) -> Rows:
-        columns.check_finite(self.X, self.names)
+        columns.check_finite(self.flat_scores(), self.names)
         return self
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
-    def several(self) -> bool:
-        return self.is_positive.ndim == 2
+    def target(self) -> Target:
+        """The labels, as the type that answers for their kind."""
+        kind = TwoClasses if self.is_positive.ndim == 1 else Classes if self.exclusive else Labels
+        return kind(self.classes, self.is_positive)
+
+    def flat_scores(self) -> Any:
+        """Return a view of the scores as a matrix, with a line for each row and class."""
+        return self.X if self.X.ndim == 2 else self.X.reshape(-1, self.X.shape[-1])
+
+    def flat(self) -> Rows:
+        """Return those lines as two-class rows. A line is positive if its row has its class."""
+        if (marks := self.is_positive.ravel()).shape == self.is_positive.shape:
+            return self
+        weight = None if self.weight is None else self.weight.repeat(len(self.classes))
+        classes = np.array([False, True])
+        return Rows(self.flat_scores(), marks, classes, marks, weight, names=self.names)
 
     @property
     def exclusive(self) -> bool:
@@ -174,15 +175,11 @@ class Rows:
 
     @property
     def kinds(self) -> np.ndarray:
-        """What folds are stratified by: the class's position, or else the rarest label."""
-        marks = self.is_positive
-        if not self.several:
-            return marks.view(np.uint8)
-        return marks.argmax(axis=1) if self.exclusive else marks[:, marks.sum(axis=0).argmin()] * 1
+        return self.target.kinds
 
     @property
     def wanted(self) -> Wanted:
-        return self.classes.tolist() if self.several else self.positive
+        return self.target.wanted
 
     @property
     def positive(self) -> PositiveClass:
@@ -228,13 +225,6 @@ class Rows:
         """Some of the rows, which need not have both classes."""
         names = ("X", "y", "is_positive", "weight", "groups", "strata")
         return replace(self, **{name: take(getattr(self, name), positions) for name in names})
-
-    def thinned(self, most: int, seed: int) -> np.ndarray:
-        """The positions of up to ``most`` rows of each class. A mean over pairs stays unbiased."""
-        rng, counted = np.random.default_rng(seed), self.counted
-        sides = (np.flatnonzero(side & counted) for side in (self.is_positive, ~self.is_positive))
-        kept = [rng.choice(side, min(len(side), most), replace=False) for side in sides]
-        return np.sort(np.concatenate(kept))
 
     def with_scores(self, scores: np.ndarray, names: tuple[str, ...]) -> Rows:
         return replace(self, X=scores, names=names, named=True)

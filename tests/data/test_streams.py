@@ -203,7 +203,7 @@ def test_scales_and_bounds(folder, options):
 
 
 def test_the_log_odds_do_not_depend_on_the_sample(monkeypatch):
-    monkeypatch.setattr("elam_cvx.blend.streamed._SCALE_ROWS", 1)
+    monkeypatch.setattr("elam_cvx.blend.training._SCALE_ROWS", 1)
     frame = FRAME[["a", "b", "y"]].copy()
     frame.loc[7, "b"] = 1.5  # so that column is no probability
     frame.to_parquet("s.parquet")

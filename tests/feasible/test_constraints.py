@@ -83,7 +83,7 @@ def test_any_dcp_model(model, solver):
     solution = PairwiseProblem(X, Y, **model).solve(solver, tol=1e-7 if "cut" in solver else 1e-8)
     assert_agrees(solution, "logistic", **model)
     assert not solution.certificate.solver_accurate
-    assert "solver-accurate" in solution.message
+    assert "solver-accurate" not in solution.message
 
 
 def test_a_constraint_with_a_variable_of_its_own():

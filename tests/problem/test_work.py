@@ -24,12 +24,11 @@ class Solver:
         self.solve = solve
 
 
-def test_an_iterate_is_still_a_tuple_of_three():
+def test_an_iterate_is_a_record():
     row = PairwiseProblem(X, y).solve().trace[-1]
-    seconds, weights, objective = row
-    assert (seconds, objective, row.iteration > 0) == (row.seconds, row.objective, True)
-    for copy in (pickle.loads(pickle.dumps(row)), row._replace(seconds=1.0)):
-        assert (len(copy), copy.passes, copy.iteration) == (3, row.passes, row.iteration)
+    copy, weights = pickle.loads(pickle.dumps(row)), row.weights
+    assert row.iteration > 0
+    assert (copy.seconds, copy.passes, copy.iteration) == (row.seconds, row.passes, row.iteration)
     assert list(pd.DataFrame([Iterate(0.0, weights, 1.0)])) == [
         "seconds", "weights", "objective", "iteration", "passes", "pairs_drawn",
     ]  # fmt: skip

@@ -18,6 +18,8 @@ RELEASES = {
 # The defaults that changed on purpose, each with its upgrade step in CHANGELOG.md.
 NEW_FLAG_DEFAULTS = {(command, "--scale") for command in ("blend", "check", "fit", "evaluate")}
 NEW_DEFAULTS = {("ELAMBlender", "scale"): "'auto'", ("ELAMClassifier", "scale"): "'auto'"}
+# The members that went on purpose. This one told pandas that the tuple was a record.
+REMOVED = {("solution.Iterate", "ndim")}
 
 
 def released(section):
@@ -49,7 +51,7 @@ def test_a_public_name(path, then):
     for name, member in then.get("members", {}).items():
         if isinstance(member, list):
             assert_takes_the_same_calls(now["members"][name], member)
-        else:
+        elif (path, name) not in REMOVED:
             assert now["members"][name] == member
 
 

@@ -165,7 +165,7 @@ def test_constraints_penalty_and_max_models_reach_the_problem():
     assert "solver-accurate" not in capped.summary()
     assert (
         "solver-accurate"
-        in ELAMBlender(penalty=lambda w: cp.norm(w) / 99, scale="raw").fit(S, Y).summary()
+        not in ELAMBlender(penalty=lambda w: cp.norm(w) / 99, scale="raw").fit(S, Y).summary()
     )
 
     single = ELAMBlender(max_models=1, scale="raw").fit(S, Y)

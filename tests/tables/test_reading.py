@@ -142,9 +142,8 @@ def test_a_workbook_with_an_impossible_date_or_duration(style, value, capfd):
 def test_a_large_file_is_checked_beyond_its_first_rows(monkeypatch):
     monkeypatch.setattr(readers, "_HEAD_CHARACTERS", 100)
     rows = "id,a\n" + "".join(f"{k},0.{k}\n" for k in range(1, 1000))
-    options = FileOptions(preload=["json"])
     for last, value in (("0.25", 0.25), ("25%", 0.25), ("NA", np.nan)):
-        table = read_table(write(f"{rows}1000,{last}\n"), options=options)
+        table = read_table(write(f"{rows}1000,{last}\n"))
         np.testing.assert_equal(table.numbers("a", missing=True)[-2:], [0.999, value])
     with pytest.raises(ValueError, match="row 1001, column 'a': 'x' is not a number"):
         read_table(write(rows + "1000,x\n")).numbers("a")

@@ -120,7 +120,7 @@ def evaluate(  # type: ignore[misc]
     rows = rows_of(model, X, y, sample_weight, groups=groups, strata=strata)
     if segments is not None:
         as_codes(segments, "segments", len(rows))  # before the fits
-    if champion is not None and rows.several:
+    if champion is not None and rows.is_positive.ndim > 1:
         raise ValueError(
             "champion is for two classes. Give it as one more model, which gets a row."
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import pandas as pd
 
 from elam_cvx.blend.facts import quiet_fits
 from elam_cvx.blend.frozen import FrozenBlend
-from elam_cvx.blend.frozen_classes import Blend, ClassBlends
+from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.scales import Logit, apply_transforms
 from elam_cvx.errors import BlendWarning
 from elam_cvx.feasible.box import shares_of
@@ -37,13 +36,9 @@ from elam_cvx.studies.evaluation.table import BLEND, LOGISTIC
 from elam_cvx.text import listed
 from elam_cvx.validation.columns import (
     as_codes,
-    as_numbers,
-    as_scores,
     column_names,
-    is_mapping,
     is_sparse,
 )
-from elam_cvx.validation.contests import Contests
 from elam_cvx.validation.rows import Rows, take
 
 AVERAGE = "plain average"
@@ -69,9 +64,7 @@ class FoldScores(NamedTuple):
 
     @classmethod
     def of(cls, blend: Blend, rows: np.ndarray, score: np.ndarray, *rivals: Any) -> FoldScores:
-        if isinstance(blend, FrozenBlend):
-            return cls(rows, score, blend.calibration(score), score > blend.cut, *rivals)
-        return cls(rows, score, blend.probabilities(score), blend.decide(score), *rivals)
+        return cls(rows, score, blend.stated(score), blend.outcomes(score), *rivals)
 
 
 class HeldOut(NamedTuple):
@@ -116,16 +109,7 @@ def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None, in_sample:
     """
     core, X = fitted_core(model, _without_champion(model, rows.X, champion))
     blend = getattr(core, "blend_", core)
-    same = set(rows.classes.tolist()) == set(blend.classes.tolist())
-    if not same and (rows.exclusive or len(rows.classes) != len(blend.classes)):
-        raise ValueError(
-            f"y has the classes {rows.classes.tolist()}, but the model was fitted on "
-            f"{blend.classes.tolist()}."
-        )
-    if not rows.several and rows.positive.label != blend.positive.label:
-        raise ValueError(
-            f"pos_label has changed since the fit, when it was {blend.positive.label!r}."
-        )
+    blend.check_classes(rows.classes, rows.exclusive)
     if isinstance(core, ELAMClassifier):
         core.predict(take(X, np.arange(1)))  # for its check of the columns
         models = dict(zip(blend.names, np.moveaxis(model_scores(core, X), -1, 0), strict=True))
@@ -138,7 +122,7 @@ def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None, in_sample:
         if (base := getattr(core, "base_models", None)) is not None:  # a loaded stack
             in_sample |= _has_digest(base.matrix(X), rows, base.digest)
             X = base.scores(X, blend)
-        score, models = blend.blended_score(X), _present_columns(blend, X)
+        score, models = blend.blended_score(X), blend.columns_in(X)
         in_sample |= _is_training_set(blend, score, rows, slice(None))
     kept = np.flatnonzero(rows.counted)
     models = {name: column[kept] for name, column in models.items()}
@@ -211,20 +195,18 @@ def _assemble(
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """With several classes, a row has a line for each contest that it is in."""
     labels = replace(rows, X=None)
-    layouts = [Contests.of(labels.take(p.rows), multi_class) for p in parts if rows.several]
+    layouts = [labels.take(part.rows).target.contests(multi_class) for part in parts]
 
     def joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
-        listed = list(arrays)
-        return np.concatenate([c.flat(a) for c, a in zip(layouts, listed, strict=False)] or listed)
+        return np.concatenate([own.flat(a) for own, a in zip(layouts, arrays, strict=True)])
 
-    def spread(values: np.ndarray) -> np.ndarray:
-        return values[:, None].repeat(len(rows.classes), axis=1) if rows.several else values
-
-    tested = joined(spread(part.rows) for part in parts)
-    columns = {"row": tested, "fold": joined(spread(0 * p.rows + k) for k, p in enumerate(parts))}
-    if rows.several:
-        columns["contest"] = np.concatenate([each.numbers for each in layouts])
-        columns["class"] = rows.classes[np.concatenate([each.columns for each in layouts])]
+    entries = [
+        {"row": part.rows[own.positions], "fold": 0 * own.positions + k}
+        | own.described(rows.classes)
+        for k, (part, own) in enumerate(zip(parts, layouts, strict=True))
+    ]
+    columns = {name: np.concatenate([each[name] for each in entries]) for name in entries[0]}
+    tested = columns["row"]
     columns["probability"] = joined(part.probability for part in parts)
     columns[BLEND] = joined(part.blend for part in parts)
     kinds = {BLEND: "blend"}
@@ -264,35 +246,16 @@ def _without_champion(model: Any, X: Any, champion: pd.Series | None) -> Any:
     return X[list(compress(X.columns, [name != champion.name or name in known for name in names]))]
 
 
-def _present_columns(blend: Blend, X: Any) -> dict[str, np.ndarray]:
-    """The blend's models that ``X`` has in full: one of weight 0 may since have been retired."""
-    if isinstance(blend, ClassBlends):
-        by_name = X if is_mapping(X) else dict(zip(blend.names, np.moveaxis(X, -1, 0), strict=True))
-        return {name: by_name[name] for name in blend.names if name in by_name}
-    if is_sparse(as_scores(X) if hasattr(X, "sparse") else X):
-        return {}
-    names = column_names(X)
-    if names is None or not (blend.named or set(blend.names) <= set(names)):
-        return dict(zip(blend.names, as_scores(X).T, strict=True))
-    columns = {}
-    for name in blend.names:
-        with suppress(ValueError):
-            columns[name] = as_numbers(X[X.columns[names.index(name)]], name)
-    return columns
-
-
 def _has_digest(X: Any, rows: Rows, digest: str | None) -> bool:
     return digest is not None and digest_of(X, rows) == digest
 
 
 def _is_training_set(blend: Blend, score: np.ndarray, rows: Rows, where: Any) -> bool:
     """A blend's thresholds for all costs are a fingerprint of its training rows."""
-    is_positive = rows.is_positive[where]
-    if isinstance(blend, ClassBlends):
-        blend, score, is_positive = blend.parts[0], score[:, 0], is_positive[:, 0]
+    score, is_positive = (np.atleast_2d(a.T)[0] for a in (score, rows.is_positive[where]))
     weights = [None] if rows.weight is None else [rows.weight[where], None]
     return any(
-        blend.cuts.are_of(Tally.of(is_positive, score, weight))
+        blend.parts[0].cuts.are_of(Tally.of(is_positive, score, weight))
         for weight in weights
         if weight is None or weight.any()
     )

@@ -16,6 +16,7 @@ from elam_cvx.summation import running_sum
 from elam_cvx.text import intervals, number, shown
 from elam_cvx.validation.columns import as_codes
 from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.targets import Classes
 
 _RANKING = ("partial_auc", "recall_at_fpr", "average_precision")
 _FORECAST = ("log_loss", "brier")
@@ -93,7 +94,7 @@ def _forecast(rows: Rows, positions: np.ndarray, stated: np.ndarray) -> tuple[fl
     y, weights = rows.is_positive[positions], {"sample_weight": rows.full_weight[positions]}
     columns = list(zip(np.atleast_2d(y.T), np.atleast_2d(stated.T), strict=True))
     briers = [metrics.brier_score_loss(*column, pos_label=True, **weights) for column in columns]
-    if not (rows.several and rows.exclusive):
+    if not isinstance(rows.target, Classes):
         return np.mean([metrics.log_loss(*c, **weights) for c in columns]), np.mean(briers)
     totals = stated.sum(axis=1, keepdims=True, dtype=float)
     if not np.allclose(totals, 1, atol=0.01):
@@ -108,11 +109,8 @@ def confusion(parts: list[FoldScores], rows: Rows) -> list[list[float]]:
     """
     positions = np.concatenate([part.rows for part in parts])
     weight = rows.full_weight[positions] / np.bincount(positions)[positions]
-    said, true = np.concatenate([part.labels for part in parts]), rows.is_positive[positions]
-    size = len(rows.classes) if rows.exclusive else 2
-    if rows.several and rows.exclusive:
-        said, true = rows.classes.searchsorted(said), true.argmax(axis=1)
-    cells = (size * true.astype(int) + said).reshape(len(positions), -1)
+    said, (true, size) = np.concatenate([part.labels for part in parts]), rows.target.outcomes
+    cells = (size * true[positions] + said).reshape(len(positions), -1)
     counts = np.bincount(cells.ravel(), weight.repeat(cells.shape[1]), size**2)
     return counts.reshape(size, size).astype(float).tolist()
 
@@ -135,7 +133,7 @@ def by_segment(
             own, local = tested.take(kept), np.split(np.arange(len(kept)), sizes[:-1])
             found = interval_over_folds(own, score[kept], local, level)[:3]
         present = np.unique(positions[inside])
-        n_positives = None if rows.several else int(rows.is_positive[present].sum())
+        n_positives = rows.target.count_positives(present)
         counts = {"segment": label, "n_rows": len(present), "n_positives": n_positives}
         records.append(counts | dict(zip(("auc", "auc_low", "auc_high"), found, strict=True)))
     return sorted(records, key=lambda record: np.nan_to_num(record["auc"], nan=2.0))

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, indexable
 
 from elam_cvx.blend.frozen import FrozenBlend, Predictor
-from elam_cvx.blend.frozen_classes import ClassBlends
+from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.io.saved import SavedModel
 from elam_cvx.stacking import ELAMBlender, ELAMClassifier
@@ -34,7 +34,7 @@ def rows_of(model: Any, X: Any, y: Any, sample_weight: Any, **others: Any) -> Ro
         check = Rows.of if isinstance(core, ELAMBlender | FrozenBlend) else Rows.of_several
         return check(indexable(X)[0], y, sample_weight, **others)
     rows = Rows.of_any_scores(X, y, sample_weight, **others)
-    if rows.named and rows.several:
+    if rows.named and rows.X.ndim > 2:
         return replace(rows, X=dict(zip(rows.names, np.moveaxis(rows.X, -1, 0), strict=True)))
     return replace(rows, X=pd.DataFrame(rows.X, columns=list(X))) if rows.named else rows
 
@@ -48,8 +48,8 @@ def prepared(model: Any, rows: Rows, random_state: Any) -> tuple[Any, bool]:
     model = clone(model)
     core = list(_layers(model))[-1]
     if isinstance(core, ELAMBlender):
-        if core is model and not rows.several:  # here, so that a fault is reported by its row in X
-            Rows.of_scores(rows.X, rows.y).finite()
+        if core is model:  # here, so that a fault is reported by its row in X
+            Rows.of_any_scores(rows.X, rows.y).finite()
         return model, False
     if rows.strata is not None:
         raise ValueError("strata is for an ELAMBlender; a stack has pairs='within-fold'.")
@@ -109,10 +109,8 @@ def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
 
 def options_of(model: Any) -> BlendOptions:
     """Those of the estimator inside ``model``. A `FrozenBlend` knows only its positive class."""
-    if isinstance(model, FrozenBlend):
-        return BlendOptions(scale=model.scale, pos_label=model.positive.label)
-    if isinstance(model, ClassBlends):
-        return BlendOptions(scale=model.scale)
+    if isinstance(model, Blend):
+        return BlendOptions(scale=model.scale, pos_label=model.pos_label)
     if isinstance(model, FrozenEstimator):
         return options_of(model.estimator)
     core = list(_layers(model))[-1]

@@ -31,19 +31,13 @@ def outer_folds(cv: Any, rows: Rows, time: Any = None, random_state: Any = None)
     counted = rows.counted
     folds = [(train, test[counted[test]]) for train, test in make_folds(cv, rows, random_state)]
     judged = [(train, test) for train, test in folds if rows.has_both_classes(test)]
-    every, lack = "both classes", "only one class"
-    if rows.strata is not None:
-        every, lack = "both classes in one stratum", "only one class in each stratum"
-    if rows.several and len(judged) < len(folds):
-        label = rows.classes.tolist()[
-            np.all([rows.has_pairs(t) for _, t in folds], axis=0).argmin()
-        ]
-        every, lack = (
-            f"every class ({label!r} is one that is lacking)",
-            f"no pairs for a class such as {label!r}",
-        )
+    lack = rows.target.name_lack(np.all([rows.has_pairs(test) for _, test in folds], axis=0))
+    lack += "" if rows.strata is None else " in each stratum"
     if not judged:
-        raise ValueError(f"No test fold of cv has {every}, so none has an AUC. Use fewer folds.")
+        raise ValueError(
+            f"No test fold of cv has {rows.target.every_class}, so none has an AUC: they have "
+            f"{lack}. Use fewer folds."
+        )
     if len(judged) < len(folds):
         warnings.warn(
             f"Left out {len(folds) - len(judged)} of {len(folds)} test folds: they have "

@@ -27,7 +27,7 @@ def judged_rows(predictions: pd.DataFrame, rows: Rows) -> tuple[Rows, list[np.nd
     """Each prediction as a binary row; and the positions of each fold, or of its every contest."""
     positions, changes = predictions["row"].to_numpy(), np.diff(predictions["fold"]) != 0
     tested = replace(rows, X=None).take(positions)
-    if rows.several:
+    if "contest" in predictions:
         changes |= np.diff(predictions["contest"]) != 0
         columns = pd.Index(rows.classes).get_indexer(predictions["class"])
         marks = tested.is_positive[np.arange(len(positions)), columns]

@@ -1,0 +1,69 @@
+"""Several labels with a set of weights each: their own fits, joined into one record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from elam_cvx.blend.diagnosis import Reversed
+from elam_cvx.blend.facts import Fit
+from elam_cvx.blend.frozen_classes import ClassBlends
+from elam_cvx.solution import Certificate, Status
+from elam_cvx.validation.rows import Rows
+
+
+def by_label(rows: Rows) -> Iterator[Rows]:
+    """Yield each label's own two-class rows."""
+    for k, marks in enumerate(rows.is_positive.T):
+        own = {"y": marks, "is_positive": marks, "classes": np.array([False, True])}
+        yield replace(rows, X=rows.X[:, k], **own)
+
+
+def joined(rows: Rows, fits: Sequence[Fit]) -> Fit:
+    """The mean risk falls apart into the labels' own, so its bounds are the means of theirs."""
+    labels, solutions = rows.classes.tolist(), [fit.solution for fit in fits]
+    worst = max(solutions, key=lambda each: (each.status != Status.OPTIMAL, each.gap))
+    parts = tuple(fit.blend.parts[0] for fit in fits)
+    return replace(
+        fits[0],
+        blend=ClassBlends(parts, rows.classes, False, shared=False, named=rows.named),
+        solution=replace(
+            worst,
+            certificate=_mean_certificate([each.certificate for each in solutions]),
+            n_iter=sum(each.n_iter for each in solutions),
+            seconds=sum(each.seconds for each in solutions),
+            chosen_gap=_mean(solutions, "chosen_gap"),
+            notes=(),
+            names=tuple(f"{label}: {name}" for label in labels for name in rows.names),
+        ),
+        certificate=_mean_certificate([fit.certificate for fit in fits]),
+        n_pairs=sum(fit.n_pairs for fit in fits),
+        training_auc=_mean(fits, "training_auc"),
+        within_strata_auc=_mean(fits, "within_strata_auc"),
+        separable=all(fit.separable for fit in fits),
+        findings=tuple(
+            f"Label {label!r}: {text}"
+            for label, fit in zip(labels, fits, strict=True)
+            for text in replace(fit, findings=tuple(map(_plain, fit.findings))).doubts()
+        ),
+        left_out=(),
+    )
+
+
+def _mean(records: Sequence[Any], name: str) -> Any:
+    values = [getattr(record, name) for record in records]
+    return None if None in values else float(np.mean(values))
+
+
+def _mean_certificate(certificates: Sequence[Certificate]) -> Certificate:
+    objective, bound, gap = (_mean(certificates, n) for n in ("objective", "lower_bound", "gap"))
+    weights = np.array([each.weights for each in certificates])
+    solver_accurate = any(each.solver_accurate for each in certificates)
+    return Certificate(weights, objective, bound, gap, True, solver_accurate)
+
+
+def _plain(finding: str | Reversed) -> str:
+    return finding if isinstance(finding, str) else finding.without_labels()

@@ -1,0 +1,165 @@
+"""The kinds of target: two classes, several classes, or several labels.
+
+Code that works on rows asks their target what it needs, and never which kind it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from elam_cvx.validation.columns import check_masses
+
+
+class PositiveClass(NamedTuple):
+    """Its label, and its ``place`` among the two in sorted order, as scikit-learn lists them."""
+
+    label: Any
+    place: int
+
+
+Wanted = PositiveClass | list[Any]  # whose scores a base model is asked for: one class's, or all
+
+
+@dataclass(frozen=True, eq=False)
+class Contests:
+    """The two-class subproblems of a target, such as each class against the rest.
+
+    An entry is a row in one of them. Each has its row, the column that scores it, and its
+    subproblem's number. With two classes the entries are just the rows, and ``columns`` is None.
+    """
+
+    positions: np.ndarray
+    columns: np.ndarray | None
+    numbers: np.ndarray
+
+    def flat(self, array: np.ndarray) -> np.ndarray:
+        """Return the entries' values, from an array with axes for the rows and the classes."""
+        if self.columns is None:
+            return array
+        merged = array.reshape(-1, *array.shape[2:])
+        return merged.take(self.positions * array.shape[1] + self.columns, axis=0)
+
+    def described(self, classes: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the columns that tell a row's entries apart."""
+        if self.columns is None:
+            return {}
+        return {"contest": self.numbers, "class": classes[self.columns]}
+
+
+@dataclass(frozen=True, eq=False)
+class TwoClasses:
+    """``classes`` has the negative and the positive label, and ``is_positive`` marks the rows."""
+
+    classes: np.ndarray
+    is_positive: np.ndarray
+
+    every_class: ClassVar[str] = "both classes"
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """A code for each row, by which folds and samples are stratified."""
+        return self.is_positive.view(np.uint8)
+
+    @property
+    def outcomes(self) -> tuple[np.ndarray, int]:
+        """What a decision should be in each row, as codes, and how many codes there are."""
+        return self.is_positive.astype(int), 2
+
+    @property
+    def wanted(self) -> Wanted:
+        return PositiveClass(self.classes[1], int(self.classes[1] > self.classes[0]))
+
+    def contests(self, multi_class: str = "ovr") -> Contests:
+        n_rows = len(self.is_positive)
+        return Contests(np.arange(n_rows), None, np.zeros(n_rows, int))
+
+    def check_weights(self, weight: np.ndarray) -> None:
+        sides = (self.is_positive, ~self.is_positive)
+        check_masses(self.classes, [weight.any(where=side) for side in sides])
+
+    def count_positives(self, positions: np.ndarray) -> int | None:
+        return int(self.is_positive[positions].sum())
+
+    def name_kind(self, kind: int) -> str:
+        """Return words for the rows that have this code in `kinds`, to start a sentence with."""
+        return "One class of y"
+
+    def name_lack(self, has_pairs: np.ndarray) -> str:
+        """Return words for what some rows have, given `Rows.has_pairs` of them."""
+        return "only one class"
+
+    def describe(self, names: Sequence[str]) -> str:
+        """Return words to follow the number of rows. ``names`` are the classes' own."""
+        named = "" if names[1] in ("1", "True") else f" ({names[1]!r})"
+        return f", of which {self.is_positive.sum():,} are positive{named}"
+
+
+class Labels(TwoClasses):
+    """``classes`` names several labels, and ``is_positive`` has a column for each."""
+
+    every_class, noun = "every class", "labels"
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return self.is_positive[:, self.is_positive.sum(axis=0).argmin()] * 1  # the rarest label
+
+    @property
+    def wanted(self) -> Wanted:
+        return list(self.classes.tolist())
+
+    def contests(self, multi_class: str = "ovr") -> Contests:
+        n_rows, n_classes = self.is_positive.shape
+        each = np.arange(n_classes).repeat(n_rows)
+        return Contests(np.tile(np.arange(n_rows), n_classes), each, each)
+
+    def check_weights(self, weight: np.ndarray) -> None:
+        has_pairs = (weight @ self.is_positive > 0) & (weight @ ~self.is_positive > 0)
+        if not has_pairs.all():
+            label = self.classes.tolist()[has_pairs.argmin()]
+            raise ValueError(
+                f"sample_weight is zero for all rows of, or all outside, the class {label!r}."
+            )
+
+    def count_positives(self, positions: np.ndarray) -> int | None:
+        return None
+
+    def name_lack(self, has_pairs: np.ndarray) -> str:
+        return f"no pairs for the class {self.classes.tolist()[has_pairs.argmin()]!r}"
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f" and {len(names)} {self.noun}"
+
+
+class Classes(Labels):
+    """Several classes, which are labels of which each row has exactly one."""
+
+    noun = "classes"
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return self.is_positive.argmax(axis=1)
+
+    @property
+    def outcomes(self) -> tuple[np.ndarray, int]:
+        return self.kinds, len(self.classes)
+
+    def contests(self, multi_class: str = "ovr") -> Contests:
+        """One against one, the ordered pair (a, b) has those classes' rows, scored by column a."""
+        if multi_class != "ovo":
+            return super().contests()
+        marks, pairs = self.is_positive, list(permutations(range(len(self.classes)), 2))
+        members = [np.flatnonzero(marks[:, a] | marks[:, b]) for a, b in pairs]
+        sizes = [len(each) for each in members]
+        columns = np.repeat([a for a, _ in pairs], sizes)
+        return Contests(np.concatenate(members), columns, np.repeat(range(len(pairs)), sizes))
+
+    def name_kind(self, kind: int) -> str:
+        return f"The class {self.classes.tolist()[kind]!r} of y"
+
+
+Target = TwoClasses  # the others extend it
