@@ -78,3 +78,10 @@ def test_blend_does_not_import_scikit_learn(tmp_path):
         "sys.exit(status or 'sklearn' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
+
+
+def test_the_sums_know_no_score_matrix():
+    used = {name for path in (PACKAGE / "objective/sums").glob("*.py") for name in imported(path)}
+    of_rows = {name for name in used if name.startswith("elam_cvx.data.")}
+    assert of_rows == {"elam_cvx.data.comparisons.Comparisons"}
+    assert not [name for name in used if name.startswith("elam_cvx.objective.linear")]

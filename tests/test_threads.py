@@ -62,10 +62,10 @@ assert counts() == before
 
 def test_a_large_stratum_left_over_takes_both_threads_and_changes_no_digit():
     run("""
-from elam_cvx.objective.linear import LinearPoint
+from elam_cvx.objective.sums.batched import BatchedSum
 
-callers, build = set(), LinearPoint.__init__
-LinearPoint.__init__ = lambda *all: callers.add(threading.current_thread()) or build(*all)
+callers, build = set(), BatchedSum._start
+BatchedSum._start = lambda *all: callers.add(threading.current_thread()) or build(*all)
 many, labels = np.vstack([scores, scores[::-1] + 1]), np.r_[y, y[::-1]]
 solve = lambda n: PairwiseProblem(many, labels, strata=np.arange(400_000) // 2 % n).solve().weights
 with threadpool_limits(2):

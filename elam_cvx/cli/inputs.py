@@ -10,6 +10,7 @@ import codecs
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from elam_cvx.cli.lists import add_names
 from elam_cvx.cli.output import progress
 
 if TYPE_CHECKING:
@@ -18,27 +19,6 @@ if TYPE_CHECKING:
     from elam_cvx.tables.roles import Roles
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-
-
-class _Names(argparse.Action):
-    """Collect names given as ``a b``, as ``a,b``, or by repeating the flag.
-
-    A backslash before a comma makes it part of the name.
-    """
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        setattr(namespace, self.dest, [*getattr(namespace, self.dest), *split_names(values)])
-
-
-def split_names(texts: Sequence[str]) -> list[str]:
-    parts = (part for text in texts for part in text.replace("\\,", "\x00").split(","))
-    return [part.replace("\x00", ",").strip() for part in parts if part.strip()]
-
-
-def add_names(group: Any, flags: str, dest: str, text: str, metavar: str = "COL") -> None:
-    group.add_argument(
-        *flags.split(), dest=dest, action=_Names, nargs="+", default=[], metavar=metavar, help=text
-    )
 
 
 def add_score_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from elam_cvx.cli.inputs import add_names
+from elam_cvx.cli.lists import add_names
 from elam_cvx.cli.settings import blend_options, refuse_unused
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli import inputs, settings
+from elam_cvx.cli.lists import add_names
 from elam_cvx.cli.output import print_json, progress, say
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def add_like_argument(add: Any) -> None:
 
 def add_trust_argument(group: Any) -> None:
     text = "types from outside scikit-learn that a saved stack may use"
-    inputs.add_names(group, "--trust", "trust", text, "TYPE")
+    add_names(group, "--trust", "trust", text, "TYPE")
 
 
 def run(args: argparse.Namespace) -> int:

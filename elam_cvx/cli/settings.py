@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx import defaults
-from elam_cvx.cli.inputs import split_names
+from elam_cvx.cli.lists import split_list
 
 if TYPE_CHECKING:
     from elam_cvx.blend.options import BlendOptions
@@ -98,7 +98,7 @@ class _Bounds(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         try:
-            lower, upper = map(float, split_names(values))
+            lower, upper = map(float, split_list(values))
         except ValueError:
             message = f"give two numbers, as in --bounds -10 10, not {' '.join(values)!r}"
             raise argparse.ArgumentError(self, message) from None
@@ -267,7 +267,7 @@ def _seed(text: str) -> int:
 
 def _share(text: str) -> tuple[list[str], float]:
     models, _, share = text.rpartition("=")
-    return split_names([models]), number(share)
+    return split_list([models]), number(share)
 
 
 def _loss(name: str, parameters: dict[str, float | None]) -> Any:

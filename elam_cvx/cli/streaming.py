@@ -35,9 +35,9 @@ def is_array(args: argparse.Namespace) -> bool:
         str(path).lower().endswith(".npy") for path in (args.files[0], args.labels or ".npy")
     ):
         return False
-    from elam_cvx.tables.large import is_matrix
+    from elam_cvx.tables.arrays import load_array
 
-    return is_matrix(args.files[0])
+    return load_array(args.files[0]).ndim != 1
 
 
 def wanted(args: argparse.Namespace) -> bool:

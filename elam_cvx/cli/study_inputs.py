@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import argparse
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from elam_cvx.cli.inputs import load_cases, load_scores, names_of
+from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.settings import add_seed, number
 
 _ARRAYS = ("sample_weight", "strata", "fold", "group")
 _COLUMN_FLAGS = ("positive", "labels", "id", "time", *_ARRAYS)
-
-
-def add_list(group: Any, flag: str, kind: Callable[[str], Any], metavar: str, text: str) -> None:
-    """A flag that takes values as ``a b``, as ``a,b``, or by being repeated."""
-
-    def values(word: str) -> list[Any]:
-        return [kind(part.strip()) for part in _split(word)]
-
-    group.add_argument(flag, type=values, nargs="+", action=_Extend, metavar=metavar, help=text)
 
 
 def add_term_arguments(group: Any) -> None:
@@ -113,24 +104,12 @@ def row_columns(cases: Any) -> dict[str, Any]:
 
 
 def _read_archive(path: str) -> dict[str, Any]:
-    import numpy as np
+    from elam_cvx.tables.arrays import load_arrays
 
-    try:
-        with open(path, "rb") as stream, np.load(stream, allow_pickle=False) as archive:
-            others = {name: archive.get(name) for name in (*_ARRAYS, "test_scores", "y_test")}
-            return {"scores": archive["scores"], "y": archive["y"], "time": None, **others}
-    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    found = load_arrays(path)
+    if not isinstance(found, dict) or not {"scores", "y"} <= set(found):
         raise ValueError(
             f"{path} must be a NumPy archive of numbers: numpy.savez(path, scores=..., y=...)."
-        ) from error
-
-
-def _split(word: str) -> list[str]:
-    """Split at commas, but not in a call or a path."""
-    return [word] if "(" in word or ".py:" in word else word.split(",")
-
-
-class _Extend(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
-        earlier = getattr(namespace, self.dest) or []
-        setattr(namespace, self.dest, earlier + [value for word in values for value in word])
+        )
+    names = ("scores", "y", *_ARRAYS, "test_scores", "y_test")
+    return {"time": None, **{name: found.get(name) for name in names}}

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, load_cases
+from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.output import print_frame, print_json, progress, say
 from elam_cvx.cli.settings import add_risk_arguments, number
 from elam_cvx.cli.study_inputs import (
-    add_list,
     add_run_arguments,
     add_term_arguments,
     budget,

@@ -19,7 +19,7 @@ from elam_cvx.io.saved import SavedModel
 from elam_cvx.tables.classes import locate_models
 from elam_cvx.tables.features import EmptyFeatures, plain_frame
 from elam_cvx.tables.joining import id_columns, join, may_have_ids, output_ids, read_ids
-from elam_cvx.tables.pages import PagedTable, open_table
+from elam_cvx.tables.pages import open_table
 from elam_cvx.tables.readers import FileOptions
 from elam_cvx.tables.scores import locate_scores, score_frame
 from elam_cvx.tables.table import SparseTable, Table, read_table, warn
@@ -120,7 +120,7 @@ def _in_step(
 ) -> Iterator[Any]:
     """Bring the same rows into all the tables, again and again; each time, their order."""
     every, pairs = [*tables, *([template.table] if template else [])], []
-    if paged := any(isinstance(table, PagedTable) for table in every):
+    if paged := any(table.is_paged for table in every):
         if isinstance(tables[0], SparseTable):
             raise _OutOfStep
         if len(tables) > 1:
@@ -177,8 +177,9 @@ def score_reader(
         labels = blend.wanted
         return lambda: blend.by_model({n: m.read(labels) for n, m in found.items()}, len(table))
     for each in tables:
-        each.score = saved.columns.get("class_column", "x1") if each.score == "x1" else each.score
-    if table.is_array and len(table.names) > 1 and "x0" in blend.names:
+        if each.schema.score == "x1":
+            each.use_score(saved.columns.get("class_column", "x1"))
+    if table.schema.is_array and len(table.names) > 1 and "x0" in blend.names:
         _by_position(table, (), len(blend.names))  # its names are no proof of its width
     if isinstance(table, SparseTable):
         places = _conform(saved, table)
@@ -231,7 +232,7 @@ def _conform(saved: SavedModel, table: SparseTable) -> list[int]:
 
 
 def _by_position(table: Table, others: Collection[str], count: int) -> list[str]:
-    skipped = {table.get(name) for name in others} | table.unnamed
+    skipped = {table.get(name) for name in others} | table.schema.unnamed
     names = [name for name in table.names if name not in skipped]
     if len(names) != count:
         raise ValueError(

@@ -1,9 +1,10 @@
-"""NumPy's .npy files, whose columns have no names and are called x0, x1, ..."""
+"""NumPy's files, whose columns have no names and are called x0, x1, ..."""
 
 from __future__ import annotations
 
 import io
 from tokenize import TokenError
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -11,15 +12,38 @@ from elam_cvx.files.limits import check_width
 from elam_cvx.validation.columns import model_names
 
 MAGIC = b"\x93NUMPY"
+_DAMAGE = (BadZipFile, EOFError, MemoryError, OverflowError, SyntaxError, TokenError, ValueError)
 
 
-def read_array(path: str, data: bytes) -> dict[str, np.ndarray]:
+def load_arrays(path: str, data: bytes | None = None) -> np.ndarray | dict[str, np.ndarray]:
+    """Return the array of a .npy file, or those of a .npz archive under their names.
+
+    Without the file's ``data``, a single array is mapped into memory and not read.
+    """
     try:
-        array = np.load(io.BytesIO(data), allow_pickle=False)
-    except (EOFError, MemoryError, OverflowError, SyntaxError, TokenError, ValueError) as error:
+        source, mode = (path, "r") if data is None else (io.BytesIO(data), None)
+        found = np.load(source, mmap_mode=mode, allow_pickle=False)  # type: ignore[arg-type]
+        if isinstance(found, np.ndarray):
+            return found
+        with found:
+            return dict(found)
+    except _DAMAGE as error:
         raise ValueError(
-            f"{path} is damaged, or holds Python objects ({error}). Save an array of numbers."
-        ) from None
+            f"{path} is damaged, or holds Python objects. Save arrays of numbers, with numpy.save "
+            "or numpy.savez."
+        ) from error
+
+
+def load_array(path: str, data: bytes | None = None) -> np.ndarray:
+    """Return the one array of a .npy file."""
+    if isinstance(array := load_arrays(path, data), dict):
+        raise ValueError(f"{path} must hold one array, and is an archive. Use numpy.save.")
+    return array
+
+
+def read_columns(path: str, data: bytes) -> dict[str, np.ndarray]:
+    """Return the columns of a .npy file under their made-up names."""
+    array = load_array(path, data)
     if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "biufUS":
         raise ValueError(
             f"{path} holds {array.dtype} of shape {array.shape}. Save real numbers of shape (n,), "
@@ -31,11 +55,3 @@ def read_array(path: str, data: bytes) -> dict[str, np.ndarray]:
     return dict(
         zip(model_names(None, len(columns)), columns.astype(native, order="C"), strict=True)
     )
-
-
-def score_column(columns: dict[str, np.ndarray]) -> str | None:
-    """If the array is one model's: its only column, or the second class's probability."""
-    first, *others = columns.values()
-    if len(others) == 1 and first.dtype.kind == "f":
-        return None if (np.abs(first + others[0] - 1) > 2e-3).any() else "x1"
-    return None if others else "x0"

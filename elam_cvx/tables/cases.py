@@ -67,7 +67,7 @@ class Cases:
         table = self.tables[0]
         counted = {"first_index": str(table.first_index)} if isinstance(table, SparseTable) else {}
         first = any(
-            table.is_array and len(table.names) == 2 and table.score == "x0"
+            table.schema.is_array and len(table.names) == 2 and table.schema.score == "x0"
             for table in self.tables
         )
         named = {role: name for role, name in self.roles.named().items() if role != "segment"}
@@ -128,12 +128,12 @@ def read_cases(
         tables.append(read_table(labels, wanted=wanted, options=options, checksum=checksum))
     if isinstance(tables[0], SparseTable):
         roles = replace(roles, target=LABEL)
-    elif labels is not None and tables[-1].is_array:
+    elif labels is not None and tables[-1].schema.is_array:
         if len(tables[-1].names) > 1:
             raise ValueError(f"{labels} must hold one label a row, not {len(tables[-1].names)}.")
         tables[-1].rename("x0", roles.target or LABEL)
         roles = replace(roles, target=tables[-1].names[0])
-    elif labels is None and tables[0].is_array and len(tables[0].names) < 3:
+    elif labels is None and tables[0].schema.is_array and len(tables[0].names) < 3:
         raise ValueError(f"{paths[0]} has no labels. Name a file that has them with --labels.")
     named = roles.by_flag()
     if not roles.targets:
@@ -151,7 +151,9 @@ def read_cases(
         *labelled,
         *(pair for flag, name in others.items() for pair in holders(tables, name, flag)),
     }
-    taken |= {(t, name) for t in sources if t.score for name in t.names if name != t.score}
+    taken |= {
+        (t, name) for t in sources if t.schema.score for name in t.names if name != t.schema.score
+    }
     for ignored in roles.ignore:
         taken.update(holders(tables, ignored, "--ignore"))
     if len(tables) > 1 and roles.id is None:

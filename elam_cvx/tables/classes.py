@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.tables.model_names import file_names, model_words, stageless
-from elam_cvx.tables.spelling import key, suggest
+from elam_cvx.tables.model_names import by_title, file_names, match_models, model_words
 from elam_cvx.tables.table import Table, warn
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.class_names import class_columns, label_text
@@ -32,10 +31,12 @@ class _Model(NamedTuple):
 def _groups(
     table: Table, names: Sequence[str], classes: Sequence[Any]
 ) -> dict[str, dict[int, str]]:
-    if table.is_array:
+    if table.schema.is_array:
         return {"": dict(enumerate(table.names))} if len(table.names) == len(classes) else {}
     try:
-        groups = class_columns([name for name in names if name not in table.unnamed], classes)
+        groups = class_columns(
+            [name for name in names if name not in table.schema.unnamed], classes
+        )
     except ValueError as error:
         raise ValueError(f"{table.path}: {error}") from error
     return {prefix: columns for prefix, columns in groups.items() if len(columns) > 1}
@@ -49,10 +50,14 @@ def _models(free: Free, classes: Sequence[Any]) -> list[_Model]:
     found = []
     for (table, names), stem in zip(free, file_names([t for t, _ in free]), strict=True):
         groups = _groups(table, names, classes)
-        if not groups and (table.is_array or any(map(table.has_fractions, names))):
+        if not groups and (table.schema.is_array or any(map(table.has_fractions, names))):
             raise ValueError(
                 f"{table.path} needs a column for each of {listed(map(label_text, classes))}"
-                + (f", and has {len(table.names)}." if table.is_array else ", named after it.")
+                + (
+                    f", and has {len(table.names)}."
+                    if table.schema.is_array
+                    else ", named after it."
+                )
             )
         for prefix, columns in groups.items():
             several = (prefix,) if len(free) == 1 else (f"{stem}.{prefix}", prefix)
@@ -75,7 +80,9 @@ def read_class_scores(
         scores[model.names[0]] = model.read(classes)
     for table, names in free:
         read = {name for model in models if model.table is table for name in model.columns.values()}
-        if others := [name for name in names if name not in read and name not in table.unnamed]:
+        if others := [
+            name for name in names if name not in read and name not in table.schema.unnamed
+        ]:
             warn(
                 f"{table.path}: left out {listed(others)}, named after no class. --ignore does so"
                 " quietly."
@@ -89,20 +96,16 @@ def locate_models(
     free: Free, classes: Sequence[Any], wanted: Sequence[str], purpose: str = "the blend"
 ) -> dict[str, _Model]:
     """The models ``wanted``, by their names or else without words such as ``oof`` and ``test``."""
-    models, located = _models(free, classes), dict[str, _Model]()
-    for name in wanted:
-        matches = (
-            [m for m in models if form(name) in map(form, m.names)] for form in (key, stageless)
-        )
-        found = next(
-            filter(None, matches),
-            models if len(models) == len(wanted) == 1 and not model_words(name) else [],
-        )
-        if len(found) != 1 or found[0] in located.values():
-            fault = "more than one file could be" if found else "no file or columns are named"
-            raise ValueError(
-                f"{listed([table.path for table, _ in free], 5)}: {fault} {shown(name)}, which "
-                f"{purpose} needs. {suggest(name, [model.names[0] for model in models])}"
-            )
-        located[name] = found[0]
-    return located
+    models = _models(free, classes)
+
+    def alone(name: str) -> list[_Model]:
+        return models if len(models) == len(wanted) == 1 and not model_words(name) else []
+
+    return match_models(
+        wanted,
+        [lambda name: by_title(name, ((model.names, model) for model in models)), alone],
+        lambda model: f"{model.table.path}, the columns of {shown(model.names[0])}",
+        tables=[table for table, _ in free],
+        choices=[model.names[0] for model in models],
+        purpose=purpose,
+    )

@@ -73,10 +73,15 @@ def may_have_ids(table: Table, id_name: str | None) -> bool:
     """By a column's name; or by values that are all different, and no fractions."""
     if table.get(id_name or "id"):
         return True
-    for name in table.names if len(table.names) > 1 and table.score is None else ():
+    for name in table.names if len(table.names) > 1 and table.schema.score is None else ():
         is_number = table.number_share(name) == 1
         values = table.numbers(name, missing=True) if is_number else np.zeros(0)
-        if is_number and name in table.unnamed and (np.diff(values) == 1).all() and values[0] < 2:
+        if (
+            is_number
+            and name in table.schema.unnamed
+            and (np.diff(values) == 1).all()
+            and values[0] < 2
+        ):
             continue  # a saved row number says no more than the position
         if (values % 1 > 0).any():
             continue
@@ -151,7 +156,9 @@ def output_ids(table: Table, id_name: str | None) -> tuple[str, str | None]:
     for name in table.names:
         if words(name)[-1:] == ["id"] and not _id_fault(table, name):
             return name, name
-    return "id", next((n for n in table.names if n in table.unnamed or key(n) == "index"), None)
+    return "id", next(
+        (n for n in table.names if n in table.schema.unnamed or key(n) == "index"), None
+    )
 
 
 def read_ids(table: Table, column: str | None, n_before: int = 0) -> np.ndarray:

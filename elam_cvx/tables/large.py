@@ -13,6 +13,7 @@ from pyarrow.parquet import read_metadata
 
 from elam_cvx.files.content import sha256
 from elam_cvx.files.limits import max_bytes
+from elam_cvx.tables.arrays import load_array
 from elam_cvx.tables.cases import Cases
 from elam_cvx.tables.classes import count_models
 from elam_cvx.tables.labels import read_classes, read_labels
@@ -121,14 +122,6 @@ class LargeTable:
         return np.array([counts[label] for label in labels])
 
 
-def is_matrix(path: str) -> bool:
-    """Also true of a damaged file, of which `open_arrays` says what is wrong."""
-    try:
-        return np.ndim(np.load(path, mmap_mode="r", allow_pickle=False)) != 1
-    except (EOFError, ValueError):
-        return True
-
-
 def open_arrays(scores_path: str, labels_path: str, roles: Roles) -> tuple[np.ndarray, Cases]:
     """A memory-mapped matrix of scores, and the labels that go with it."""
     scores, labels = _mapped(scores_path, 2), _mapped(labels_path, 1)
@@ -159,11 +152,8 @@ def _table(path: str, names: list[str], columns: list[pa.ChunkedArray]) -> Table
 
 
 def _mapped(path: str, n_dimensions: int) -> np.ndarray:
-    try:
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (EOFError, ValueError) as error:
-        raise ValueError(f"{path} is not a NumPy array that can be mapped ({error}).") from None
-    if not isinstance(array, np.ndarray) or array.ndim != n_dimensions or not array.size:
+    array = load_array(path)
+    if array.ndim != n_dimensions or not array.size:
         wanted = "a column for each model" if n_dimensions == 2 else "one label a row"
         raise ValueError(f"{path} must hold one array, with {wanted}.")
     return array

@@ -1,14 +1,18 @@
-"""What a file's name says of the model in it."""
+"""What a file's name says of the model in it, and which file or column is which model."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from elam_cvx.tables.spelling import key, words
+from elam_cvx.tables.spelling import key, suggest, words
 from elam_cvx.tables.table import Table
+from elam_cvx.text import shown
+
+Found = TypeVar("Found")
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|dat|data|tab|gz|zip|parquet|pq|xlsx|xlsm|npy))+$", re.I)
 _STAGE_WORDS = {"oof", "cv", "train", "val", "valid", "test", "holdout", "new", "sub", "submission"}
@@ -30,3 +34,47 @@ def model_words(name: str) -> list[str]:
 
 def stageless(name: str) -> str:
     return " ".join(model_words(name)) or key(name)
+
+
+def by_title(model: str, titled: Iterable[tuple[Iterable[str], Found]]) -> list[Found]:
+    """Return what has the model's name, or failing that has it without words such as ``oof``."""
+    titled = list(titled)
+    for form in (key, stageless):
+        if found := [each for titles, each in titled if form(model) in map(form, titles)]:
+            return found
+    return []
+
+
+def match_models(
+    models: Sequence[str],
+    rules: Sequence[Callable[[str], list[Found]]],
+    place: Callable[[Found], str],
+    *,
+    tables: Sequence[Table],
+    choices: Sequence[str],
+    purpose: str,
+) -> dict[str, Found]:
+    """Find each model by the first of ``rules`` that gives anything, and refuse any doubt.
+
+    For the messages, ``place`` describes a find, ``choices`` are the names on offer in ``tables``,
+    and ``purpose`` is what needs the models.
+    """
+    matched: dict[str, Found] = {}
+    for model in models:
+        found = next(filter(None, (rule(model) for rule in rules)), [])
+        if len(found) > 1:
+            places = " and ".join(map(place, found[:2]))
+            raise ValueError(f"The model {shown(model)} could be {places}. Rename or drop one.")
+        if not found:
+            paths = ", ".join(table.path for table in tables[:5])
+            raise ValueError(
+                f"{paths}: no column or file is named {shown(model)}, which {purpose} needs. "
+                + suggest(model, choices)
+            )
+        if found[0] in matched.values():
+            raise ValueError(
+                f"{place(found[0])} would serve for two models, one of them {shown(model)}. "
+                "Give each model its own file or column, once."
+            )
+        matched[model] = found[0]
+    return matched

@@ -36,37 +36,7 @@ def open_table(path: str, wanted: Collection[str], options: FileOptions) -> Tabl
         grids = _text_pages(path, wanted, options)
     if (first := next(grids, None)) is None:
         return read_table(path, wanted=wanted, options=options)
-    return PagedTable(path, first, grids, options.decimal)
-
-
-class PagedTable(Table):
-    """Holds one page. Which columns are numbers, and their decimal mark, is judged on the first."""
-
-    def __init__(self, path: str, first: Grid, rest: Iterator[Grid], decimal: str | None) -> None:
-        self._rest, self._next = rest, next(rest, None)
-        self._shares: dict[str, float | None] = {}
-        super().__init__(path, first, decimal, tidy=not first.is_array)
-
-    def number_share(self, name: str) -> float | None:
-        if name not in self._shares:
-            self._shares[name] = super().number_share(name)
-        return self._shares[name]
-
-    def _drop_totals(self) -> None:
-        if self._next is None and len(self):
-            super()._drop_totals()
-
-    def turn(self) -> bool:
-        if super().turn():
-            return True
-        while self._next is not None:
-            self._hold(self._next)
-            self._next = next(self._rest, None)
-            self._drop_blank_rows()
-            self._drop_totals()
-            if len(self):
-                return True
-        return False
+    return Table(path, first, options.decimal, tidy=not first.is_array, rest=grids)
 
 
 def _text_pages(path: str, wanted: Collection[str], options: FileOptions) -> Iterator[Grid]:

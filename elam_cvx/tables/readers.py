@@ -47,7 +47,6 @@ class Grid(NamedTuple):
     has_points: bool = False  # some columns were read as floats, so had decimal points
     features: Features | None = None  # of a LIBSVM file, whose columns are only label and qid
     is_array: bool = False  # so the names are made up
-    score: str | None = None  # the column that such a file is about, if it is one model's
 
 
 class Gap(NamedTuple):
@@ -78,10 +77,10 @@ def read_grid(path: str, data: bytes, wanted: Collection[str], options: FileOpti
     if data.startswith(b"PAR1") and b"\x00" in data:
         return _read_parquet(path, data)
     if data.startswith(arrays.MAGIC):
-        found = arrays.read_array(path, data)
+        found = arrays.read_columns(path, data)
         columns = [pa.chunked_array([pa.array(column)]) for column in found.values()]
         numbers: Sequence[int] = range(1, len(columns[0]) + 1)
-        return Grid(list(found), columns, numbers, is_array=True, score=arrays.score_column(found))
+        return Grid(list(found), columns, numbers, is_array=True)
     return read_text(path, decode(path, data, options.encoding), wanted, options)
 
 
@@ -197,7 +196,7 @@ def _assemble(path: str, records: Iterator[tuple[int, list[str]]], wanted: Colle
     position = find_header([row for _, row in top], wanted)
     if position is None and all(len(row) == 1 for _, row in top):  # as numpy.savetxt writes
         grid = _assemble(path, chain([(0, ["x0"])], top, records), ["x0"])
-        return grid._replace(is_array=True, score="x0")
+        return grid._replace(is_array=True)
     if position is None:
         raise ValueError(f"{path} has no header. Add a first row that names the columns.")
     names = list(top[position][1])

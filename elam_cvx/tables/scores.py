@@ -12,8 +12,8 @@ import numpy as np
 from elam_cvx.tables.cases import Cases
 from elam_cvx.tables.classes import read_class_scores
 from elam_cvx.tables.joining import ID_WORDS, is_id_name
-from elam_cvx.tables.model_names import file_names, model_words, stageless
-from elam_cvx.tables.spelling import key, suggest, words
+from elam_cvx.tables.model_names import by_title, file_names, match_models, model_words
+from elam_cvx.tables.spelling import key, words
 from elam_cvx.tables.table import Column, SparseTable, Table, warn
 from elam_cvx.text import listed, shown
 
@@ -37,7 +37,7 @@ def bookkeeping(table: Table, name: str) -> str | None:
     values = table.numbers(name, missing=True, remedy=_REMEDY) if share == 1 else None
     if values is not None and not _whole(values):
         return None
-    if name in table.unnamed:
+    if name in table.schema.unnamed:
         return "which looks like a saved row index"
     if is_id_name(name) or (parts and (parts[-1] in ("fold", "kfold") or parts[0] == "fold")):
         return "which is named like an id or a fold"
@@ -64,7 +64,8 @@ def read_scores(cases: Cases) -> Any:
         return sparse.matrix()
     if cases.roles.use:
         named = [
-            (table, [n for n in names if n not in table.unnamed]) for table, names in cases.free
+            (table, [n for n in names if n not in table.schema.unnamed])
+            for table, names in cases.free
         ]
         return score_frame(_locate(named, cases.roles.use, "--models", own_names=True))
     found = [(table, _score_columns(cases, table, names)) for table, names in cases.free]
@@ -109,7 +110,7 @@ def _whole(values: np.ndarray) -> bool:
 
 
 def _score_columns(cases: Cases, table: Table, names: list[str]) -> list[str]:
-    if table.is_array:
+    if table.schema.is_array:
         if len(names) == 2:
             warn(f"{table.path}: its two columns do not sum to 1, so they are read as two models.")
         return names
@@ -122,7 +123,7 @@ def _score_columns(cases: Cases, table: Table, names: list[str]) -> list[str]:
             reason = "which holds text"
         if reason is not None:
             cases.leave_out(table, name, reason, "--models")
-        elif name in table.unnamed and len(cases.free) == 1:
+        elif name in table.schema.unnamed and len(cases.free) == 1:
             raise ValueError(f"{table.path}: {name} has numbers but no name. Give it a header.")
         else:
             kept.append(name)
@@ -151,9 +152,9 @@ def _name_models(found: list[tuple[Table, list[str]]], target: str | None) -> di
     columns: dict[str, Column] = {}
     for (table, names), stem in zip(found, file_names([t for t, _ in found]), strict=True):
         for name in names:
-            telling = name != table.score and key(name) != key(target or "")
+            telling = name != table.schema.score and key(name) != key(target or "")
             own = len(found) == 1 or (
-                len(names) > 1 and counts[key(name)] == 1 and not table.is_array
+                len(names) > 1 and counts[key(name)] == 1 and not table.schema.is_array
             )
             by_file = stem if len(names) == 1 else f"{stem}.{name}"
             model = name if telling and own else by_file
@@ -191,48 +192,41 @@ def _locate(
         ]
 
     def by_file(model: str) -> list[Column]:
-        for form in (key, stageless):
-            found = []
-            for (table, names), stem in zip(free, stems, strict=True):
-                titles = {form(stem), form(Path(table.path).absolute().parent.name)}
-                if form(model) in titles:
-                    found += [(table, name) for name in _lone_score(table, names, known)]
-                prefix, _, column = model.rpartition(".")
-                if prefix and form(prefix) in titles and (name := table.get(column)):
-                    found.append((table, name))
-            if found:
-                return found
-        # A lone model in files called, say, oof and submission.
-        alone = len(free) == len(known) == 1 and model_words(model) == model_words(stems[0]) == []
-        return [(free[0][0], name) for name in _lone_score(*free[0], known)] if alone else []
+        prefix, _, column = model.rpartition(".")
+        lone, within = [], []
+        for (table, names), stem in zip(free, stems, strict=True):
+            titles = (stem, Path(table.path).absolute().parent.name)
+            if by_title(model, [(titles, table)]):
+                lone += [(titles, (table, name)) for name in _lone_score(table, names, known)]
+            if prefix and (name := table.get(column)):
+                within.append((titles, (table, name)))
+        return by_title(model, lone) + by_title(prefix, within)
 
-    columns: dict[str, Column] = {}
-    for model in models:
-        named = by_column(model)
-        found = named or by_file(model) or by_stageless_column(model)
-        if len(found) > 1:
-            places = " and ".join(f"{table.path}, column {shown(n)}" for table, n in found[:2])
-            raise ValueError(f"The model {shown(model)} could be {places}. Rename or drop one.")
-        if not found:
-            paths = ", ".join(table.path for table, _ in free[:5])
-            choices = [name for _, names in free for name in names] if len(free) == 1 else stems
-            raise ValueError(
-                f"{paths}: no column or file is named {shown(model)}, which {purpose} needs. "
-                + suggest(model, choices)
-            )
-        if found[0] in columns.values():
-            raise ValueError(
-                f"{found[0][0].path}, column {shown(found[0][1])} would serve for two models, "
-                f"one of them {shown(model)}. Give each model its own file or column, once."
-            )
-        columns[found[0][1] if named and own_names else model] = found[0]
-    return columns
+    def alone(model: str) -> list[Column]:
+        """Find a lone model in files called, say, oof and submission."""
+        is_alone = (
+            len(free) == len(known) == 1 and model_words(model) == model_words(stems[0]) == []
+        )
+        return [(free[0][0], name) for name in _lone_score(*free[0], known)] if is_alone else []
+
+    columns = match_models(
+        models,
+        [by_column, by_file, alone, by_stageless_column],
+        lambda found: f"{found[0].path}, column {shown(found[1])}",
+        tables=[table for table, _ in free],
+        choices=[name for _, names in free for name in names] if len(free) == 1 else stems,
+        purpose=purpose,
+    )
+    return {
+        found[1] if own_names and by_column(model) else model: found
+        for model, found in columns.items()
+    }
 
 
 def _lone_score(table: Table, names: list[str], known: Collection[str]) -> list[str]:
     """The score column of a file that holds one model, if it is such a file."""
-    if table.is_array:
-        return [table.score] if table.score else []
+    if table.schema.is_array:
+        return [table.schema.score] if table.schema.score else []
     numeric = [n for n in names if (table.number_share(n) or 0) >= 0.5]
     numeric = [n for n in numeric if not bookkeeping(table, n)]
     return numeric if len(numeric) == 1 and key(numeric[0]) not in known else []

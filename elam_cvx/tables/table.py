@@ -10,9 +10,9 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -25,13 +25,20 @@ from elam_cvx.files.atomic import StrPath
 from elam_cvx.files.content import read_bytes
 from elam_cvx.files.limits import check_size, check_width
 from elam_cvx.tables.readers import FileOptions, Grid, read_grid
+from elam_cvx.tables.schema import (
+    SAMPLE_ROWS,
+    Schema,
+    as_stored,
+    as_text,
+    infer_schema,
+    is_blank,
+    is_numeric,
+)
 from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key, parse_number, suggest
 from elam_cvx.text import shown
 from elam_cvx.validation.columns import EXACT_INTEGERS, check_exact, model_names
 
-_SAMPLE_ROWS = 200
 _TOTALS = ("total", "totals", "grand total", "sum")
-_NO_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.\d+|")
 
 
 def read_table(
@@ -72,61 +79,59 @@ def warn(message: str) -> None:
 class Table:
     """Named columns of one file, which know their rows' numbers for messages.
 
+    It holds one page of rows, and `turn` goes on to the next of ``rest``. A small file is one page.
+
     Attributes
     ----------
-    names : list of str
-        As in the header, without stray spaces. A column without a name is ``(column 3)``.
-    unnamed : set of str
-        Those columns.
-    is_array : bool
-        The file has no header, and its columns are called x0, x1, ...
-    score : str or None
-        The column that such a file is about, if it is one model's.
+    schema : Schema
+        What the first page showed the columns to be.
+    is_paged : bool
+        The file has more than one page.
     """
 
     def __init__(
-        self, path: str, grid: Grid, decimal: str | None = None, *, tidy: bool = True
+        self,
+        path: str,
+        grid: Grid,
+        decimal: str | None = None,
+        *,
+        tidy: bool = True,
+        rest: Iterable[Grid] = (),
     ) -> None:
         self.path = path
         self.sha256: str | None = None
-        self.unnamed: set[str] = set()
-        self.is_array, self.score = grid.is_array, grid.score
-        self._decimal = decimal
-        self._has_points = grid.has_points
-        self._places: dict[str, int] = {}
+        self._rest = iter(rest)
+        self._next = next(self._rest, None)
+        self.is_paged = self._next is not None
         self._held_back: tuple[Sequence[int], dict[str, pa.ChunkedArray]] | None = None
-        for position, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
-            name = name.strip().removeprefix("# " if position == 0 else "")  # as NumPy writes it
-            if _NO_NAME.fullmatch(key(name)):
-                if pc.all(_is_blank(column), min_count=0).as_py():
-                    continue
-                name = f"(column {position + 1})"
-                self.unnamed.add(name)
-            if name in self._places:
-                raise ValueError(f"{path} has two columns named {shown(name)}. Rename one.")
-            self._places[name] = position
+        self._adopt(infer_schema(path, grid, decimal))
         self._hold(grid)
-        self.names = list(self._columns)
-        self._by_key: dict[str, list[str]] = {}
-        for name in self.names:
-            self._by_key.setdefault(key(name), []).append(name)
         if tidy:
             self._drop_blank_rows()
         if not len(self):
             raise ValueError(f"{path} has no rows below its header. Save the table again.")
-        if tidy and len(self) > 1:
+        n_filled = len(self)
+        if tidy and len(self) > 1 and not self.is_paged:
             self._drop_totals()
         if tidy and len(self) > 1 and len(self.names) > 1:
             self._drop_rule()
+        if len(self) < n_filled:  # a row of totals or dashes is no evidence of what a column holds
+            cells = dict(zip(self.schema.places.values(), self._columns.values(), strict=True))
+            kept = [cells.get(k, column) for k, column in enumerate(grid.columns)]
+            again = infer_schema(path, grid._replace(columns=kept), decimal)
+            self._adopt(replace(again, places=self.schema.places, unnamed=self.schema.unnamed))
+
+    def _adopt(self, schema: Schema) -> None:
+        self.schema = schema
+        self.names = list(schema.places)
+        self._by_key: dict[str, list[str]] = {}
+        for name in self.names:
+            self._by_key.setdefault(key(name), []).append(name)
 
     def _hold(self, grid: Grid) -> None:
         self._rows = grid.rows
         self._numbers: dict[str, np.ndarray] = {}
-        self._columns: dict[str, pa.ChunkedArray] = {}
-        for name, position in self._places.items():
-            column = grid.columns[position]
-            is_text = pa.types.is_large_string(column.type)
-            self._columns[name] = column.cast(pa.string()) if is_text else column
+        self._columns = {name: as_stored(grid.columns[k]) for name, k in self.schema.places.items()}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -154,9 +159,11 @@ class Table:
 
     def rename(self, old: str, new: str) -> None:
         self._columns[new] = self._columns.pop(old)
-        self.names[self.names.index(old)] = new
-        self._by_key[key(new)] = [new for _ in self._by_key.pop(key(old))]
-        self.score = new if self.score == old else self.score
+        self._adopt(self.schema.renamed(old, new))
+
+    def use_score(self, name: str) -> None:
+        """Take this one of an array's two probabilities as the positive class's."""
+        self._adopt(replace(self.schema, score=name))
 
     def row(self, position: int) -> int:
         return int(self._rows[position])
@@ -181,11 +188,19 @@ class Table:
 
     def turn(self) -> bool:
         """Go on to the rows that follow; False if there are none."""
-        if self._held_back is None:
-            return False
-        (self._rows, self._columns), self._held_back = self._held_back, None
-        self._numbers.clear()
-        return True
+        if self._held_back is not None:
+            (self._rows, self._columns), self._held_back = self._held_back, None
+            self._numbers.clear()
+            return True
+        while self._next is not None:
+            self._hold(self._next)
+            self._next = next(self._rest, None)
+            self._drop_blank_rows()
+            if self._next is None and len(self):
+                self._drop_totals()
+            if len(self):
+                return True
+        return False
 
     def text(self, name: str) -> pa.ChunkedArray:
         """A column's cells without stray spaces; a missing one is empty."""
@@ -198,27 +213,13 @@ class Table:
         return values.to_pylist(), pc.index_in(text, value_set=values).to_numpy()
 
     def number_share(self, name: str) -> float | None:
-        """The share of numbers among a sample of the filled cells; None for an empty column."""
-        column = self._columns[name]
-        if _is_numeric(column.type):
-            return 1.0 if column.null_count < len(column) else None
-        if pa.types.is_nested(column.type):
-            return 0.0
-        head = self._as_text(name, column.slice(0, _SAMPLE_ROWS))
-        with suppress(pa.ArrowInvalid):
-            if pc.any(pc.is_finite(head.cast(pa.float64()))).as_py():
-                return 1.0
-        cells = [cell for cell in head.to_pylist() if key(cell) not in MISSING]
-        if len(cells) < _SAMPLE_ROWS / 10 < len(self):
-            values, codes = self.distinct(name)
-            filled = np.array([key(value) not in MISSING for value in values])
-            cells = [values[code] for code in codes[filled[codes]][:_SAMPLE_ROWS]]
-        return sum(map(is_number, cells)) / len(cells) if cells else None
+        """Return the share of numbers among the filled cells, or None for an empty column."""
+        return self.schema.number_shares.get(name, 1.0)  # the others are a LIBSVM file's features
 
     def is_empty(self, name: str) -> bool:
         """Tell whether every cell of a column, in the rows that are held, is missing."""
         column = self._columns[name]
-        if _is_numeric(column.type):
+        if is_numeric(column.type):
             return bool(pc.all(column.is_null(nan_is_null=True)).as_py())
         head = self._as_text(name, column.slice(0, 1)).to_pylist()
         return key(head[0]) in MISSING and all(key(c) in MISSING for c in self.distinct(name)[0])
@@ -230,7 +231,7 @@ class Table:
         try:
             return bool((self.numbers(name, missing=True) % 1 > 0).any())
         except ValueError:  # a bad cell, which the reader of the scores will name
-            return any(map(decimal_mark, self.distinct(name)[0][:_SAMPLE_ROWS]))
+            return any(map(decimal_mark, self.distinct(name)[0][:SAMPLE_ROWS]))
 
     def numbers(self, name: str, *, missing: bool = False, remedy: str = "") -> np.ndarray:
         """A column as finite floats, with NaN for missing cells if those are allowed."""
@@ -265,39 +266,25 @@ class Table:
 
     def _as_text(self, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         try:
-            return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+            return as_text(column)
         except pa.ArrowException:
             raise ValueError(
                 f"{self.path}, column {shown(name)} holds {column.type}, which is neither text "
                 "nor numbers. Leave it out with --ignore."
             ) from None
 
-    @cached_property
-    def _marks(self) -> set[str]:
-        """The decimal marks that the first rows prove, for columns that prove none themselves."""
-        if self._decimal:
-            return {self._decimal}
-        marks = {"."} if self._has_points else set()
-        for column in self._columns.values():
-            if column.type == pa.string():
-                head = column.slice(0, _SAMPLE_ROWS).drop_null()
-                cells = head.filter(pc.match_substring_regex(head, r"[.,]\d")).to_pylist()
-                if cells and all(map(is_number, cells[:10])):
-                    marks.add(next(filter(None, map(decimal_mark, cells)), ""))
-        return marks - {""}
-
     def _plain_numbers(self, name: str) -> np.ndarray | None:
         """The vectorised path, for a column written one way, with no thousands marks."""
         column = self._columns[name]
-        if _is_numeric(column.type) or pa.types.is_boolean(column.type):
+        if is_numeric(column.type) or pa.types.is_boolean(column.type):
             return column.cast(pa.float64(), safe=False).to_numpy()
-        if column.type == pa.string() and "," not in self._marks:
+        if column.type == pa.string() and "," not in self.schema.marks:
             with suppress(pa.ArrowInvalid):
                 return column.cast(pa.float64()).to_numpy()
         text = self.text(name)
         text = pc.if_else(pc.equal(text, ""), None, text)
-        if "," in self._marks:
-            if len(self._marks) > 1 or pc.any(pc.match_substring(text, ".")).as_py():
+        if "," in self.schema.marks:
+            if len(self.schema.marks) > 1 or pc.any(pc.match_substring(text, ".")).as_py():
                 return None
             text = pc.replace_substring(text, ",", ".")
         if pc.all(pc.ends_with(text, "%")).as_py():
@@ -313,8 +300,10 @@ class Table:
             place = self.where(name, int((codes == code).argmax()))
             return ValueError(f"{place}: {shown(cells[code])} {what}")
 
-        proofs = Counter(filter(None, map(decimal_mark, cells[: 10 * _SAMPLE_ROWS])))
-        marks = self._marks if self._decimal or not proofs else {proofs.most_common(1)[0][0]}
+        proofs = Counter(filter(None, map(decimal_mark, cells[: 10 * SAMPLE_ROWS])))
+        marks = set(self.schema.marks)
+        if proofs and not self.schema.is_mark_stated:
+            marks = {proofs.most_common(1)[0][0]}
         mark = "," if marks == {","} else "."
         values = np.full(len(cells), np.nan)
         for code, cell in enumerate(cells):
@@ -340,7 +329,7 @@ class Table:
         for column in self._columns.values():
             if not blank.any():
                 return
-            blank &= _is_blank(column).to_numpy()
+            blank &= is_blank(column).to_numpy()
         if blank.any():
             self.keep(np.flatnonzero(~blank))
 
@@ -405,13 +394,3 @@ class SparseTable(Table):
         for name, column in zip(names, matrix.toarray("F").T, strict=True):
             self._columns[name] = pa.chunked_array([column])
         return names
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
-
-
-def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type != pa.string():
-        return column.is_null()
-    return pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True)

@@ -116,7 +116,7 @@ def _choose_class_column(tables: Sequence[Table], y: np.ndarray, classes: list[A
 
     Then it depends on whether the models saw the labels or 0 and 1, which only the scores can tell.
     """
-    both = [table for table in tables if table.score == "x1"]
+    both = [table for table in tables if table.schema.score == "x1"]
     if both and classes[1] < classes[0]:
         second = np.mean([table.numbers("x1") for table in both], axis=0)
         if second[y].mean() < second[~y].mean():
@@ -124,4 +124,4 @@ def _choose_class_column(tables: Sequence[Table], y: np.ndarray, classes: list[A
                 f"Took the first of each array's two columns as the probability of {classes[1]!r}."
             )
             for table in both:
-                table.score = "x0"
+                table.use_score("x0")

@@ -29,7 +29,7 @@ class Template:
         others = [name for name in table.names if name not in self._by_class]
         has_ids = len(others) == (1 if self._by_class else 2)
         only_ids = len(table.names) == 1 and bookkeeping(table, table.names[0])
-        if len(others) > (1 if self._by_class else 2) or table.is_array or only_ids:
+        if len(others) > (1 if self._by_class else 2) or table.schema.is_array or only_ids:
             more = ", or one for each class" * bool(classes)
             raise ValueError(
                 f"--like needs a header with the ids and one column to fill{more}, but {path} has "
@@ -74,7 +74,7 @@ class Template:
         given |= {} if self.id is None else {self.id: table.text(self.id).to_numpy()}
         lone = values if values.ndim == 1 else labels
         columns = {name: given.get(name, lone) for name in table.names}
-        header = ["" if name in table.unnamed else name for name in table.names]
+        header = ["" if name in table.schema.unnamed else name for name in table.names]
         frame = pd.DataFrame(columns).set_axis(header, axis=1)
         frame.attrs[VERBATIM] = [k for k, name in enumerate(table.names) if name == self.id]
         return frame

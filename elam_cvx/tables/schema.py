@@ -1,0 +1,154 @@
+"""Every guess about what a file's columns hold, made once, from its first page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from elam_cvx.tables.readers import Grid
+from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key
+from elam_cvx.text import shown
+
+SAMPLE_ROWS = 200  # a column is judged on so many of its cells
+_FEW_FILLED = SAMPLE_ROWS // 10  # with fewer in the sample, the rest of the column is searched
+_MARK_CELLS = 10  # so many cells must be numbers before a column can prove a decimal mark
+_NO_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.\d+|")
+_SUM_TOLERANCE = 2e-3  # two probabilities that were rounded to three digits still add up to 1
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the columns of one file are called, and what they hold.
+
+    Attributes
+    ----------
+    places : mapping
+        Each column's position in the file, under its name without stray spaces.
+    unnamed : frozenset of str
+        The columns that had no name, and are called ``(column 3)`` or the like.
+    number_shares : mapping
+        The share of numbers among each column's filled cells, or None if it has none.
+    marks : frozenset of str
+        The decimal marks that the file proves, or the one that the user stated.
+    is_mark_stated : bool
+    is_array : bool
+        The file has no header, and its columns are called x0, x1, ...
+    score : str or None
+        The column that such a file is about, if it is one model's.
+    """
+
+    places: Mapping[str, int]
+    unnamed: frozenset[str]
+    number_shares: Mapping[str, float | None]
+    marks: frozenset[str]
+    is_mark_stated: bool
+    is_array: bool
+    score: str | None
+
+    def renamed(self, old: str, new: str) -> Schema:
+        """Return this schema with one column under another name."""
+        names = {name: new if name == old else name for name in self.places}
+        return replace(
+            self,
+            places=MappingProxyType({names[n]: k for n, k in self.places.items()}),
+            number_shares=MappingProxyType({names[n]: s for n, s in self.number_shares.items()}),
+            score=new if self.score == old else self.score,
+        )
+
+
+def infer_schema(path: str, grid: Grid, decimal: str | None = None) -> Schema:
+    """Return the schema of a file whose first page is ``grid``."""
+    places, unnamed = _name_columns(path, grid)
+    columns = {name: as_stored(grid.columns[position]) for name, position in places.items()}
+    marks = {decimal} if decimal else {"." * grid.has_points, *map(_mark_of, columns.values())}
+    return Schema(
+        places=MappingProxyType(places),
+        unnamed=frozenset(unnamed),
+        number_shares=MappingProxyType({n: _number_share(c) for n, c in columns.items()}),
+        marks=frozenset(marks - {""}),
+        is_mark_stated=bool(decimal),
+        is_array=grid.is_array,
+        score=_score_column(grid.columns) if grid.is_array else None,
+    )
+
+
+def as_stored(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the column with the one type of text that the tables use."""
+    return column.cast(pa.string()) if pa.types.is_large_string(column.type) else column
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the cells without stray spaces. A missing one is empty."""
+    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+
+
+def is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type != pa.string():
+        return column.is_null()
+    return pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True)
+
+
+def _name_columns(path: str, grid: Grid) -> tuple[dict[str, int], set[str]]:
+    """Return the positions and the made-up names. A column with no name or cell is left out."""
+    places, unnamed = dict[str, int](), set[str]()
+    for position, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
+        name = name.strip().removeprefix("# " if position == 0 else "")  # as NumPy writes it
+        if _NO_NAME.fullmatch(key(name)):
+            if pc.all(is_blank(column), min_count=0).as_py():
+                continue
+            name = f"(column {position + 1})"
+            unnamed.add(name)
+        if name in places:
+            raise ValueError(f"{path} has two columns named {shown(name)}. Rename one.")
+        places[name] = position
+    return places, unnamed
+
+
+def _number_share(column: pa.ChunkedArray) -> float | None:
+    if is_numeric(column.type):
+        return 1.0 if column.null_count < len(column) else None
+    try:
+        head = as_text(column.slice(0, SAMPLE_ROWS))
+        with suppress(pa.ArrowInvalid):
+            if pc.any(pc.is_finite(head.cast(pa.float64()))).as_py():
+                return 1.0
+        cells = [cell for cell in head.to_pylist() if key(cell) not in MISSING]
+        if len(cells) < _FEW_FILLED < len(column):
+            text = as_text(column)
+            missing = [cell for cell in pc.unique(text).to_pylist() if key(cell) in MISSING]
+            filled = text.filter(pc.invert(pc.is_in(text, pa.array(missing, pa.string()))))
+            cells = filled.slice(0, SAMPLE_ROWS).to_pylist()
+    except pa.ArrowException:  # lists or raw bytes, which are refused only if they are used
+        return 0.0
+    return sum(map(is_number, cells)) / len(cells) if cells else None
+
+
+def _mark_of(column: pa.ChunkedArray) -> str:
+    """Return the decimal mark that a column's first rows prove, or an empty text."""
+    if column.type != pa.string():
+        return ""
+    head = column.slice(0, SAMPLE_ROWS).drop_null()
+    cells = head.filter(pc.match_substring_regex(head, r"[.,]\d")).to_pylist()
+    if not all(map(is_number, cells[:_MARK_CELLS])):
+        return ""
+    return next(filter(None, map(decimal_mark, cells)), "")
+
+
+def _score_column(columns: list[pa.ChunkedArray]) -> str | None:
+    """Name an array's only column, or the second class's probability, if it is one model's."""
+    first, *others = columns
+    if len(others) == 1 and pa.types.is_floating(first.type):
+        total = first.to_numpy() + others[0].to_numpy()
+        return None if (np.abs(total - 1) > _SUM_TOLERANCE).any() else "x1"
+    return None if others else "x0"
