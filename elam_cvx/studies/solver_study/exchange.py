@@ -26,7 +26,6 @@ from elam_cvx.validation.settings import (
 FILES = ("instance.json", "scores.csv", "scores.mtx")
 _FORMAT = "elam-cvx instance"
 _VERSION = 2
-_FIRST_LOSSES = ("logistic", "exponential", "squared", "hinge", "squared_hinge", "sigmoid")
 _LOSSES = {**LOSSES, PiecewiseQuadratic.name: PiecewiseQuadratic}
 _TERMS = {kind_of(cls): cls for cls in map(vars(constraints).get, constraints.__all__) if cls}
 
@@ -48,17 +47,9 @@ def export_instance(
     loss = resolve_loss(instance.loss)
     built_in = _LOSSES.get(loss.name) is type(loss)
     scores = as_scores(instance.scores)
-    second = {
-        "bounds": None if instance.bounds is None else problem.bounds,  # infinity becomes null
-        "max_fpr": problem.max_fpr,
-        "aggregate": problem.aggregate,
-        "sparse": is_sparse(scores),
-    }
-    is_first = list(second.values()) == [None, None, "pooled", False]
-    is_first &= not built_in or loss.name in _FIRST_LOSSES
     document = {
         "format": _FORMAT,
-        "version": 1 if is_first else 2,  # the oldest that can hold it
+        "version": _VERSION,
         "name": instance.name,
         "n_rows": len(instance.y),
         "n_pairs": problem.n_pairs,
@@ -66,7 +57,10 @@ def export_instance(
         "loss": {"name": loss.name, "parameters": loss.get_params() if built_in else None},
         "C": problem.C,
         **terms,
-        **({} if is_first else second),
+        "bounds": None if instance.bounds is None else problem.bounds,  # infinity becomes null
+        "max_fpr": problem.max_fpr,
+        "aggregate": problem.aggregate,
+        "sparse": is_sparse(scores),
         "recipe": dict(instance.recipe),
         "optimum": {
             "objective": optimum.objective,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 _MEDIANS = ["seconds", "setup_seconds", "modelling_seconds", "solver_seconds", "extra_mb"]
-# What a table from an earlier release lacks.
+# The columns that a results file stored by an earlier release lacks.
 _LATER = {"best": True, "setting": ""} | dict.fromkeys(
     ["iteration", "passes", "pairs_drawn", "max_passes", "sample_gap", "test_auc"], float("nan")
 )
