@@ -12,13 +12,25 @@ from joblib import Parallel, delayed
 
 from elam_cvx import PairwiseProblem, atoms
 from elam_cvx.errors import InfeasibleError, SolverError
+from elam_cvx.objective.risk import PairRisk
+from elam_cvx.objective.sums import choice
 from elam_cvx.solution import Certificate
+from elam_cvx.solve.methods import newton
 from tests.campaign.cases import BOUNDS, CONIC, LOSSES, OURS, draw
 from tests.campaign.referee import Referee
+from tests.campaign.sizes import as_if_large
 from tests.campaign.terms import CONSTRAINTS, PENALTIES
 
 TIME_LIMIT = 20.0  # a case that needs longer counts as not optimal
-LEAST_OPTIMAL = 0.99  # of the convex, feasible cases
+# The least share of the convex, feasible cases that each group of solvers must prove optimal.
+LEAST_OPTIMAL = {
+    "from 0 up": 0.995,
+    "signed or atoms": 0.985,
+    "outside": 0.985,
+    "as if large": 0.985,
+    "all": 0.99,
+}
+LARGE_EVERY = 4  # one case in so many runs with the size thresholds lowered
 
 
 def seeds(n_cases):
@@ -91,12 +103,38 @@ def test_the_campaign(request):
     print(*(f"{' '.join(kind):50} {n}" for kind, n in sorted(endings.items())), sep="\n")
     assert [fault for _, faults in results for fault in faults] == []
     provable = [kind for kind, _ in results if kind[2] not in ("local", "infeasible")]
-    for group in [*sorted({kind[0] for kind in provable}), "all"]:
+    missed = []
+    for group, least in LEAST_OPTIMAL.items():
         ended = [ending for own, _, ending in provable if group in (own, "all")]
         share = ended.count("optimal") / len(ended)
         print(f"{group}: {share:.2%} of {len(ended):,} optimal")
-    noise = 2.5 * np.sqrt(LEAST_OPTIMAL * (1 - LEAST_OPTIMAL) / len(ended)) * (n_cases < 20_000)
-    assert share >= LEAST_OPTIMAL - noise
+        noise = 2.5 * np.sqrt(least * (1 - least) / len(ended)) * (n_cases < 20_000)
+        missed += [group] * bool(share < least - noise)
+    assert missed == []
+
+
+def test_lowered_thresholds_reach_the_samples_the_bins_and_conjugate_gradients(monkeypatch):
+    reached = set()
+
+    def watch(owner, name):
+        function = getattr(owner, name)
+
+        def watched(*arguments, **options):
+            result = function(*arguments, **options)
+            reached.update([name] * (result is not None))
+            return result
+
+        monkeypatch.setattr(owner, name, watched)
+
+    watch(PairRisk, "thinned")
+    watch(choice, "binned_sum")
+    watch(newton, "conjugate_step")
+    with as_if_large():
+        for seed in seeds(60):
+            assert play(seed)[2] == []
+            if len(reached) == 3:
+                break
+    assert reached == {"thinned", "binned_sum", "conjugate_step"}
 
 
 @pytest.mark.parametrize("seed", [46, 596, 1235, 1873, 2776, 3441, 6104])
@@ -110,9 +148,12 @@ def test_constant_columns_and_many_cuts_in_odd_units(seed):
 
 
 def _tally(seed):
-    case, ending, faults = play(seed)
+    is_large = seed % LARGE_EVERY == 0 and draw(seed).solver in OURS
+    with as_if_large(is_large):
+        case, ending, faults = play(seed)
     group = "signed or atoms" if case.box[0].min() < 0 or case.solver == "atoms" else "from 0 up"
-    return (group if case.solver in OURS else "outside", case.solver_name, ending), faults
+    group = "as if large" if is_large else group if case.solver in OURS else "outside"
+    return (group, case.solver_name, ending), faults
 
 
 def test_the_usual_cases_cover_every_kind(request):
