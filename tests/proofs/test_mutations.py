@@ -138,7 +138,7 @@ class Oracle:
         for term in problem["share_distances"]:
             offsets = w - np.array([Fraction(v) for v in term["shares"]]) * sum(w)
             value += Fraction(term["strength"]) * (offsets @ offsets)
-        return float(min(value, 1e300))
+        return float(min(value, np.finfo(float).max))
 
     def slacks(self, w):
         """What each bound and constraint has to spare, in units of its largest factor."""
