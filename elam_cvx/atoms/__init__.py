@@ -3,7 +3,7 @@
 Importing this package also registers ``problem.solve(method="elam")``.
 """
 
-from elam_cvx.atoms.atom import expand, pair_risk
-from elam_cvx.atoms.solving import Result, solve
+from elam_cvx.atoms.atom import expand, pair_risk, pair_risks
+from elam_cvx.atoms.solving import Result, certify, solve
 
-__all__ = ["Result", "expand", "pair_risk", "solve"]
+__all__ = ["Result", "certify", "expand", "pair_risk", "pair_risks", "solve"]

@@ -7,14 +7,22 @@ from typing import Any, NoReturn
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 from cvxpy.atoms.atom import Atom
 from scipy import sparse
 
 from elam_cvx import defaults
+from elam_cvx.atoms.affine import is_opaque, nodes
 from elam_cvx.expressions import rewrite
+from elam_cvx.files.limits import check_memory
 from elam_cvx.objective.base import Objective
+from elam_cvx.objective.risk import PairRisk
+from elam_cvx.objective.vector import BY, RiskVector
 from elam_cvx.problem.pairwise import PairwiseProblem
 from elam_cvx.solve.methods.conic import check_pairs
+from elam_cvx.validation.settings import as_choice
+
+_BYTES = 300  # for each entry of a Jacobian, with the inner solver's copies and factors
 
 
 def pair_risk(
@@ -39,21 +47,85 @@ def pair_risk(
     scores, y, loss, sample_weight, strata, max_fpr, aggregate
         As in `PairwiseProblem`. The loss must be convex.
     """
-    problem = PairwiseProblem(
-        scores,
-        y,
-        loss=loss,
-        sample_weight=sample_weight,
-        strata=strata,
-        max_fpr=max_fpr,
-        aggregate=aggregate,
+    options = {"loss": loss, "max_fpr": max_fpr, "aggregate": aggregate}
+    return PairRiskAtom(
+        *_checked(w, scores=scores, y=y, sample_weight=sample_weight, strata=strata, **options)
     )
+
+
+def pair_risks(
+    scores: Any,
+    y: Any,
+    w: Any,
+    *,
+    by: str,
+    loss: Any = defaults.LOSS,
+    sample_weight: Any = None,
+    strata: Any = None,
+    max_fpr: float | None = None,
+) -> cp.Expression:
+    """Return one risk for each positive, negative or stratum, as a convex vector expression.
+
+    A row's risk is its mean loss against the other class, within its stratum. A row or a stratum
+    that would have an entry, but is in no pair, is refused.
+
+    Parameters
+    ----------
+    by : {"positive", "negative", "stratum"}
+        The entries go in the order of the rows, or of the strata's sorted labels.
+    max_fpr : float, optional
+        Only this top share of the negatives counts. It cannot be used by negative.
+    scores, y, w, loss, sample_weight, strata
+        As in `pair_risk`.
+
+    Examples
+    --------
+    >>> from elam_cvx.atoms import pair_risks
+    >>> pair_risks([[2.0], [0.5], [0.0]], [1, 1, 0], [1.0], by="positive", loss="hinge").value
+    array([0. , 0.5])
+    """
+    as_choice(by, "by", BY)
+    if by == "stratum" and strata is None:
+        raise ValueError("by='stratum' needs strata.")
+    options = {"loss": loss, "max_fpr": max_fpr, "sample_weight": sample_weight, "strata": strata}
+    argument, problem = _checked(w, scores=scores, y=y, **options)
+    if by == "negative" and problem.options.is_partial:
+        raise ValueError(
+            "max_fpr chooses among the negatives, so it cannot give each a convex risk. Use "
+            "cp.cvar(pair_risks(..., by='negative'), 1 - max_fpr), or by='positive'."
+        )
+    labels = None if by != "stratum" else pd.factorize(np.ravel(strata), sort=True)[0]
+    is_own = np.ravel(y) == problem.classes[int(by == "positive")]
+    size = int(is_own.sum() if labels is None else labels.max() + 1)
+    entries = size * problem.n_models
+    check_memory(
+        f"The Jacobian of {size:,} risks in {problem.n_models:,} weights", _BYTES * entries
+    )
+    assert isinstance(problem.risk, PairRisk)
+    vector = RiskVector(problem.risk, by, labels)
+    if vector.size < size:
+        raise ValueError(
+            f"{size - vector.size:,} of the {size:,} entries by {by} would have no pair, for a "
+            "weight of 0 or a stratum with one class. Leave those rows out."
+        )
+    return PairRisksAtom(argument, problem, vector)
+
+
+def _checked(w: Any, **given: Any) -> tuple[cp.Expression, PairwiseProblem]:
+    """Return the argument as a vector expression, and the problem that holds the checked data."""
+    for name in ("scores", "y", "sample_weight", "strata"):
+        if isinstance(given[name], cp.Expression) or _has_expressions(given[name]):
+            raise ValueError(
+                f"{name} must be fixed numbers, and not a CVXPY parameter or expression. Pass its "
+                ".value, and build the risk again when that changes."
+            )
+    problem = PairwiseProblem(**given)
     if not problem.loss.convex:
         raise ValueError(f"pair_risk needs a convex loss, unlike {problem.loss.name}.")
     argument = (
         w
         if isinstance(w, cp.Expression)
-        else cp.hstack(w)
+        else cp.hstack(list(w))
         if _has_expressions(w)
         else cp.Constant(w)
     )
@@ -66,11 +138,12 @@ def pair_risk(
         raise ValueError("w must be real.")
     if argument.ndim != 1:
         argument = cp.reshape(argument, (problem.n_models,), order="F")
-    return PairRiskAtom(argument, problem)
+    return argument, problem
 
 
 def _has_expressions(w: Any) -> bool:
-    return isinstance(w, list | tuple) and any(isinstance(entry, cp.Expression) for entry in w)
+    is_listed = isinstance(w, list | tuple) or (isinstance(w, np.ndarray) and w.dtype == object)
+    return is_listed and any(isinstance(entry, cp.Expression) for entry in w)
 
 
 class PairRiskAtom(Atom):
@@ -81,8 +154,13 @@ class PairRiskAtom(Atom):
         super().__init__(w)
 
     @property
-    def risk(self) -> Objective:
+    def risk(self) -> Objective | RiskVector:
         return self.problem.risk
+
+    def evaluate(self, w: Any) -> tuple[Any, Any]:
+        """Return the value at ``w``, and a bound on its error."""
+        point = self.problem.risk.at(np.array(w, dtype=float).ravel())
+        return point.value, point.value_error
 
     def get_data(self) -> list[Any]:
         return [self.problem]
@@ -108,8 +186,8 @@ class PairRiskAtom(Atom):
     def is_decr(self, idx: int) -> bool:
         return False
 
-    def numeric(self, values: list[Any]) -> float:
-        return self.risk.at(np.array(values[0], dtype=float).ravel()).value
+    def numeric(self, values: list[Any]) -> Any:
+        return self.problem.risk.at(np.array(values[0], dtype=float).ravel()).value
 
     def _grad(self, values: list[Any]) -> list[Any]:
         return [sparse.csc_array(self.problem.gradient(np.ravel(values[0]))[:, None])]
@@ -125,25 +203,75 @@ class PairRiskAtom(Atom):
         )
 
 
+class PairRisksAtom(PairRiskAtom):
+    def __init__(self, w: cp.Expression, problem: PairwiseProblem, vector: RiskVector) -> None:
+        self._vector = vector
+        super().__init__(w, problem)
+
+    @property
+    def risk(self) -> RiskVector:
+        self.problem.pairs.check_unchanged()
+        return self._vector
+
+    def evaluate(self, w: Any) -> tuple[Any, Any]:
+        point = self.risk.at(np.array(w, dtype=float).ravel())
+        return point.values, point.errors
+
+    def get_data(self) -> list[Any]:
+        return [self.problem, self._vector]
+
+    def name(self) -> str:
+        return f"pair_risks({self.args[0].name()})"
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return (self._vector.size,)
+
+    def numeric(self, values: list[Any]) -> Any:
+        return self.evaluate(values[0])[0]
+
+    def _grad(self, values: list[Any]) -> list[Any]:
+        return [sparse.csc_array(self.risk.at(np.array(values[0], dtype=float).ravel()).jacobian.T)]
+
+
+def risks_in(node: Any) -> list[PairRiskAtom]:
+    """Return the risks of some variable in an expression or a constraint."""
+    return [n for n in nodes(node) if isinstance(n, PairRiskAtom) and n.variables()]
+
+
+def check_problem(problem: cp.Problem) -> None:
+    """Refuse a problem that is not convex, or whose risks are out of reach."""
+    if not isinstance(problem, cp.Problem):
+        raise ValueError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
+    parts = [problem.objective, *problem.constraints]
+    if not problem.is_dcp():
+        raise cp.error.DCPError(
+            f"Problem does not follow DCP rules: {next(p for p in parts if not p.is_dcp())!s:.200} "
+            "is not DCP. A pair_risk is convex in an affine argument, so it can be minimised, or "
+            "bounded from above."
+        )
+    if any(is_opaque(node) and risks_in(node) for part in parts for node in nodes(part)):
+        raise ValueError(
+            "A pair_risk cannot stand inside cp.perspective or partial_optimize, which compile "
+            "their argument themselves. For the second, add its variables to the outer problem."
+        )
+
+
 def replaced(
     problem: cp.Problem, stand_in: Callable[[PairRiskAtom], cp.Expression]
 ) -> tuple[cp.Expression, list[cp.Constraint]]:
-    """The objective's expression and the constraints, with one stand-in for each distinct atom."""
-    if not isinstance(problem, cp.Problem):
-        raise ValueError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
-    if not problem.is_dcp():
-        parts = [part for part in (problem.objective, *problem.constraints) if not part.is_dcp()]
-        raise cp.error.DCPError(
-            f"Problem does not follow DCP rules: {parts[0]!s:.200} is not DCP. A pair_risk is "
-            "convex in an affine argument, so it can be minimised, or bounded from above."
-        )
+    """Return the objective's expression and the constraints, with a stand-in for each risk.
+
+    A risk of parameters alone becomes its present value.
+    """
     seen: dict[int, cp.Expression] = {}
 
     def change(node: Any) -> Any:
-        if not isinstance(node, PairRiskAtom) or not (node.variables() or node.parameters()):
+        if not isinstance(node, PairRiskAtom):
             return node
         if id(node) not in seen:
-            seen[id(node)] = stand_in(node)
+            if node.is_constant() and node.value is None:
+                raise ValueError("A cp.Parameter in the problem has no value.")
+            seen[id(node)] = cp.Constant(node.value) if node.is_constant() else stand_in(node)
         return seen[id(node)]
 
     objective = rewrite(problem.objective.expr, change)
@@ -155,6 +283,7 @@ def expand(problem: cp.Problem, *, max_pairs: int = 5_000_000) -> cp.Problem:
 
     Its constraints are the given ones in their order, and then those that define the rows' scores.
     """
+    check_problem(problem)
     links: list[cp.Constraint] = []
 
     def listed(atom: PairRiskAtom) -> cp.Expression:

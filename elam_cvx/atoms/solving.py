@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -12,19 +14,21 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution
 
-from elam_cvx import errors, expressions
-from elam_cvx.atoms.atom import PairRiskAtom, replaced
-from elam_cvx.feasible.compilation import Compiled
-from elam_cvx.feasible.cone_program import Minorant
+from elam_cvx import defaults, errors
+from elam_cvx.atoms.atom import check_problem, risks_in
+from elam_cvx.atoms.general import General
+from elam_cvx.atoms.judging import Judgement, judge
+from elam_cvx.atoms.on_weights import OnWeights
 from elam_cvx.objective.partial import PartialRisk
 from elam_cvx.problem.options import check_budget
 from elam_cvx.problem.verdict import describe_contradiction
 from elam_cvx.solution import Status
-from elam_cvx.solve.epigraph import Approximation, Search
-from elam_cvx.solve.job import Ending
+from elam_cvx.solve.epigraph import Approximation
+from elam_cvx.solve.job import Budget, Ending, allowed_gap
 from elam_cvx.threads import serial_blas
 
-_MOST_STEPS = 2_000
+_TIGHTER = 20  # than the tolerance: the solve that other values are judged against
+_EXCUSED = 1e-6  # of the objective: what a violation within the tolerance may gain
 _IDLE = (
     "The argument of a pair risk with max_fpr is 0 at the optimum, so it ranks nothing. Fix its "
     "size with a constraint such as cp.sum(w) == 1, raise max_fpr, or weaken the penalty."
@@ -49,8 +53,7 @@ class Result:
     gap : float
         Their distance; infinite if the values do not meet the constraints.
     solver_accurate : bool
-        Always True. No range is known for the variables, so the bound leans on the residuals of an
-        inner solver, as it does for a `Certificate` with auxiliary variables.
+        False, since a bound that assumes a range for a variable is never reported.
     """
 
     objective: float
@@ -61,15 +64,17 @@ class Result:
     message: str
     n_iter: int
     seconds: float
-    solver_accurate: bool = True
+    solver_accurate: bool = False
 
 
 def solve(
     problem: cp.Problem,
     *,
-    tol: float = 1e-8,
+    tol: float = defaults.TOL,
+    rtol: float = 0.0,
     max_iter: int | None = None,
     time_limit: float | None = None,
+    warm_start: bool = True,
 ) -> Result:
     """Solve a problem with any number of `pair_risk` terms, and fill in values and duals.
 
@@ -77,8 +82,12 @@ def solve(
     ----------
     tol : float
         The absolute gap that counts as optimal.
+    rtol : float
+        A gap within this share of the objective's size counts as optimal too.
     max_iter, time_limit : optional
         When either runs out, the status is ``"limit"``.
+    warm_start : bool
+        Start from the variables' values, if the problem's last solve was optimal.
 
     Raises
     ------
@@ -86,135 +95,160 @@ def solve(
     ValueError
         For integer variables, or a parameter without a value.
     """
-    check_budget(tol, max_iter, time_limit)
+    check_budget(tol, max_iter, time_limit, rtol)
     began = perf_counter()
     deadline = math.inf if time_limit is None else began + time_limit
-    stated = _Epigraph(problem)
+    stated, sign = _stated(problem)
+    warm = warm_start and problem.status == cp.OPTIMAL and _has_values(problem)
+    warm = warm and math.isfinite(judge(problem, sign).objective)
     try:
         with serial_blas():
-            search = Search(stated.compiled.program, stated.risks, stated.limited, tol)
-            found = search.run(
-                _MOST_STEPS if max_iter is None else max_iter, deadline, stated.unpack
-            )
+            found = stated.solve(budget := Budget(tol, rtol, max_iter, deadline), warm)
     except errors.InfeasibleError:
-        problem.unpack(Solution(cp.INFEASIBLE, stated.sign * math.inf, {}, {}, {}))
+        problem.unpack(Solution(cp.INFEASIBLE, sign * math.inf, {}, {}, {}))
         raise
-    objective, bound, gap = found.objective, found.lower_bound, math.inf
-    if found.feasible and math.isfinite(objective):
-        gap = max(0.0, objective + found.error - bound)
-    below = bound - objective - 10 * tol if gap < math.inf else 0.0
-    if below > 1e-10 * abs(objective):  # the inner solver's tolerance on constraints can buy this
-        gap = bound - objective
-    status, message = _explain(found, gap, tol)
-    if below > 1e-8 * abs(objective):
-        status, message = Status.INACCURATE, describe_contradiction(bound - objective)
-        bound, gap = -math.inf, math.inf
-    stated.conclude(_CVXPY_STATUS[status])
-    if status is not Status.OPTIMAL:
-        warnings.warn(message, errors.ConvergenceWarning, stacklevel=2)
-    elif stated.has_idle_risk():
+    judged = judge(problem, sign)
+    tol = budget.allowed(judged.objective)
+    result = _result(judged, found, sign, tol, began, partial(_explain, found, judged, tol))
+    values = {variable.id: variable.value for variable in problem.variables()}
+    problem.unpack(Solution(_CVXPY_STATUS[result.status], result.objective, values, {}, {}))
+    if result.status is not Status.OPTIMAL:
+        warnings.warn(result.message, errors.ConvergenceWarning, stacklevel=2)
+    elif _has_idle_risk(problem):
         warnings.warn(_IDLE, errors.BlendWarning, stacklevel=2)
-    reached = max(objective + found.error, bound) if gap < math.inf else math.inf
-    low, high = sorted([stated.sign * bound, stated.sign * reached])
-    seconds = perf_counter() - began
-    return Result(stated.sign * objective, low, high, gap, status, message, found.n_iter, seconds)
+    return result
 
 
-def _explain(found: Approximation, gap: float, tol: float) -> tuple[Status, str]:
-    if gap <= tol:
-        return Status.OPTIMAL, (
-            f"Certified within {gap:.1e} of the optimum. The bound is solver-accurate: it leans on "
-            "an inner solver's residuals."
+def certify(
+    problem: cp.Problem,
+    *,
+    tol: float = defaults.TOL,
+    rtol: float = 0.0,
+    time_limit: float | None = None,
+) -> Result:
+    """Judge the values that the problem's variables hold, whatever method found them.
+
+    The problem is solved for its bound, and then the values and duals are put back. The status is
+    ``"optimal"`` if the values are feasible and their gap is within ``tol`` or ``rtol``.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from elam_cvx import atoms
+    >>> w = cp.Variable(1, value=[0.0])
+    >>> risk = atoms.pair_risk([[1.0], [0.0]], [1, 0], w, loss="squared")
+    >>> round(atoms.certify(cp.Problem(cp.Minimize(risk + cp.sum_squares(w)))).gap, 6)
+    0.5
+    """
+    check_budget(tol, None, time_limit, rtol)
+    began = perf_counter()
+    stated, sign = _stated(problem)
+    if not _has_values(problem):
+        raise ValueError("certify judges the variables' values. Set each variable's .value first.")
+    judged = judge(problem, sign)
+    held = [*problem.variables(), *(v for c in problem.constraints for v in c.dual_variables)]
+    values = [variable.value for variable in held]
+    try:
+        with serial_blas():
+            deadline = math.inf if time_limit is None else began + time_limit
+            found = stated.solve(Budget(tol / _TIGHTER, rtol / _TIGHTER, None, deadline), False)
+    finally:
+        for variable, value in zip(held, values, strict=True):
+            variable.save_value(value)
+
+    tol = allowed_gap(tol, rtol, judged.objective)
+
+    def explain(gap: float) -> tuple[Status, str]:
+        if judged.fault:
+            return Status.INACCURATE, f"The values are not feasible: {judged.fault}."
+        if found.ending in (Ending.TIME, Ending.UNCONFINED):
+            return _explain(found, judged, tol, gap)
+        return Status.INACCURATE, f"The values have a gap of {gap:.1e}, above tol={tol:g}."
+
+    return _result(judged, found, sign, tol, began, explain)
+
+
+def _stated(problem: cp.Problem) -> tuple[OnWeights | General, float]:
+    """Check the problem. Return its form for a solver, and -1 if it maximises or else 1."""
+    check_problem(problem)
+    discrete = any(isinstance(c, cp.constraints.FiniteSet) for c in problem.constraints)
+    if problem.is_mixed_integer() or discrete:
+        raise ValueError(
+            "The problem has integer or boolean variables, so it is not convex. To limit the "
+            "number of models, use PairwiseProblem's max_models; or list the pairs with "
+            "elam_cvx.atoms.expand, for a mixed-integer solver."
         )
-    state = f"with a gap of {gap:.1e}, above tol={tol:g}."
-    if not found.feasible:
-        state = "at a point that does not meet the constraints."
+    if any(parameter.value is None for parameter in problem.parameters()):
+        raise ValueError("A cp.Parameter in the problem has no value.")
+    if not risks_in(problem):
+        raise ValueError(
+            "The problem has no pair_risk of a variable. Call atoms.expand(problem).solve()."
+        )
+    sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
+    return OnWeights.of(problem, sign) or General(problem, sign), sign
+
+
+def _has_values(problem: cp.Problem) -> bool:
+    return all(variable.value is not None for variable in problem.variables())
+
+
+def _result(
+    judged: Judgement,
+    found: Approximation,
+    sign: float,
+    tol: float,
+    began: float,
+    explain: Callable[[float], tuple[Status, str]],
+) -> Result:
+    """Set the values against the bound. ``explain`` words a gap that is above ``tol``."""
+    bound, reached = found.lower_bound, math.inf if judged.fault else judged.ceiling
+    below = bound - reached
+    # The tolerance on the constraints can buy a little, which then counts as a gap.
+    gap = below if below > 10 * tol + 1e-10 * abs(bound) else max(0.0, -below)
+    status, message = Status.OPTIMAL, f"Certified within {gap:.1e} of the optimum."
+    if below > 10 * tol + _EXCUSED * abs(bound):
+        status, message = Status.INACCURATE, describe_contradiction(below)
+        bound, gap = -math.inf, math.inf
+    elif gap > tol:
+        status, message = explain(gap)
+    low, high = sorted([sign * bound, sign * max(reached, bound)])
+    seconds = perf_counter() - began
+    return Result(sign * judged.objective, low, high, gap, status, message, found.n_iter, seconds)
+
+
+def _explain(found: Approximation, judged: Judgement, tol: float, gap: float) -> tuple[Status, str]:
+    state = f"at a point where {judged.fault}."
+    state = state if judged.fault else f"with a gap of {gap:.1e}, above tol={tol:g}."
     if found.ending in (Ending.ITERATIONS, Ending.TIME):
         return Status.LIMIT, f"The solve {found.ending.value} {state} Raise the limit."
     if found.ending is Ending.UNCONFINED:
         return Status.INACCURATE, (
-            f"The problem looks unbounded: the solve ended {state} Add bounds on the variables, a "
-            "norm constraint, or a penalty such as cp.sum_squares."
+            f"Nothing was found to confine {found.open_variable or 'the variables'}, so the solve "
+            f"ended {state} Add bounds on it, a norm constraint, or a penalty such as "
+            "cp.sum_squares."
         )
     return Status.INACCURATE, (
-        f"The solve stopped making progress {state} Bound the variables or add a penalty, loosen "
-        "constraints that only just hold, or raise tol."
+        f"The solve stopped making progress {state} Narrow the bounds or add a penalty, loosen "
+        "constraints that only just hold, raise tol, or set rtol."
     )
 
 
-class _Epigraph:
-    """The problem as a minimisation, compiled with a variable in the place of each risk."""
-
-    def __init__(self, problem: cp.Problem) -> None:
-        self._problem, heights, atoms = problem, [], []
-
-        def height(atom: PairRiskAtom) -> cp.Expression:
-            if atom.is_constant():  # one with no value is refused below
-                return cp.Constant(0.0 if atom.value is None else atom.value)
-            atoms.append(atom)
-            heights.append(cp.Variable(nonneg=atom.is_nonneg()))
-            return heights[-1]
-
-        objective, constraints = replaced(problem, height)
-        discrete = any(isinstance(c, cp.constraints.FiniteSet) for c in constraints)
-        if problem.is_mixed_integer() or discrete:
-            raise ValueError(
-                "The problem has integer or boolean variables, so it is not convex. To limit the "
-                "number of models, use PairwiseProblem's max_models; or list the pairs with "
-                "elam_cvx.atoms.expand, for a mixed-integer solver."
-            )
-        if any(parameter.value is None for parameter in problem.parameters()):
-            raise ValueError("A cp.Parameter in the problem has no value.")
-        if not atoms:
-            raise ValueError(
-                "The problem has no pair_risk of a variable. Call atoms.expand(problem).solve()."
-            )
-        self.sign = -1.0 if isinstance(problem.objective, cp.Maximize) else 1.0
-        self._atoms, self.risks = atoms, [atom.risk for atom in atoms]
-        bounded = {v.id for part in constraints for v in part.variables()}
-
-        def note_indicator(node: Any) -> Any:
-            if isinstance(node, cp.transforms.indicator):
-                bounded.update(v.id for v in node.variables())
-            return node
-
-        expressions.rewrite(objective, note_indicator)
-        self.limited = np.array([t.id in bounded for t in heights])
-        self._constraints = [expressions.rewrite(c, expressions.exact) for c in constraints]
-        stacked = cp.hstack([*(atom.args[0] for atom in atoms), *heights])
-        v = cp.Variable(stacked.size + len(atoms))
-        links = [v[: stacked.size] == stacked]
-        floors = zip(heights, self.risks, strict=True)
-        links += [t >= risk.minimum for t, risk in floors if risk.minimum not in (0, -math.inf)]
-        objective = expressions.rewrite(self.sign * objective, expressions.exact)
-        self.compiled = Compiled.of(v, objective, [*self._constraints, *links])
-
-    def unpack(self, duals: Minorant) -> float:
-        """Give the variables their values, and return the minimised objective there."""
-        self.compiled.unpack(duals)
-        with np.errstate(all="ignore"):
-            return self.sign * float(self._problem.objective.value)
-
-    def has_idle_risk(self) -> bool:
-        """Whether a partial risk is least where no row outscores another."""
-        return any(
-            atom.risk.columns.size @ np.abs(atom.args[0].value) < 1e-6
-            for atom in self._atoms
-            if isinstance(atom.risk, PartialRisk)
-        )
-
-    def conclude(self, status: str) -> None:
-        problem = self._problem
-        values = {variable.id: variable.value for variable in problem.variables()}
-        problem.unpack(Solution(status, problem.objective.value, values, {}, {}))
-        for given, stated in zip(problem.constraints, self._constraints, strict=True):
-            for own, other in zip(given.dual_variables, stated.dual_variables, strict=True):
-                own.save_value(other.value)
+def _has_idle_risk(problem: cp.Problem) -> bool:
+    """Tell whether a partial risk is least where no row outscores another."""
+    return any(
+        atom.risk.columns.size @ np.abs(atom.args[0].value) < 1e-6
+        for atom in risks_in(problem)
+        if isinstance(atom.risk, PartialRisk)
+    )
 
 
 def _as_method(problem: cp.Problem, **options: Any) -> float:
-    for ignored in ("verbose", "warm_start"):
-        options.pop(ignored, None)
+    options.pop("verbose", None)
+    if options.pop("solver", None) not in (None, cp.CLARABEL):
+        raise ValueError(
+            "method='elam' takes its steps with Clarabel, so solver= cannot name another. For "
+            "another solver, call elam_cvx.atoms.expand(problem).solve(solver=...)."
+        )
     return solve(problem, **options).objective
 
 

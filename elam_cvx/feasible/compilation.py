@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,14 +26,17 @@ class Compiled:
     order: np.ndarray
     chain: Any
     inverse: Any
+    starts: dict[int, int]  # each variable's first position, by its id
 
     @classmethod
     def of(
-        cls, w: cp.Variable, penalty: cp.Expression, constraints: list[cp.Constraint]
+        cls, first: Sequence[cp.Variable], penalty: cp.Expression, constraints: list[cp.Constraint]
     ) -> Compiled:
-        n = w.size
-        # The zero terms keep w in the problem, and CVXPY wants at least one constraint.
-        nothing = np.zeros(n) @ w
+        """Compile with the variables ``first``, which have no attributes, ahead of the others."""
+        n = sum(variable.size for variable in first)
+        # The zero terms keep them in the problem, and CVXPY wants at least one constraint.
+        flat = [v if v.ndim == 1 else cp.vec(v, order="F") for v in first]
+        nothing = reduce(operator.add, (np.zeros(v.size) @ v for v in flat))
         problem = cp.Problem(cp.Minimize(penalty + nothing), [*constraints, nothing <= 1])
         try:
             data, chain, inverse = problem.get_problem_data(
@@ -41,8 +47,9 @@ class Compiled:
                 f"CVXPY cannot compile the constraints and penalty: {error}"
             ) from error
         size, dims = len(data["c"]), data["dims"]
-        first = data[cp.settings.PARAM_PROB].var_id_to_col[w.id]
-        order = np.r_[first : first + n, :first, first + n : size]
+        starts = data[cp.settings.PARAM_PROB].var_id_to_col
+        leading = np.concatenate([starts[v.id] + np.arange(v.size) for v in first])
+        order = np.concatenate([leading, np.setdiff1d(np.arange(size), leading)])
         square = sparse.csc_array(data.get("P", (size, size)))[order][:, order]
         A, b = sparse.csc_array(data["A"])[:, order], np.array(data["b"])
         inequality = (np.arange(len(b)) >= dims.zero) & (
@@ -57,7 +64,16 @@ class Compiled:
             raise ValueError("The constraints or the penalty hold NaN or infinity.")
         square.eliminate_zeros()
         program = ConeProgram(n, square, data["c"][order], offset, A, b, dims)
-        return cls(program, problem, order, chain, inverse)
+        return cls(program, problem, order, chain, inverse, starts)
+
+    def name_of(self, columns: np.ndarray, variables: Sequence[cp.Variable]) -> str:
+        """Name the first of ``variables`` that has one of the program's ``columns``."""
+        named = [v for v in variables if v.id in self.starts]
+        for place in self.order[columns]:
+            for variable in named:
+                if 0 <= place - self.starts[variable.id] < variable.size:
+                    return str(variable.name())
+        return "a risk, or a variable that CVXPY adds" * bool(len(columns))
 
     def unpack(self, minorant: Minorant) -> None:
         """Give the variables their values, and the constraints their duals."""

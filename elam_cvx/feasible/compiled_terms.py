@@ -98,7 +98,7 @@ class CompiledTerms:
         self._domains = {id(c): expressions.domain(c.args, w) for c in everything}
         self._domain = [limit for limits in self._domains.values() for limit in limits]
         self.has_domain = bool(self._domain)
-        self._compiled = Compiled.of(w, self._penalty, everything)
+        self._compiled = Compiled.of([w], self._penalty, everything)
         self.program = self._compiled.program
         if (self.program.curvature < -1e-6 * np.abs(self.program.P.diagonal())).any():
             raise ValueError("penalty is not convex: a matrix in it has a negative eigenvalue.")
@@ -137,7 +137,7 @@ class CompiledTerms:
             return self.program.without_objective  # the penalty brought no cones of its own
         with self._lock:
             return Compiled.of(
-                self._w, cp.Constant(0.0), [*self._constraints, *self._implied]
+                [self._w], cp.Constant(0.0), [*self._constraints, *self._implied]
             ).program
 
     def is_current(self) -> bool:

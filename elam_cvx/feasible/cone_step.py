@@ -51,7 +51,8 @@ _DENSE_COLUMNS = 150  # from here, a supernodal factorisation is the faster
 class Model:
     """``g'd + d'Hd / 2 + max(slopes @ d + levels)``, a model of the objective at ``w + d``.
 
-    ``hessian`` is a diagonal, or a matrix among the free weights. ``cuts`` is (slopes, levels).
+    ``hessian`` is a diagonal, or a dense or sparse matrix among the free weights.
+    ``cuts`` is (slopes, levels).
     """
 
     w: np.ndarray
@@ -214,7 +215,8 @@ class ScaledStep:
         linear[: len(free)] += model.gradient[free]
         linear[len(kept) + 1 :] = 1.0
         hessian = model.hessian
-        blocks = [(np.triu(hessian) if hessian.ndim == 2 else hessian[free], 0, 0)]
+        upper = sparse.triu if sparse.issparse(hessian) else np.triu
+        blocks = [(upper(hessian) if hessian.ndim == 2 else hessian[free], 0, 0)]
         if program.P.nnz:
             blocks.append((sparse.triu(program.P[kept][:, kept]), 0, 0))
         square = _scale(_place(blocks, (len(units), len(units))), units, units)

@@ -19,6 +19,7 @@ from elam_cvx.feasible.compiled_terms import CompiledTerms, copy_statement
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 from elam_cvx.feasible.cone_step import Model, Step, minimise
 from elam_cvx.feasible.directions import allows_so_few
+from elam_cvx.feasible.propagation import propagate
 from elam_cvx.feasible.region import FEASIBLE, Region, Statement
 from elam_cvx.feasible.terms import Terms
 
@@ -36,10 +37,15 @@ class ModelledRegion(Region):
     accuracy = 1e-11
 
     def __init__(
-        self, bounds: Box, columns: Columns, terms: Terms, stated: Statement | None = None
+        self,
+        bounds: Box,
+        columns: Columns,
+        terms: Terms,
+        needs_blend: bool = True,
+        stated: Statement | None = None,
     ) -> None:
         super().__init__(bounds, columns)
-        self._arguments = (bounds, columns, terms)
+        self._arguments = (bounds, columns, terms, needs_blend)
         self._stated = copy_statement(stated or terms.state())
         self._terms = CompiledTerms(self.statement(), self.unit)
         self._program = self._terms.program
@@ -50,16 +56,19 @@ class ModelledRegion(Region):
                 self._terms = CompiledTerms(self.statement(), self.unit)
                 self._program = self._terms.program
             self._harmless = np.where(columns.constant, natural, self._harmless)
+        # A tiny column has a huge unit, which would hide its weight's part in a constraint.
+        radius = propagate(self.constraint_program, bounds).radius[: len(bounds)]
+        self.unit = np.where(radius > 0, np.minimum(self.unit, radius), self.unit)
         if not bounds.is_finite:
             self.box = self._searched(_BEYOND_LIMITS * self.program.largest_limit())
         self.constrained, self.penalised = bool(terms.constraints), bool(terms.penalties)
         self.resolution = 1e-8 if self._terms.opaque else Region.resolution
         unit = self._unit_of_blends() if self.constrained else self.unit
-        if unit is None:
+        if unit is None and needs_blend:
             raise InfeasibleError(
                 "The constraints contradict each other: only w = 0, which is no blend, meets them."
             )
-        self.unit = unit
+        self.unit = self.unit if unit is None else unit
         self.project(np.zeros(len(bounds)))  # the penalty's domain, too, must leave something
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
@@ -81,7 +90,6 @@ class ModelledRegion(Region):
         return self if self._terms.is_current() else type(self)(*self._arguments, self._stated)
 
     def check(self, max_models: int) -> None:
-        """Raise if linear constraints are quickly seen to need more models than this."""
         linear = self.constrained and self.constraint_program.is_linear
         if linear and not allows_so_few(self, max_models):
             raise InfeasibleError(

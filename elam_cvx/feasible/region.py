@@ -127,6 +127,9 @@ class Region:
         """
         return self.box, gradient
 
+    def check(self, max_models: int) -> None:
+        """Raise if linear constraints are quickly seen to need more models than this."""
+
     def has_blend(self) -> bool:
         """Whether any weights but 0 are feasible."""
         return True

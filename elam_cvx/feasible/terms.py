@@ -73,7 +73,7 @@ def _label(argument: str, position: int, terms: tuple[Any, ...]) -> str:
 
 
 def _refuse_risks(part: Any, label: str) -> None:
-    if any(atom.__name__ == "PairRiskAtom" for atom in part.atoms()):
+    if any(atom.__name__.startswith("PairRisk") for atom in part.atoms()):
         raise ValueError(
             f"{label} holds a pair_risk. State the whole problem in CVXPY, and solve it with "
             "elam_cvx.atoms.solve."

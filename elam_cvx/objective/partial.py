@@ -44,7 +44,7 @@ class PartialRisk(PairRisk):
         return None
 
     def at(self, w: np.ndarray) -> Point:
-        top = self.pairs.on_block(self._block.reweighted(self._top_weights(w)))
+        top = self.pairs.on_block(self._block.reweighted(self.top_weights(w)))
         point = top.evaluator(self.summation)(w)
         point.row_length = self.columns.row_length
         # The share is cut to a few roundoffs, among scores that are rounded themselves.
@@ -52,7 +52,7 @@ class PartialRisk(PairRisk):
         point.value_error *= 3
         return point
 
-    def _top_weights(self, w: np.ndarray) -> np.ndarray:
+    def top_weights(self, w: np.ndarray) -> np.ndarray:
         """Negatives that tie at the cut share what is left of it."""
         block, rows = self._block, self._block.sides[1]
         weight, scores = block.weighted(np.ones(len(block))).copy(), -block.blend(w)[rows]

@@ -201,6 +201,7 @@ class Problem:
         max_pairs: int = 200_000,
         random_state: int = 0,
         max_passes: float | None = None,
+        rtol: float = 0.0,
     ) -> Solution:
         """Find the optimum, with a bound on the distance to it.
 
@@ -211,6 +212,8 @@ class Problem:
             has installed, or an object with ``solve(task)``. Only ``"auto"`` falls back.
         tol : float
             The absolute gap that counts as optimal.
+        rtol : float
+            A gap within this share of the objective's size counts as optimal too.
         max_iter, max_passes, time_limit : optional
             When one runs out, the status is ``"limit"``. They are checked between steps.
         initial_weights : array of shape (n_models,), optional
@@ -222,7 +225,7 @@ class Problem:
         random_state : int
             The seed of a user's own solver.
         """
-        check_budget(tol, max_iter, time_limit)
+        check_budget(tol, max_iter, time_limit, rtol)
         as_positive(max_pairs, "max_pairs", finite=False)
         passes = math.inf if max_passes is None else as_positive(max_passes, "max_passes")
         if max_passes is not None and self._options.limit(self.n_models):
@@ -250,6 +253,7 @@ class Problem:
             deadline=math.inf if time_limit is None else perf_counter() + time_limit,
             options=dict(solver_options or {}),
             seed=random_state,
+            rtol=rtol,
             max_pairs=max_pairs,
             max_passes=passes,
             work=Work(self._n_rows),

@@ -142,21 +142,40 @@ class ProblemOptions:
             raise InfeasibleError(
                 f"bounds keeps {required} weights from 0, which contradicts max_models={limit}."
             )
-        terms = Terms.of(names, self.constraints, self.penalty, bounds.is_signed)
-        if not terms:
-            return Region(bounds, columns).only(~columns.constant)
-        if PenalisedBox.suits(terms):
-            return PenalisedBox(bounds, columns, terms).only(~columns.constant)
-        from elam_cvx.feasible.modelled_region import ModelledRegion
-
-        region = ModelledRegion(bounds, columns, terms)
+        region = region_of(bounds, names, columns, self.constraints, self.penalty)
         if limit:
             region.check(limit)
         return region
 
 
-def check_budget(tol: Any = 1.0, max_iter: Any = None, time_limit: Any = None) -> None:
+def region_of(
+    bounds: Box,
+    names: Sequence[str],
+    columns: Columns,
+    constraints: Any,
+    penalty: Any,
+    needs_blend: bool = True,
+) -> Region:
+    """Return the simplest kind of region that holds these terms.
+
+    With ``needs_blend``, constraints that only w = 0 meets count as a contradiction.
+    """
+    terms = Terms.of(names, constraints, penalty, bounds.is_signed)
+    if not terms:
+        return Region(bounds, columns).only(~columns.constant)
+    if PenalisedBox.suits(terms):
+        return PenalisedBox(bounds, columns, terms).only(~columns.constant)
+    from elam_cvx.feasible.modelled_region import ModelledRegion
+
+    return ModelledRegion(bounds, columns, terms, needs_blend)
+
+
+def check_budget(
+    tol: Any = 1.0, max_iter: Any = None, time_limit: Any = None, rtol: Any = 0
+) -> None:
     as_positive(tol, "tol")
+    if rtol != 0 and as_positive(rtol, "rtol") >= 1:
+        raise ValueError(f"rtol is a share of the objective, so it must be below 1; got {rtol}.")
     if max_iter is not None:
         as_count(max_iter, "max_iter", least=0)
     if time_limit is not None and time_limit != 0:

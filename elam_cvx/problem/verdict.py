@@ -61,7 +61,7 @@ def _explain(job: Job, outcome: Outcome, gap: float) -> tuple[Status, str]:
     ending, who = outcome.ending, f"Solver {outcome.solver!r}"
     if outcome.proof.contradiction:
         return Status.INACCURATE, describe_contradiction(outcome.proof.contradiction)
-    if gap <= job.tol:
+    if gap <= job.allowed(outcome.objective):
         return Status.OPTIMAL, f"Certified within {gap:.1e} of the optimum."
     short = f"with a gap of {gap:.1e}, above tol={job.tol:g}."
     # With kinks and no convexity, nothing could tell our solvers that they are done.
@@ -88,8 +88,8 @@ def _explain(job: Job, outcome: Outcome, gap: float) -> tuple[Status, str]:
         size = job.risk.columns.size.max()
         return Status.INACCURATE, (
             f"{who} {ending.value} {short} That floor grows with the objective, the scores' size "
-            f"({size:.1e}) and the bounds': rescale or clip the scores, narrow the bounds, or "
-            "raise tol."
+            f"({size:.1e}) and the bounds': rescale or clip the scores, narrow the bounds, "
+            "raise tol, or set rtol."
         )
     verb = "ended" if ending is Ending.CONVERGED else ending.value
     return Status.INACCURATE, f"{who} {verb} {short} Try another solver, or raise tol."

@@ -45,7 +45,11 @@ class _Search:
 
     @property
     def cutoff(self) -> float:
-        return math.inf if self.best is None else self.best.ceiling - self.job.tol / 2
+        return (
+            math.inf
+            if self.best is None
+            else self.best.ceiling - self.job.allowed(self.best.ceiling) / 2
+        )
 
     def relax(
         self, models: Models, start: np.ndarray | None, prune: bool = True
@@ -65,6 +69,7 @@ class _Search:
             region=job.region.only(allowed),
             start=start,
             tol=job.tol / 4,
+            rtol=job.rtol / 4,
             cutoff=self.cutoff if prune else math.inf,
         )
         try:

@@ -37,6 +37,10 @@ class Bundle:
     def around(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return around(self._cuts, w)
 
+    @property
+    def planes(self) -> Sequence[Plane]:
+        return self._cuts
+
     def points(self) -> list[np.ndarray]:
         return [cut.at for cut in self._cuts]
 

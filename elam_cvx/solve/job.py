@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,23 @@ from elam_cvx.objective.base import Objective, Point
 from elam_cvx.objective.metered import Work
 from elam_cvx.solution import Attempt, Iterate
 from elam_cvx.solve.bounds.record import Bound
+
+
+def allowed_gap(tol: float, rtol: float, objective: float) -> float:
+    """Return the greatest gap that counts as optimal at this objective."""
+    return max(tol, rtol * abs(objective)) if math.isfinite(objective) else tol
+
+
+class Budget(NamedTuple):
+    """When a solve of a CVXPY problem stops. The fields are those of `Job`."""
+
+    tol: float
+    rtol: float
+    max_iter: int | None
+    deadline: float
+
+    def allowed(self, objective: float) -> float:
+        return allowed_gap(self.tol, self.rtol, objective)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +62,10 @@ class Job:
     max_passes: float = math.inf
     work: Work = field(default_factory=Work)
     reference: Callable[[], Outcome] | None = None
+    rtol: float = 0.0
+
+    def allowed(self, objective: float) -> float:
+        return allowed_gap(self.tol, self.rtol, objective)
 
     def metered(self) -> Job:
         return replace(self, risk=self.work.on(self.risk))

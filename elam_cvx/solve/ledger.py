@@ -109,7 +109,9 @@ class Ledger:
         job = self.job
         # Tiny scores make any weights "optimal"; one step still picks the right ones.
         started = self.n_iter > 0 or job.start is not None
-        if started and (self.gap <= job.tol or self.bounds.record.value >= job.cutoff):
+        if started and (
+            self.gap <= job.allowed(self.objective) or self.bounds.record.value >= job.cutoff
+        ):
             return Ending.CONVERGED
         if self.bounds.is_unconfined:
             return Ending.UNCONFINED
@@ -122,7 +124,7 @@ class Ledger:
             self._level = (self.objective, self.n_iter)
         elif (idle := self.n_iter - self._level[1]) > 1 and idle.bit_count() == 1:
             self.bounds.refit_multipliers(self.best, self.objective)
-            if self.gap <= job.tol:
+            if self.gap <= job.allowed(self.objective):
                 return Ending.CONVERGED
         if job.risk.convex or job.risk.smooth:
             progress = (
@@ -142,7 +144,7 @@ class Ledger:
         job = self.job
         if inexact or not job.region.separable:
             self._snap()
-        if self.gap <= job.tol:
+        if self.gap <= job.allowed(self.objective):
             ending = Ending.CONVERGED
         elif ending is Ending.STALLED and (spent := job.spent()):
             ending = spent

@@ -120,7 +120,7 @@ def _conic_first(job: Job) -> Outcome:
         if outcome.ending is not Ending.RETURNED:
             return outcome
         outcome = with_our_bound(job, outcome, polish(job, job.deadline))
-        if outcome.gap <= job.tol or perf_counter() >= job.deadline:
+        if outcome.gap <= job.allowed(outcome.objective) or perf_counter() >= job.deadline:
             return outcome
         reason, start = f"ended with a gap of {outcome.gap:.1e}", outcome.point.w
     failed = Attempt("clarabel", reason, perf_counter() - began)

@@ -117,5 +117,7 @@ def _without_constants(job: Job, outcome: Outcome, max_models: int | None) -> Ou
     tidy = replace(outcome, point=point, objective=point.value + job.region.penalty(point.w))
     tidy = cross_checked(job, tidy)
     few = np.count_nonzero(point.w) <= (max_models or len(w))
-    as_good = tidy.proof.contradiction or tidy.gap <= max(job.tol, outcome.gap)
+    as_good = tidy.proof.contradiction or tidy.gap <= max(
+        job.allowed(outcome.objective), outcome.gap
+    )
     return tidy if few and as_good and math.isfinite(tidy.objective) else outcome

@@ -17,7 +17,11 @@ RELEASES = {
 }
 # The defaults that changed on purpose, each with its upgrade step in CHANGELOG.md.
 NEW_FLAG_DEFAULTS = {(command, "--scale") for command in ("blend", "check", "fit", "evaluate")}
-NEW_DEFAULTS = {("ELAMBlender", "scale"): "'auto'", ("ELAMClassifier", "scale"): "'auto'"}
+NEW_DEFAULTS = {
+    ("ELAMBlender", "scale"): "'auto'",
+    ("ELAMClassifier", "scale"): "'auto'",
+    ("Result", "solver_accurate"): "False",
+}
 # The members that went on purpose. This one told pandas that the tuple was a record.
 REMOVED = {("solution.Iterate", "ndim")}
 

@@ -127,20 +127,44 @@ class CellSum(PairSum):
             noise[part] = around[:, :, 0] @ errors[near]
         return field, noise
 
-    def _sum_tails(self) -> tuple[float, float, np.ndarray]:
-        """The loss of pairs beyond the span, where it is linear; its terms' size; cells' slopes."""
-        table, kernel, line = self._table, self._kernel, self._line
-        mass = table.values[:, :, 0]
-        total_score = kernel.width * ((table.cells + 0.5) * mass + table.values[:, :, 1] / 2)
+    def _totals(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mass and the weighted sum of the scores, for each side of each cell."""
+        table, mass = self._table, self._table.values[:, :, 0]
+        return mass, self._kernel.width * ((table.cells + 0.5) * mass + table.values[:, :, 1] / 2)
+
+    def _beyond(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sum each row of ``values`` over the cells beyond each cell's span, above and below."""
+        table, span, line = self._table, self._kernel.span, self._line
         strata = np.zeros(len(line), dtype=int) if table.strata is None else table.strata
 
         def beyond(edge: np.ndarray, back: bool) -> np.ndarray:
             cell = edge.clip(0, len(line) - 1)
             within = (cell == edge) & (strata[cell] == strata)
-            return running_sum(mass.T, table.strata, back)[cell].T * within
+            return running_sum(values.T, table.strata, back)[cell].T * within
 
-        above = beyond(np.searchsorted(line, line + kernel.span, side="right"), back=True)
-        below = beyond(np.searchsorted(line, line - kernel.span) - 1, back=False)
+        above = beyond(np.searchsorted(line, line + span, side="right"), back=True)
+        return above, beyond(np.searchsorted(line, line - span) - 1, back=False)
+
+    def positive_losses(self) -> np.ndarray:
+        paired, kernel, field = self._paired, self._kernel, self._forward[:, :TERMS]
+        block = paired.rows.gather("Each row's loss")
+        placement = _placement(block, self._scorer, kernel.width)
+        cell = placement.in_cells()[0] % len(field)
+        values = placement.evaluate(np.array([field, field]))
+        errors = (self._forward_errors[:, 0] + paired.rounding * np.abs(field).sum(axis=1))[cell]
+        if self._tail_slopes is not None:
+            mass, total = (part[1] for part in self._totals())
+            tails = np.array(self._beyond(np.array([mass, total, np.abs(total)])))[:, :, cell]
+            own = self._scorer(block, 1.0) * (masses := tails[:, 0])
+            values += kernel.slopes @ (own - tails[:, 1]) + kernel.intercepts @ masses
+            sizes = abs(kernel.slopes) @ (abs(own) + tails[:, 2]) + abs(kernel.intercepts) @ masses
+            errors += paired.rounding * sizes + kernel.tail_error * masses.sum(axis=0)
+        return block.weighted(np.array([values, errors])) / paired.mass
+
+    def _sum_tails(self) -> tuple[float, float, np.ndarray]:
+        """The loss of pairs beyond the span, where it is linear; its terms' size; cells' slopes."""
+        kernel, (mass, total_score) = self._kernel, self._totals()
+        above, below = self._beyond(mass)
         # By side, then by tail: a negative far above a positive makes their difference negative.
         partners = np.array([[above[1], below[1]], [below[0], above[0]]])
         slopes = kernel.slopes @ partners

@@ -80,6 +80,13 @@ class PairSum(ABC):
         good enough to steer a solver.
         """
 
+    def positive_losses(self) -> np.ndarray:
+        """Return each positive's part of the value and a bound on its error: shape (2, n_entries).
+
+        The entries must be one run. What stands at a negative has no meaning.
+        """
+        raise TypeError(f"{type(self).__name__} does not keep its entries apart.")
+
     def differences(self) -> Iterator[np.ndarray]:
         """Yield where the loss's formulas were called. Tables and closed forms call none."""
         return iter(())

@@ -55,6 +55,12 @@ class ExponentialSum(PairSum):
             self.value = float(self._parts.sum())
         self.noise = 2 * paired.rounding * self.value
 
+    def positive_losses(self) -> np.ndarray:
+        block = self._paired.rows.gather("Each row's loss")
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = _softmax(block, self._scorer, self._totals) * self._parts[block.groups() // 2]
+        return np.array([values, 2 * self._paired.rounding * values])
+
     def slopes(self, take: TakeSlopes) -> Any:
         paired = self._paired
         factors = self._parts[:, None] * _SIGNS
@@ -120,9 +126,19 @@ class SquaredSum(PairSum):
         shares = mass[:, 0] * self._partners[:, 0]
         self.value = float(shares @ shortfall**2 + (self._partners * scatter).sum())
         # The size of the terms that a mean was summed from, and so of its rounding.
-        self._levels = (np.abs(mean) + np.sqrt(scatter / mass))[:, ::-1] + margin
+        self._variances = scatter / mass
+        self._levels = (np.abs(mean) + np.sqrt(self._variances))[:, ::-1] + margin
         drift = shares @ (np.abs(shortfall) * self._levels.sum(axis=1))
         self.noise = float(2 * paired.rounding * (self.value + drift))
+
+    def positive_losses(self) -> np.ndarray:
+        block = self._paired.rows.gather("Each row's loss")
+        groups = block.groups()
+        factors = block.weighted(self._partners.take(groups))
+        shortfalls = np.abs(_scores(block, self._scorer) - self._targets.take(groups))
+        values = factors * (shortfalls**2 + self._variances[groups // 2, 1])
+        drift = factors * shortfalls * self._levels.take(groups)
+        return np.array([values, 2 * self._paired.rounding * (values + drift)])
 
     def slopes(self, take: TakeSlopes) -> Any:
         parts = (2 * self._partners, self._targets, self._levels)

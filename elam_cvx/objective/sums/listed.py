@@ -77,6 +77,11 @@ class ListedSum(PairSum):
     def differences(self) -> Iterator[np.ndarray]:
         yield self._d
 
+    def positive_losses(self) -> np.ndarray:
+        terms = self._listing.masses * self._loss.value(self._d)
+        parts = (terms, rounding(len(self._listing.block)) * np.abs(terms))
+        return np.array([self._listing.by_row(part)[0] for part in parts])
+
     def slopes(self, take: TakeSlopes) -> Any:
         listing = self._listing
         slopes = listing.masses * self._loss.derivative(self._d)
@@ -126,6 +131,13 @@ class TiledSum(PairSum):
 
     def differences(self) -> Iterator[np.ndarray]:
         return (d for _, d, _ in self._tiles())
+
+    def positive_losses(self) -> np.ndarray:
+        found = np.zeros((2, len(self._block)))
+        for rows, d, masses in self._tiles():
+            terms = masses * self._loss.value(d)
+            found[:, rows] = terms.sum(axis=1), 8 * rounding(1) * np.abs(terms).sum(axis=1)
+        return found
 
     def slopes(self, take: TakeSlopes) -> Any:
         slopes, sizes = np.zeros((2, len(self._block)))

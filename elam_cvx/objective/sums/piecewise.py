@@ -183,6 +183,16 @@ class PiecewiseSum(PairSum):
                 slopes[0] += factor * moment
                 slopes[1] += abs(factor) * terms
 
+    def positive_losses(self) -> np.ndarray:
+        pieces, found = self._pieces, np.zeros((2, len(self._block)))
+        for k, moments, sizes in self._runs(of_positives=True):
+            factors = (pieces.values[k], pieces.slopes[k], pieces.squares[k])
+            for factor, moment, terms in zip(factors, moments, sizes, strict=False):
+                found[:, self._rows[0]] += [factor * moment, abs(factor) * terms]
+        found[1, self._rows[0]] += np.abs(pieces.origins).max() * self._slopes[1]
+        found[1] *= 3 * self._paired.rounding
+        return self._block.weighted(found) / self._paired.mass
+
     def slopes(self, take: TakeSlopes) -> Any:
         of_negatives = np.zeros((2, len(self._negatives.x)))
         for run in self._runs(of_positives=False):

@@ -12,4 +12,6 @@ in the order in which they apply:
 3. If only one end of a weight is far, the solver's objective is tilted, so that the last tangent
    rises toward that end for certain (`best`).
 4. After a solve, `enclosure` proves that the optimum lies in a box near the weights.
+
+`relaxation` applies the first two to a cone program in which variables stand for several risks.
 """

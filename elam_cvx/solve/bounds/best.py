@@ -54,7 +54,7 @@ class BestBound:
 
     def add(self, plane: Plane, minorant: Minorant | None, best: Point, objective: float) -> None:
         """Take the bound from a plane. ``best`` and ``objective`` are the best weights so far."""
-        region, risk, tol = self._job.region, self._job.risk, self._job.tol
+        region, risk, tol = self._job.region, self._job.risk, self._job.allowed(objective)
         minorant = region.minorant or minorant
         if minorant is None and not region.plain:
             return
@@ -98,7 +98,7 @@ class BestBound:
 
     def tilt_further(self, best: Point, objective: float) -> bool:
         """Increase the tilt. Return False if that cannot improve the bound."""
-        region, w, tol = self._job.region, best.w, self._job.tol
+        region, w, tol = self._job.region, best.w, self._job.allowed(objective)
         cost, gap = _TILT_GROWTH * self.tilt_cost or tol / 4, self.gap(best, objective)
         if not self.has_far_ends or not cost < min(gap / 2, _DEAREST_TILT * tol):
             return False

@@ -25,6 +25,7 @@ from elam_cvx.solve.bounds.record import plane_bound
 
 _RADII = (3.0, 30.0, 1e3, 1e6)  # in units: the boxes that are tried in place of open ends
 _MOST_AUXILIARY_FACES = 50  # each takes a conic solve, which a plain problem must not wait for
+_INSIDE = 1e-9  # of the budget: the accuracy of the point that the boxes are drawn around
 _FACE_UNITS = 100.0  # a face is searched in steps of this share of its width, at least
 
 
@@ -58,7 +59,12 @@ def derive_ranges(
     """
     ranges, n = propagate(program, box, budget), len(box)
     is_open = np.isinf([ranges.lower, ranges.upper])
-    if not is_open.any() or is_open[:, n:].sum() > _MOST_AUXILIARY_FACES:
+    # An open end along which the objective falls keeps the budget from closing any other.
+    falls = is_open & np.array([program.c > 0, program.c < 0])
+    if (
+        not is_open.any()
+        or (falls if falls.any() else is_open)[:, n:].sum() > _MOST_AUXILIARY_FACES
+    ):
         return ranges
     try:
         zero = Model(searched.origin, 0 * unit, 0 * unit)
@@ -68,16 +74,40 @@ def derive_ranges(
         return ranges
     assert inside is not None
     x, whole = inside.x, program.as_weights()
+    room = budget - x @ (program.P @ x / 2 + program.c) - program.offset
+    if not room >= -_INSIDE * abs(budget):
+        return ranges
     units = np.concatenate([unit, np.maximum(np.abs(x[n:]), unit.max())])
-    for radius in _RADII:
-        tried = ranges.near(x, radius * np.maximum(units, np.abs(x[:n]).sum()))
-        ends = np.where(is_open, [tried.lower, tried.upper], [ranges.lower, ranges.upper])
+    reaches = [radius * np.maximum(units, np.abs(x[:n]).sum()) for radius in _RADII]
+    if falls.any() and 0 < room < math.inf:
+        # What the objective can fall along such an end widens every other range, so start close.
+        reaches.insert(
+            0, np.divide(room, abs(program.c), reaches[0].copy(), where=falls.any(axis=0))
+        )
+    for reach in reaches:
+        tried = ranges.near(x, reach)
+        ends = _closed(ranges, tried, falls)
+        left = np.isinf(_ends(narrowed := propagate(program, ends, budget)))
+        if left[:, n:].sum() > _MOST_AUXILIARY_FACES:
+            break
+        # The ends that follow from the others need no face of their own.
+        ends = _closed(_closed(ends, tried, left), narrowed, is_open & ~falls & ~left)
         faces = (
-            Box(*ends).holding(np.arange(len(x)) == j, ends[end]) for end, j in np.argwhere(is_open)
+            ends.holding(np.arange(len(x)) == j, _ends(tried)[end])
+            for end, j in np.argwhere(falls | left)
         )
         if all(_least(whole, face, x, units, deadline) > min(budget, 1e300) for face in faces):
-            return propagate(program, Box(*ends), budget)
+            return propagate(program, ends, budget)
     return ranges
+
+
+def _ends(box: Box) -> np.ndarray:
+    return np.array([box.lower, box.upper])
+
+
+def _closed(box: Box, other: Box, chosen: np.ndarray) -> Box:
+    """Return the box with the chosen ends taken from another."""
+    return Box(*np.where(chosen, _ends(other), _ends(box)))
 
 
 def _least(
