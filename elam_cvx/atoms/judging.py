@@ -51,11 +51,20 @@ def _fault(problem: cp.Problem) -> str:
     variables = {variable.id for variable in problem.variables()}
     domains = [c for part in parts for e in _expressions(part) for c in e.domain]
     inner = [n for n in nodes(parts[0]) if isinstance(n, cp.transforms.indicator)]
+    for node in (node for part in parts for node in nodes(part) if _has_pole(node)):
+        if not expressions.holds(node.domain):  # where a hair beyond the pole changes the sign
+            return f"{node!s:.100} is outside its domain"
     for constraint in [*problem.constraints, *domains, *(c for n in inner for c in n.args)]:
         is_known = {variable.id for variable in constraint.variables()} <= variables
         if is_known and not _holds(constraint, 1 / max(1.0, size)):
             return f"the constraint {constraint!s:.100} does not hold"
     return ""
+
+
+def _has_pole(node: Any) -> bool:
+    if type(node).__name__ in ("quad_over_lin", "MatrixFrac", "tr_inv"):
+        return not node.args[-1].is_constant()
+    return (expressions.exponent(node) or 0) < 0
 
 
 def _expressions(part: Any) -> list[cp.Expression]:

@@ -340,3 +340,9 @@ def test_matrix_and_symmetric_variables():
         problem = cp.Problem(cp.Minimize(risks + 0.1 * cp.normNuc(W)))
         optimum = conic_value(expand(problem))
         assert_solves(solve(problem), optimum)
+
+
+def test_certify_refuses_a_point_just_beyond_a_pole():
+    w = cp.Variable(4, bounds=[-3, 3], value=[-1e-13, 1, 1, 1])
+    judged = certify(cp.Problem(cp.Minimize(pair_risk(X, y, w)), [cp.inv_pos(w[0]) <= 5]))
+    assert (judged.gap, "outside its domain" in judged.message) == (np.inf, True)

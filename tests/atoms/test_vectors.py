@@ -8,6 +8,7 @@ from scipy import sparse
 from elam_cvx import PairwiseProblem
 from elam_cvx.atoms import expand, pair_risks, solve
 from elam_cvx.errors import TooLargeError
+from solvers.races.atoms import VECTOR_MODELS, features, solve_vector_model
 from tests.campaign.cases import LOSSES
 from tests.campaign.referee import FORMULAS
 from tests.support.oracle import assert_solves, conic_value
@@ -116,3 +117,20 @@ def test_a_jacobian_beyond_the_memory_is_refused():
         pair_risks(
             sparse.eye_array(n, format="csr"), np.arange(n) % 2, cp.Variable(n), by="positive"
         )
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("uci_folder")
+@pytest.mark.parametrize(
+    ("name", "optimum"),
+    list(
+        zip(
+            VECTOR_MODELS, [0.05904569, 0.06616150, 0.11545863, 0.25711075, 0.15461021], strict=True
+        )
+    ),
+)
+def test_optima_on_spambase(name, optimum):
+    """These were found on the five million listed pairs."""
+    result = solve_vector_model(name, *features())
+    assert result.objective == pytest.approx(optimum, abs=2e-8)
+    assert result.lower_bound <= optimum + 1e-8

@@ -7,7 +7,7 @@ are added back onto their rows. So a row may be in many strata, and is still rea
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -61,16 +61,13 @@ class Batches:
 class BatchedSum(PairSum):
     def __init__(self, batches: Batches, scorer: Scorer) -> None:
         self._batches = batches
-        runs = batches.rows.fold(lambda run: [scorer(run, 1.0)], operator.add)
-        self._scores = runs[0] if len(runs) == 1 else np.concatenate(runs)
-        del runs
-        self._scorer, self._slopes = (
-            partial(_indexed, self._scores),
-            _RowSlopes(len(self._scores), batches),
-        )
+        self._of_rows, self._n_rows = scorer, batches.rows.fold(len, operator.add)
+        self._slopes, scorer = _RowSlopes(self._n_rows, batches), self._scorer()
         self._sums: list[PairSum] = []
         totals = []
-        with in_threads(self._start, batches.summers, divisible=batches.divisible) as started:
+        with in_threads(
+            partial(self._start, scorer), batches.summers, divisible=batches.divisible
+        ) as started:
             for total, found in started:
                 totals.append((total.value, total.noise))
                 if batches.fused:
@@ -80,8 +77,19 @@ class BatchedSum(PairSum):
         self.value, noise = np.array(totals).T.copy().sum(axis=1).tolist()
         self.noise = 2 * noise
 
-    def _start(self, summer: Callable[[], Summer]) -> tuple[PairSum, _Found]:
-        total = summer()(self._scorer)
+    def _scorer(self) -> Scorer:
+        """Score all the rows in one pass, for the batches to index. A fused sum keeps no score."""
+        scores = np.empty(self._n_rows)
+
+        def fill(run: Comparisons) -> int:
+            scores[_rows(run)] = self._of_rows(run, 1.0)
+            return 0
+
+        self._batches.rows.fold(fill, operator.add)
+        return partial(_indexed, scores)
+
+    def _start(self, scorer: Scorer, summer: Callable[[], Summer]) -> tuple[PairSum, _Found]:
+        total = summer()(scorer)
         return total, total.slopes(self._collect) if self._batches.fused else []
 
     def _collect(self, run: Comparisons, slopes: Slopes) -> _Found:
@@ -95,7 +103,8 @@ class BatchedSum(PairSum):
 
     def _each(self, function: Callable[[PairSum], Any]) -> Any:
         if self._batches.fused:
-            return in_threads(lambda each: function(each()(self._scorer)), self._batches.summers)
+            scorer = self._scorer()
+            return in_threads(lambda each: function(each()(scorer)), self._batches.summers)
         return in_threads(function, self._sums)
 
     def slopes(self, take: TakeSlopes) -> Any:
@@ -110,7 +119,10 @@ class BatchedSum(PairSum):
             return reduce(lambda a, b: None if a is None else a + b, parts)
 
     def differences(self) -> Iterator[np.ndarray]:
-        sums = self._sums or (each()(self._scorer) for each in self._batches.summers)
+        sums: Iterable[PairSum] = self._sums
+        if self._batches.fused:
+            scorer = self._scorer()
+            sums = (each()(scorer) for each in self._batches.summers)
         return (d for total in sums for d in total.differences())
 
 
