@@ -68,6 +68,7 @@ MODELS = {
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 @pytest.mark.parametrize("by", BY)
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_the_optimum_is_that_on_listed_pairs(model, by, loss):
     w = cp.Variable(4)
     risks = pair_risks(X, y, w, by=by, loss=loss, strata=STRATA, sample_weight=WEIGHT)

@@ -113,6 +113,7 @@ def test_the_campaign(request):
     assert missed == []
 
 
+@pytest.mark.slow
 def test_lowered_thresholds_reach_the_samples_the_bins_and_conjugate_gradients(monkeypatch):
     reached = set()
 
@@ -138,6 +139,7 @@ def test_lowered_thresholds_reach_the_samples_the_bins_and_conjugate_gradients(m
 
 
 @pytest.mark.parametrize("seed", [46, 596, 1235, 1873, 2776, 3441, 6104])
+@pytest.mark.slow
 def test_cases_that_a_longer_campaign_found(seed):
     assert play(seed)[2] == []
 
@@ -166,6 +168,7 @@ def test_the_usual_cases_cover_every_kind(request):
     assert {case.solver_name for case in cases} == {*OURS, *CONIC, "own"}
 
 
+@pytest.mark.slow
 def test_an_error_of_1e_7_in_a_bound_is_caught():
     def raised(certificate):
         error = 1e-7 * max(1, certificate.objective)

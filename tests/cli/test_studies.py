@@ -59,6 +59,7 @@ def check_plots(stem, names):
     return page
 
 
+@pytest.mark.slow
 def test_export_then_race_an_own_solver_against_outside_traces():
     result = study("solvers oof.csv other.npz --target y --ignore k --export ex")
     assert result.status == 0

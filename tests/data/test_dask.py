@@ -227,12 +227,14 @@ def assert_shuffled_rows_stay_aligned():
             PairwiseProblem(frame, "y", names=["a", "b"], sample_weight=np.ones(400))
 
 
+@pytest.mark.slow
 def test_shuffled_rows_without_a_cluster():
     dask = pytest.importorskip("dask")
     with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
         assert_shuffled_rows_stay_aligned()
 
 
+@pytest.mark.slow
 def test_a_dask_frame_from_parquet_with_labels_apart(tmp_path):
     dd = pytest.importorskip("dask.dataframe")
     import dask

@@ -106,6 +106,7 @@ def test_nothing_confines_the_weights_of_twins(solver):
 
 @pytest.mark.parametrize("difference", [1e-5, 1e-7, 1e-9])
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.slow
 def test_an_optimum_far_along_near_twins_is_not_ruled_out(loss, difference):
     near_twins = np.c_[X[:, 1:], X[:, 1] + difference * X[:, 0]]  # they span what X spans
     optimum = listed_optimum(X, y, FREE, loss=loss)

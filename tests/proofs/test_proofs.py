@@ -210,6 +210,7 @@ def test_the_campaigns_problems(request):
 
 @pytest.mark.parametrize(("name", "flags"), [("spambase", []), ("mammographic", ["--exact"])])
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.slow
 def test_real_scores(scores_folder, name, flags, loss):
     stored = np.load(scores_folder / f"{name}.npz")
     write_proof(PairwiseProblem(stored["scores"], stored["y"], loss=loss), "proof")

@@ -145,6 +145,7 @@ def test_a_failing_loss_is_a_row_and_ranks_last():
     assert rank_losses(table).iloc[-1].tolist()[:2] == ["Broken", 3.0]
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_workers():
     options = {"n_pairs": [None, 50], "positive_rate": 0.3, "optimum_pairs": 0}
     one, two = (study(n_jobs=n, **options).drop(columns=TIMES) for n in (1, 2))

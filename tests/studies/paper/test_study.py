@@ -29,6 +29,7 @@ def study(*words, out):
     return main(["study", "paper", *words, "--out", str(out), "--jobs", "1"])
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_simulations_files(few_cases, tmp_path, capsys):
     names = ["simulation-1", NESTED, "simulation-2-subsets"]
     assert study(*names, "--repeats", "2", "--json", out=tmp_path) == 0
@@ -53,6 +54,7 @@ def test_the_command_writes_the_simulations_files(few_cases, tmp_path, capsys):
     }
 
 
+@pytest.mark.slow
 def test_the_command_runs_the_data_sets_with_one_repeat(uci_folder, tmp_path, capsys):
     names = ["mammographic", "spambase", "monk", "credit"]
     assert study(*names, "--repeats", "1", "--data-dir", str(uci_folder), out=tmp_path) == 0
@@ -72,6 +74,7 @@ def test_mammographic_agrees_with_the_paper_but_for_me(uci_folder):
     assert verdicts["ME"] == "differs"
 
 
+@pytest.mark.slow
 def test_workers_change_no_number():
     alone, together = (reproduce_paper(NESTED, repeats=2, n_jobs=n_jobs) for n_jobs in (1, 2))
     pd.testing.assert_frame_equal(alone, together, check_exact=True)

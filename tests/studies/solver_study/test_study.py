@@ -95,6 +95,7 @@ def test_modelling_time_and_the_machine_are_recorded(table):
     assert runs["cpu"].str.len().gt(0).all()
 
 
+@pytest.mark.slow
 def test_limits_end_a_run_and_memory_is_measured():
     def hungry(megabytes):
         def solve(task):

@@ -28,6 +28,7 @@ MEASURED = [
 ]
 
 
+@pytest.mark.slow
 def test_two_runs_under_max_passes_give_the_same_table():
     grids = {"pairwise-svrg": {"step": [1e-3, 1.0], "batch": [4]}}
     first, second = (
@@ -68,6 +69,7 @@ class Ends:
         return 1 / 0 if self.name == "failed" else np.full(3, np.inf)
 
 
+@pytest.mark.slow
 def test_a_run_that_diverges_or_is_killed_keeps_its_iterates():
     solvers = [Ends(how) for how in ("diverged", "failed", "crashed", "timeout")]
     table = compare_solvers(INSTANCE, solvers, time_limit=0.1, iterates=True, n_jobs=2)
@@ -124,6 +126,7 @@ def test_refusals(instance, options, words):
         compare_solvers(instance, ["newton"], **options)
 
 
+@pytest.mark.slow
 def test_the_command(oof):
     test = score_frame(seed=1)
     test[["noise", "y", "beta", "alpha", "id"]].to_csv("test.csv", index=False)
