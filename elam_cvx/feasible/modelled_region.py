@@ -62,7 +62,8 @@ class ModelledRegion(Region):
         if not bounds.is_finite:
             self.box = self._searched(_BEYOND_LIMITS * self.program.largest_limit())
         self.constrained, self.penalised = bool(terms.constraints), bool(terms.penalties)
-        self.resolution = 1e-8 if self._terms.opaque else Region.resolution
+        if self._terms.opaque:  # the excess is then measured by a conic solve
+            self.resolution = self.excess_error = 1e-8
         unit = self._unit_of_blends() if self.constrained else self.unit
         if unit is None and needs_blend:
             raise InfeasibleError(

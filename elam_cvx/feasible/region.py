@@ -60,6 +60,7 @@ class Region:
     penalised = False
     accuracy = 0.0  # of a step's objective
     resolution = 1e-9  # the excess that a solver's own weights are held to
+    excess_error = 1e-11  # by how much `excess` may fall short of the truth
     _program: ConeProgram | None = None
 
     def __init__(self, bounds: Box, columns: Columns) -> None:

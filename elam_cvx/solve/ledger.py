@@ -37,7 +37,7 @@ def shortfall(job: Job, point: Point, objective: float, proof: Outcome) -> float
         prices = prices + minorant.sensitivity
     # Weights that are small enough not to count against max_models.
     spare = np.abs(point.w) * (np.abs(point.w) <= FEASIBLE * yardstick)
-    allowed = 2 * prices @ ((region.excess(point.w) + region.resolution / 100) * yardstick + spare)
+    allowed = 2 * prices @ ((region.excess(point.w) + region.excess_error) * yardstick + spare)
     allowed += point.value_error + region.accuracy * max(1.0, abs(objective))
     return bound - objective if bound - objective > allowed else 0.0
 

@@ -138,7 +138,7 @@ def test_lowered_thresholds_reach_the_samples_the_bins_and_conjugate_gradients(m
     assert reached == {"thinned", "binned_sum", "conjugate_step"}
 
 
-@pytest.mark.parametrize("seed", [46, 596, 1235, 1873, 2776, 3441, 6104])
+@pytest.mark.parametrize("seed", [46, 182, 596, 1235, 1873, 2776, 3441, 6104])
 @pytest.mark.slow
 def test_cases_that_a_longer_campaign_found(seed):
     assert play(seed)[2] == []
