@@ -106,10 +106,11 @@ class OnWeights:
         w.save_value(outcome.point.w.copy())
         self._save_duals(job, outcome)
         # A bound that assumes a range for an auxiliary variable is no proof.
-        is_open = outcome.proof.solver_accurate or outcome.ending is Ending.UNCONFINED
-        bound = -math.inf if outcome.proof.solver_accurate else outcome.lower_bound + self._offset
-        ending = Ending.UNCONFINED if is_open else outcome.ending
-        return Approximation(bound, ending, outcome.n_iter, w.name() if is_open else "")
+        if outcome.proof.solver_accurate:
+            added = f"a variable that CVXPY adds for a function of {w.name()}"
+            return Approximation(-math.inf, Ending.UNCONFINED, outcome.n_iter, added)
+        bound = outcome.lower_bound + self._offset
+        return Approximation(bound, outcome.ending, outcome.n_iter, w.name())
 
     def _save_duals(self, job: Job, outcome: Outcome) -> None:
         """A bound's dual is the slope that the risk, the penalty and the other duals leave."""

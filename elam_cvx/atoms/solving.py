@@ -224,8 +224,8 @@ def _explain(found: Approximation, judged: Judgement, tol: float, gap: float) ->
     if found.ending is Ending.UNCONFINED:
         return Status.INACCURATE, (
             f"Nothing was found to confine {found.open_variable or 'the variables'}, so the solve "
-            f"ended {state} Add bounds on it, a norm constraint, or a penalty such as "
-            "cp.sum_squares."
+            f"ended {state} Add bounds or narrow them, or add a norm constraint or a penalty "
+            "such as cp.sum_squares."
         )
     return Status.INACCURATE, (
         f"The solve stopped making progress {state} Narrow the bounds or add a penalty, loosen "

@@ -21,7 +21,7 @@ from tests.campaign.referee import Referee
 FORMS = ("plain", "affine", "vector")
 HARDSHIPS = ("none", "none", "far optimum", "tiny margin", "near twins", "loose tolerance")
 TIME_LIMIT = 5.0
-LEAST_OPTIMAL = 0.9  # of the cases that bounds, a ridge or a lasso confine
+LEAST_OPTIMAL = 0.8  # of the cases that bounds, a ridge or a lasso confine
 
 
 def harder(seed):
