@@ -85,7 +85,9 @@ class TestDask:
     @pytest.mark.parametrize("layout", LAYOUTS)
     def test_the_command_reads_the_files_that_a_stream_does(self, layout, client, tmp_path):
         write_parts(tmp_path, **LAYOUTS[layout])
-        result = blend(tmp_path, "--target", "y", "--scheduler", client.scheduler.address)
+        result = blend(
+            tmp_path, "--target", "y", "--scale", "raw", "--scheduler", client.scheduler.address
+        )
         assert (list(result["weights"]), result["n_rows"]) == (["a", "b"], 400)
         assert result["objective"] == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
 
