@@ -5,19 +5,24 @@ from typing import TYPE_CHECKING
 from elam_cvx.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from elam_cvx.problem import PairwiseProblem
-    from elam_cvx.stacking import ELAMBlender, ELAMClassifier
+    from elam_cvx.problem import PairLoss, PairwiseProblem
+    from elam_cvx.stacking import ELAMBlender, ELAMClassifier, ELAMRanker
 
 __version__ = "0.2.0"
-__all__ = ["ELAMBlender", "ELAMClassifier", "PairwiseProblem"]
+__all__ = ["ELAMBlender", "ELAMClassifier", "ELAMRanker", "PairLoss", "PairwiseProblem"]
 
-_HOMES = {"ELAMBlender": "stacking", "ELAMClassifier": "stacking", "PairwiseProblem": "problem"}
+_HOMES = {
+    **dict.fromkeys(["ELAMBlender", "ELAMClassifier", "ELAMRanker"], "stacking"),
+    **dict.fromkeys(["PairLoss", "PairwiseProblem"], "problem"),
+}
 _MODULES = (
     "atoms",
     "constraints",
     "decisions",
     "errors",
     "io",
+    "integrations",
+    "labels",
     "losses",
     "metrics",
     "reports",

@@ -11,3 +11,4 @@ SCALE = "auto"
 CALIBRATION = "auto"
 MULTI_CLASS = "ovr"
 MULTI_LABEL = "shared"
+RIDGE = 1e-4  # enough to make the optimum unique and finite, on features of ordinary size

@@ -15,6 +15,10 @@ class InfeasibleError(ValueError):
     """No weights satisfy the constraints."""
 
 
+class NoPairsError(ValueError):
+    """The labels, weights and strata leave no pair."""
+
+
 class TooLargeError(ValueError):
     """The work was refused before its memory was spent."""
 

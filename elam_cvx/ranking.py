@@ -96,6 +96,24 @@ class Tally(NamedTuple):
         return cls(values[starts], next(sums), next(sums), strata, counts)
 
     @classmethod
+    def placed(
+        cls,
+        is_positive: np.ndarray,
+        ranks: np.ndarray,
+        weight: np.ndarray | None,
+        strata: np.ndarray | None,
+    ) -> tuple[Tally, np.ndarray]:
+        """Return the tally of whole ``ranks``, always with strata, and each row's place in it."""
+        n_ranks, place = int(ranks.max()) + 1, ranks
+        codes = np.zeros(n_ranks, int)
+        if strata is not None:
+            keys, place = np.unique(strata.astype(np.intp) * n_ranks + ranks, return_inverse=True)
+            codes = keys // n_ranks
+        sides = (is_positive, ~is_positive)
+        ones, zeros = (np.bincount(place, s if weight is None else weight * s) for s in sides)
+        return cls(np.arange(len(ones)), ones, zeros, codes), place
+
+    @classmethod
     def checked(cls, y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None) -> Tally:
         """From a user's columns."""
         rows = Rows.of(None, y, sample_weight)

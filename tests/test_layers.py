@@ -13,7 +13,7 @@ LAYERS = [
     ["reports"],
     ["studies"],
     ["io"],
-    ["stacking", "tables"],
+    ["stacking", "tables", "integrations"],
     ["blend"],
     ["atoms", "proofs"],
     ["decisions", "problem"],
@@ -22,7 +22,7 @@ LAYERS = [
     ["data", "losses", "constraints"],
     ["metrics"],
     ["ranking", "files"],
-    ["validation", "solution", "errors", "expressions", "summation"],
+    ["validation", "labels", "solution", "errors", "expressions", "summation"],
     ["defaults", "lazy", "panics", "parallel", "plain", "text", "threads", "__version__"],
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

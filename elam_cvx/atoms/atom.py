@@ -67,7 +67,9 @@ def pair_risks(
     """Return one risk for each positive, negative or stratum, as a convex vector expression.
 
     A row's risk is its mean loss against the other class, within its stratum. A row or a stratum
-    that would have an entry, but is in no pair, is refused.
+    that would have an entry, but is in no pair, is refused. With grades, survival times or
+    preferences, the positives are the rows that outrank some row, and the negatives those that
+    some row outranks. A row may be both.
 
     Parameters
     ----------
@@ -95,12 +97,15 @@ def pair_risks(
             "cp.cvar(pair_risks(..., by='negative'), 1 - max_fpr), or by='positive'."
         )
     labels = None if by != "stratum" else pd.factorize(np.ravel(strata), sort=True)[0]
-    is_own = np.ravel(y) == problem.classes[int(by == "positive")]
-    size = int(is_own.sum() if labels is None else labels.max() + 1)
-    entries = size * problem.n_models
-    check_memory(
-        f"The Jacobian of {size:,} risks in {problem.n_models:,} weights", _BYTES * entries
-    )
+    if labels is not None:
+        size = int(labels.max() + 1)
+    elif problem.pairs.ordered:  # the lowest rows outrank none, and so have no entry
+        entries = problem.pairs.as_given("A vector of risks")
+        size = len(np.unique(entries.rows[entries.sides[by == "negative"]]))
+    else:
+        size = int(np.sum(np.ravel(y) == problem.classes[int(by == "positive")]))
+    what = f"The Jacobian of {size:,} risks in {problem.n_models:,} weights"
+    check_memory(what, _BYTES * size * problem.n_models)
     assert isinstance(problem.risk, PairRisk)
     vector = RiskVector(problem.risk, by, labels)
     if vector.size < size:

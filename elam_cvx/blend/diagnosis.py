@@ -12,20 +12,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.sample import Sample, rows_a_class, sample_rows
-from elam_cvx.metrics.intervals import standard_error_of
+from elam_cvx.blend.weighted import WeightedSum
+from elam_cvx.metrics.intervals import influence_of, standard_error_of
 from elam_cvx.ranking import Tally
 from elam_cvx.text import listed, shown
+from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
 
 _SUSPECTS = 3
+_RANKED_ROWS, _MOST_RANKED = 500, 200  # of each half of the rows, and columns
 _PAIRS_A_CLASS, _MOST_CELLS = 300, 100_000
 # Each sign must be both large and beyond noise, which is counted in standard errors.
 _OUTRANKS, _OUTRANKS_ERRORS = 0.02, 1.5  # as a share of the blend's 1 - AUC
 _REVERSED, _REVERSED_ERRORS = 0.4, 4.0
 _ODDS_OFF, _ODDS_ERRORS = 1.4, 4.0
+REVERSING = "Use --reverse, or in Python allow a negative weight with bounds=."
 
 
 class Reversed(NamedTuple):
@@ -61,7 +64,7 @@ def describe_complements(complements: dict[int, int], names: Sequence[str], pinn
     return f"{found} would have got no weight, but the constraints need it. Remove it."
 
 
-def outranked(sample: Sample, blend: FrozenBlend, options: BlendOptions) -> Iterator[str]:
+def outranked(sample: Sample, blend: WeightedSum, options: BlendOptions) -> Iterator[str]:
     other_aim = options.is_partial or options.aggregate != "pooled"
     if options.constraints or options.penalty or other_aim or not len(blend.used):
         return
@@ -107,6 +110,24 @@ def opposed_features(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
         yield (
             f"{who}, and its weight cannot be negative. If the columns are features, free the "
             "weights with bounds=(-inf, inf) and a Ridge penalty (--bounds -inf inf --ridge 1e-4)."
+        )
+
+
+def opposed_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
+    """Report the columns of a ranking that run against its labels, but may not count negatively."""
+    if not unsigned.any() or is_sparse(rows.X) or len(rows.names) > _MOST_RANKED:
+        return
+    some, found = sample_rows(rows, _RANKED_ROWS), {}
+    for j in np.flatnonzero(unsigned) if some.has_both_classes(np.arange(len(some))) else ():
+        value, influence = influence_of(some, some.X[:, j])
+        noise = _REVERSED_ERRORS * max(standard_error_of(influence, some), (9 * len(some)) ** -0.5)
+        if value < min(_REVERSED, 0.5 - noise):
+            found[rows.names[j]] = value
+    if found:
+        yield (
+            f"{listed(found, 5)} rank the rows in reverse (concordance down to "
+            f"{min(found.values()):.3f}), and no weight can be negative. A high score should stand "
+            f"for a high grade or an early event. {REVERSING}"
         )
 
 

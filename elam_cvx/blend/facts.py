@@ -14,6 +14,7 @@ import numpy as np
 
 from elam_cvx.blend.diagnosis import Reversed
 from elam_cvx.blend.frozen_classes import Blend, deciding
+from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.blend.scales import SCALE_WORDS
 from elam_cvx.decisions.operating_points import describe_point
 from elam_cvx.errors import BlendWarning
@@ -144,7 +145,7 @@ class Fit:
             )
         yield from self.solution.notes
         if not len(blend.used):
-            yield "With no weights, every row gets the same score and the base rate."
+            yield "With no weights, every row gets the same score."
         yield from self.remarks
 
     def problem_text(self) -> str:
@@ -215,9 +216,11 @@ class Fit:
         elif sample:
             yield "", f"{gap_text(solution.gap)}{sample}"
         yield (
-            "training AUC",
+            "training AUC" if blend.measure == "AUC" else blend.measure,
             f"{self.training_auc:.4f} on the rows that chose the weights: optimistic",
         )
+        if isinstance(blend, FrozenRanking):
+            return
         if self.within_strata_auc is not None:
             yield "", f"{self.within_strata_auc:.4f} within strata, on the same rows"
         parts = blend.parts

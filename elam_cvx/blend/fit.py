@@ -16,7 +16,6 @@ import numpy as np
 from elam_cvx.blend import diagnosis, separate
 from elam_cvx.blend.facts import Fit, describe
 from elam_cvx.blend.frozen import fit_decisions
-from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scale_choice import find_scale
@@ -25,11 +24,12 @@ from elam_cvx.blend.solving import calibration_method, solve_blend
 from elam_cvx.blend.training import InMemory, Mapped, Streamed, Training
 from elam_cvx.errors import InfeasibleError
 from elam_cvx.feasible.box import shares_of
-from elam_cvx.problem.streams import is_stream, open_stream
+from elam_cvx.labels import as_ranked
+from elam_cvx.problem.streams import ORDER_IN_MEMORY, is_stream, open_stream
 from elam_cvx.ranking import Tally
 from elam_cvx.solution import Status
 from elam_cvx.threads import in_threads
-from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.rows import Rows, refuse_order
 
 STREAMED_ROWS = 5_000_000
 _SHARED_FROM = 50_000  # distinct scores, from which a second thread pays
@@ -40,6 +40,7 @@ def fit_blend(
 ) -> Fit:
     """Fit a user's scores, as `ELAMBlender.fit` takes them."""
     options.check()
+    refuse_order(y)
     if is_stream(scores):
         named = not hasattr(scores, "dtype")  # tables have names, and arrays do not
         stream = open_stream(scores, y, sample_weight, strata, options.pos_label, several=True)
@@ -48,6 +49,19 @@ def fit_blend(
     huge = isinstance(scores, np.memmap) and len(rows) > STREAMED_ROWS and rows.X.ndim == 2
     in_place = huge and strata is None and options.n_pairs is None
     return _finished(Mapped(rows, options) if in_place else InMemory(rows), options)
+
+
+def fit_ranking(
+    X: Any, y: Any, options: BlendOptions, sample_weight: Any = None, strata: Any = None
+) -> Fit:
+    """Fit a user's columns, as `ELAMRanker.fit` takes them."""
+    options.check()
+    if is_stream(X):
+        raise ValueError(ORDER_IN_MEMORY)
+    rows = Rows.of_scores(
+        X, as_ranked(y), sample_weight, strata=strata, pos_label=options.pos_label
+    )
+    return _finished(InMemory(replace(rows, only_ranks=True)), options)
 
 
 def fit_rows(rows: Rows, options: BlendOptions) -> Fit:
@@ -72,7 +86,7 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
     rows, kind, names = training.rows, kind_of(training.rows), training.rows.names
     scale, transforms = find_scale(rows, options, training.basis())
     scaled, sample = training.on(transforms, options), kind.sample(rows, options)
-    method = calibration_method(options, scaled, scale)
+    method = "" if rows.only_ranks else calibration_method(options, scaled, scale)
 
     complements = kind.complements(sample, options)
     left_out = tuple(names[j] for j in complements)
@@ -92,7 +106,7 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
         *decisions, auc = results
     in_use = {n: t for n, t, w in zip(names, transforms, weights, strict=True) if t and w}
     common = {"names": names, "weights": weights, "scale": scale, "transforms": in_use}
-    blend = kind.assemble(rows, [common | {"named": rows.named} | own for own in decisions])
+    blend = kind.assemble(rows, [common | {"named": rows.named} | own for own in decisions or [{}]])
 
     findings: list[Any] = []
     if complements:
@@ -102,7 +116,7 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
     judged = options.box(names).lower >= 0
     judged[list(complements)] = False
     findings += kind.misplaced(rows, sample, judged)
-    findings += islice(_miscalibrated(training, blend, tallies), 1)
+    findings += islice(_miscalibrated(training, method, tallies), 1)
     return Fit(
         blend,
         solution,
@@ -112,9 +126,10 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
         n_rows=training.n_rows,
         n_pairs=problem.n_pairs,
         training_auc=auc,
-        separable=is_separable(tallies, scaled.rows, weights, auc, options.bounds is None),
+        separable=bool(tallies)
+        and is_separable(tallies, scaled.rows, weights, auc, options.bounds is None),
         n_sampled=n_sampled,
-        within_strata_auc=None if rows.strata is None else problem.auc(weights),
+        within_strata_auc=None if rows.strata is None or rows.only_ranks else problem.auc(weights),
         n_bins=None if scaled.rows else max(len(tally.values) for tally in tallies),
         findings=tuple(findings),
         labels=tuple(rows.classes.tolist()),
@@ -122,8 +137,8 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
     )
 
 
-def _miscalibrated(training: Training, blend: Blend, tallies: Sequence[Tally]) -> Iterator[str]:
+def _miscalibrated(training: Training, method: str, tallies: Sequence[Tally]) -> Iterator[str]:
     rows = training.rows
-    for k, tally in enumerate(tallies if blend.parts[0].calibration.method == "none" else ()):
+    for k, tally in enumerate(tallies if method == "none" else ()):
         for text in diagnosis.off_the_base_rate(tally, training.effective_rows()):
             yield kind_of(rows).subject(rows, k) + text

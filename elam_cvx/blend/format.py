@@ -128,8 +128,8 @@ def encode_classes(classes: np.ndarray) -> list[Any]:
     return labels
 
 
-def blend_arguments(data: Any) -> dict[str, Any]:
-    """The arguments of `FrozenBlend`."""
+def sum_arguments(data: Any) -> dict[str, Any]:
+    """Return the attributes of a `WeightedSum`."""
     blend = _Fields(data, "blend")
     names = blend.get("names")
     valid = isinstance(names, list) and names and all(isinstance(name, str) for name in names)
@@ -143,11 +143,22 @@ def blend_arguments(data: Any) -> dict[str, Any]:
     used = {name for name, weight in zip(names, weights, strict=True) if weight}
     valid = set(transforms) <= set(names) and (scale != "rank" or used <= set(transforms))
     blend.require(valid, "transforms", "keyed by the names of the models in use")
+    return {
+        "names": tuple(names),
+        "named": blend.get("named"),
+        "weights": weights,
+        "scale": scale,
+        "transforms": transforms,
+    }
 
+
+def blend_arguments(data: Any) -> dict[str, Any]:
+    """Return the arguments of `FrozenBlend`."""
+    blend, common = _Fields(data, "blend"), sum_arguments(data)
     costs = blend.child("cost_cuts").rising("costs", unit=True)
     cuts = CostCuts(costs, blend.child("cost_cuts").rising("thresholds", len(costs) + 1))
     calibration = _decode_calibration(blend.child("calibration"))
-    valid = weights.min() >= 0 or calibration.method != "none"
+    valid = common["weights"].min() >= 0 or calibration.method != "none"
     blend.require(valid, "weights", "at least 0 where the blended score is the probability")
     cost = None if blend.get("cost") is None else blend.number("cost")
     blend.require(cost is None or 0 < cost < 1, "cost", "between 0 and 1, or null")
@@ -178,13 +189,9 @@ def blend_arguments(data: Any) -> dict[str, Any]:
     first = blend.data.get("positive_first", False)
     blend.require(isinstance(first, bool), "positive_first", "true or false")
     return {
-        "names": tuple(names),
-        "named": blend.get("named"),
-        "weights": weights,
+        **common,
         "classes": _decode_classes(blend)[:: -1 if first else 1].copy(),
         "pos_place": int(not first),
-        "scale": scale,
-        "transforms": transforms,
         "calibration": calibration,
         "cuts": cuts,
         "cost": cost,

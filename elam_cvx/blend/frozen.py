@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,59 +14,22 @@ from elam_cvx.blend.format import (
     encode_calibration,
     encode_classes,
     encode_curve,
-    encode_transform,
 )
 from elam_cvx.blend.scales import Transform
+from elam_cvx.blend.weighted import WeightedSum
 from elam_cvx.decisions.calibration import Calibration, Clipped, Isotonic, Sigmoid
 from elam_cvx.decisions.operating_points import Curve, checked_point
 from elam_cvx.decisions.pooling import FEWEST_ROWS, pool
 from elam_cvx.decisions.thresholds import CostCuts, Runs
-from elam_cvx.feasible.box import shares_of
 from elam_cvx.validation.classes import has_class_axis, one_class
-from elam_cvx.validation.columns import (
-    as_column,
-    as_floats,
-    as_numbers,
-    as_scores,
-    check_finite,
-    column_keys,
-    column_names,
-    is_mapping,
-    is_sparse,
-)
 from elam_cvx.validation.settings import as_fraction
 from elam_cvx.validation.targets import PositiveClass, Wanted
 
 __all__ = ["FrozenBlend"]
 
 
-class Predictor(ABC):
-    """From scores to blended ones, and from those to scikit-learn's three answers."""
-
-    @abstractmethod
-    def blended_score(self, scores: Any) -> np.ndarray: ...
-
-    @abstractmethod
-    def margin(self, blended: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def probabilities(self, blended: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def decide(self, blended: np.ndarray) -> np.ndarray: ...
-
-    def decision_function(self, scores: Any) -> np.ndarray:
-        return self.margin(self.blended_score(scores))
-
-    def predict_proba(self, scores: Any) -> np.ndarray:
-        return self.probabilities(self.blended_score(scores))
-
-    def predict(self, scores: Any) -> np.ndarray:
-        return self.decide(self.blended_score(scores))
-
-
 @dataclass(frozen=True, eq=False)
-class FrozenBlend(Predictor):
+class FrozenBlend(WeightedSum):
     """What a fitted estimator predicts with; its ``blend_``.
 
     Every method that takes ``scores`` accepts a frame or a dict of columns, matched by name, of
@@ -130,17 +90,16 @@ class FrozenBlend(Predictor):
     def pos_label(self) -> Any:
         return self.positive.label
 
-    @property
-    def column_labels(self) -> list[Any]:
-        """The classes that have a column of scores each. Two classes need only one column."""
-        return []
-
     def wanted_as(self, known: Any) -> Wanted:
         """Return `wanted`, for base models that know the labels as `known_labels` gave them."""
         return PositiveClass(known, self.pos_place)
 
     def known_labels(self) -> Any:
         return self.pos_label
+
+    def labelled(self, classes: Any) -> FrozenBlend:
+        """Return the blend with a file's own labels in place of the codes that it was fitted on."""
+        return replace(self, classes=np.array(classes))
 
     def coded(self) -> FrozenBlend:
         """Return the blend for labels that are true for the positive class, and named scores."""
@@ -162,46 +121,10 @@ class FrozenBlend(Predictor):
                 f"pos_label has changed since the fit, when it was {self.pos_label!r}."
             )
 
-    def by_model(self, columns: Mapping[str, np.ndarray], n_rows: int) -> Any:
-        """Return the used models' scores in a form that `blended_score` takes."""
-        import pandas as pd
-
-        return pd.DataFrame(columns, range(n_rows))
-
-    def columns_in(self, scores: Any) -> dict[str, np.ndarray]:
-        """Return the models that ``scores`` has in full. One of weight 0 may have been retired."""
-        if is_sparse(as_scores(scores) if hasattr(scores, "sparse") else scores):
-            return {}
-        names = column_names(scores)
-        if names is None or not (self.named or set(self.names) <= set(names)):
-            return dict(zip(self.names, as_scores(scores).T, strict=True))
-        columns = {}
-        for name in self.names:
-            with suppress(ValueError):
-                columns[name] = as_numbers(scores[scores.columns[names.index(name)]], name)
-        return columns
-
-    def describe_target(self, multi_class: str) -> list[str]:
-        """Return what a summary should add to the loss and the bounds."""
-        return []
-
     @property
     def parts(self) -> tuple[FrozenBlend, ...]:
         """The two-class blends that this one consists of, which is itself alone."""
         return (self,)
-
-    @property
-    def normalized_weights(self) -> np.ndarray:
-        return shares_of(self.weights)
-
-    @property
-    def used(self) -> np.ndarray:
-        """The positions of the models whose weight is not 0."""
-        return np.flatnonzero(self.weights)
-
-    @property
-    def used_names(self) -> tuple[str, ...]:
-        return tuple(self.names[j] for j in self.used)
 
     @property
     def threshold(self) -> float:
@@ -242,37 +165,10 @@ class FrozenBlend(Predictor):
         return replace(self, cost=None, operating_point=checked, own_threshold=None)
 
     def blended_score(self, scores: Any) -> np.ndarray:
-        """The weighted mean of the scaled scores, of shape (n_samples,)."""
+        """Return the weighted mean of the scaled scores, of shape (n_samples,)."""
         if has_class_axis(scores):
             scores = one_class(scores, np.sort(self.classes), self.positive.label)
-        given = column_names(scores)
-        if given is not None and (
-            self.named or is_mapping(scores) or set(self.names) <= set(given)
-        ):
-            return self.combine(*self._by_name(scores, given))
-        matrix = as_scores(scores)
-        if matrix.shape[1] != len(self.names):
-            raise ValueError(
-                f"X has {matrix.shape[1]} features, but ELAMBlender is expecting "
-                f"{len(self.names)} features as input: one column a model."
-            )
-        check_finite(matrix, self.names)
-        if not self.transforms:
-            return ranking.blend_rows(matrix, self.normalized_weights)
-        used = (
-            matrix[:, self.used].toarray().T
-            if is_sparse(matrix)
-            else [matrix[:, j] for j in self.used]
-        )
-        return self.combine(used, matrix.shape[0])
-
-    def combine(self, columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
-        """The blended score from the finite, unscaled columns of ``used_names``, in that order."""
-        scaled = [
-            self.transforms[name](column) if name in self.transforms else column
-            for name, column in zip(self.used_names, columns, strict=True)
-        ]
-        return ranking.blended(scaled, self.normalized_weights[self.used], n_rows)
+        return super().blended_score(scores)
 
     def decide(self, blended: np.ndarray) -> np.ndarray:
         """The labels for blended scores."""
@@ -312,13 +208,9 @@ class FrozenBlend(Predictor):
         classes, point, stored = encode_classes(self.classes), self.operating_point, self.pooled()
         cuts, own = stored.cuts, stored.own_threshold
         return {
-            "names": list(self.names),
-            "named": self.named,
-            "weights": self.weights.tolist(),
+            **self.sum_fields(),
             "classes": classes if self.pos_place else classes[::-1],
             **({} if self.pos_place else {"positive_first": True}),
-            "scale": self.scale,
-            "transforms": {name: encode_transform(t) for name, t in self.transforms.items()},
             "calibration": encode_calibration(self.calibration),
             "cost": self.cost,
             "threshold": float(self.threshold),
@@ -332,26 +224,6 @@ class FrozenBlend(Predictor):
     def from_dict(cls, data: Any) -> FrozenBlend:
         """The inverse of `to_dict`. Raises ValueError, naming the field, if ``data`` is damaged."""
         return cls(**blend_arguments(data))
-
-    def _by_name(self, scores: Any, given: tuple[str, ...]) -> tuple[list[np.ndarray], int]:
-        is_dict = is_mapping(scores)
-        keys = column_keys(scores)
-        counts, places = Counter(given), {name: j for j, name in enumerate(given)}
-        missing = [name for name in self.used_names if name not in places]
-        if missing:
-            raise ValueError(f"scores lacks the columns {missing}, which the blend uses.")
-        if is_dict and not keys:
-            raise ValueError("scores has no columns, so the number of rows is unknown.")
-        n_rows = len(scores[keys[0]] if is_dict else scores)
-        columns = []
-        for name in self.used_names:
-            if counts[name] > 1:
-                raise ValueError(f"More than one column of scores is named {name!r}.")
-            title = f"Column {name!r} of scores"
-            column = as_floats(as_column(scores[keys[places[name]]], title, n_rows), title)
-            check_finite(column[:, None], [name])
-            columns.append(column)
-        return columns, n_rows
 
 
 def refuse_other_classes(found: np.ndarray, fitted: np.ndarray) -> None:

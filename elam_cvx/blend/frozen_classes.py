@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from elam_cvx.blend.format import encode_classes, parts_of
-from elam_cvx.blend.frozen import FrozenBlend, Predictor, refuse_other_classes
+from elam_cvx.blend.frozen import FrozenBlend, refuse_other_classes
+from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.blend.options import ONE_THRESHOLD, check_rule
+from elam_cvx.blend.weighted import Predictor
 from elam_cvx.validation.classes import as_class_scores, check_finite_scores, models_in
 from elam_cvx.validation.columns import column_keys, column_names, is_mapping
 from elam_cvx.validation.targets import Wanted
@@ -101,6 +103,9 @@ class ClassBlends(Predictor):
 
     def known_labels(self) -> Any:
         return self.wanted
+
+    def labelled(self, classes: Any) -> ClassBlends:
+        return replace(self, classes=np.array(classes))
 
     def coded(self) -> ClassBlends:
         return replace(self, classes=np.arange(len(self.classes)), named=True)
@@ -216,13 +221,15 @@ class ClassBlends(Predictor):
         return cls(parts, classes, exclusive, shared, parts[0].named)
 
 
-Blend = FrozenBlend | ClassBlends
+Blend = FrozenBlend | ClassBlends | FrozenRanking
 
 
 def blend_from_dict(data: Any) -> Blend:
     """Return the blend, of whichever kind, that gave ``data`` from its ``to_dict``."""
-    has_parts = isinstance(data, Mapping) and "parts" in data
-    return (ClassBlends if has_parts else FrozenBlend).from_dict(data)
+    kind = data.get("kind") if isinstance(data, Mapping) else None
+    if kind == "ranking":
+        return FrozenRanking.from_dict(data)
+    return (FrozenBlend if kind is None else ClassBlends).from_dict(data)
 
 
 def deciding(blend: Blend, cost: float | None, point: Mapping[str, float] | None) -> Blend:

@@ -12,10 +12,12 @@ from elam_cvx.blend import diagnosis
 from elam_cvx.blend.diagnosis import Reversed
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import Blend, ClassBlends
+from elam_cvx.blend.frozen_ranking import ONLY_RANKS, FrozenRanking
 from elam_cvx.blend.options import ONE_THRESHOLD, BlendOptions
 from elam_cvx.blend.sample import Sample, rows_a_class, sample_rows
 from elam_cvx.data.comparisons import Comparisons
-from elam_cvx.problem.inputs import NamedPairs, compared, pairs_of, stratum_codes
+from elam_cvx.metrics.orders import concordance_of
+from elam_cvx.problem.inputs import NamedPairs, compared, pairs_of
 from elam_cvx.ranking import Tally
 from elam_cvx.validation import targets
 from elam_cvx.validation.columns import is_sparse
@@ -40,8 +42,7 @@ class TwoClasses:
 
     def auc(self, rows: Rows, score: np.ndarray, options: BlendOptions) -> float:
         """Return the AUC of a score over the pairs that a fit counts."""
-        strata = None if rows.strata is None else stratum_codes(rows.strata).astype(int)
-        return Tally.of(rows.is_positive, score, rows.weight, strata).auc()
+        return concordance_of(rows, score)
 
     def most_merged(self, rows: Rows) -> tuple[int, int]:
         """Return the most rows that are merged before a solve, and the most that may be left."""
@@ -94,8 +95,8 @@ class Labels(TwoClasses):
         contests, n_strata = rows.target.contests(options.multi_class), 1
         assert contests.columns is not None
         codes, at = contests.numbers, contests.positions
-        if rows.strata is not None:
-            n_strata = int((own := stratum_codes(rows.strata)).max()) + 1
+        if (own := rows.stratum_codes()) is not None:
+            n_strata = int(own.max()) + 1
             codes = codes * n_strata + own[at]
         weight = None if rows.weight is None else rows.weight[at]
         places = at * len(rows.classes) + contests.columns
@@ -165,9 +166,32 @@ class Classes(Labels):
         return replace(part.pooled(), curve=None)
 
 
+class Ranking(TwoClasses):
+    """Any labels, with a fit that ends at the score. The columns may be features."""
+
+    def check(self, options: BlendOptions) -> None:
+        if options.cost is not None or options.operating_point is not None:
+            raise ValueError(ONLY_RANKS)
+
+    def most_merged(self, rows: Rows) -> tuple[int, int]:
+        return (0, 0) if rows.order is not None else super().most_merged(rows)
+
+    def sample(self, rows: Rows, options: BlendOptions) -> Sample | None:
+        return None
+
+    def assemble(self, rows: Rows, parts: Sequence[dict[str, Any]]) -> Blend:
+        ranking = FrozenRanking(**parts[0])
+        return ranking.fitted_on(ranking.blended_score(rows.X))
+
+    def misplaced(
+        self, rows: Rows, sample: Sample | None, judged: np.ndarray
+    ) -> Iterator[str | Reversed]:
+        return diagnosis.opposed_columns(rows, judged)
+
+
 Kind = TwoClasses  # the others extend it
 _KINDS = {targets.TwoClasses: TwoClasses(), targets.Labels: Labels(), targets.Classes: Classes()}
 
 
 def kind_of(rows: Rows) -> Kind:
-    return _KINDS[type(rows.target)]
+    return Ranking() if rows.only_ranks else _KINDS[type(rows.target)]

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from elam_cvx.metrics.intervals import influence_of
-from elam_cvx.problem.inputs import stratum_codes
 from elam_cvx.validation.columns import chunks
 from elam_cvx.validation.rows import MANY_STRATA, Rows
 
@@ -23,9 +22,9 @@ class Sample:
 
     def __init__(self, rows: Rows, whole: np.ndarray | None = None) -> None:
         self.rows, self._whole = rows, whole
-        if rows.strata is not None:
-            codes = stratum_codes(rows.strata).astype(int)
-            self.rows = replace(rows, strata=codes if len(_paired(rows, codes)) else None)
+        if (codes := rows.stratum_codes()) is not None:
+            paired = len(_paired(rows, codes))
+            self.rows = replace(rows, strata=codes.astype(int) if paired else None)
 
     @classmethod
     def of(cls, rows: Rows) -> Sample:
@@ -92,8 +91,7 @@ def sample_rows(rows: Rows, most: int, seed: int = 0) -> Rows:
     classes = [np.flatnonzero((kinds == k) & counted) for k in range(int(kinds.max()) + 1)]
     if max(map(len, classes)) <= most:
         return rows if counted.all() else rows.take(np.flatnonzero(counted))
-    if rows.strata is not None:
-        codes = stratum_codes(rows.strata).astype(int)
+    if (codes := rows.stratum_codes()) is not None:
         chosen = rng.permutation(_paired(rows, codes))
         enough = np.bincount(codes)[chosen].cumsum().searchsorted(most * len(classes))
         if enough >= MANY_STRATA:

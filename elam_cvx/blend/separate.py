@@ -10,6 +10,7 @@ import numpy as np
 
 from elam_cvx.blend.diagnosis import Reversed
 from elam_cvx.blend.facts import Fit
+from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import ClassBlends
 from elam_cvx.solution import Certificate, Status
 from elam_cvx.validation.rows import Rows
@@ -26,7 +27,7 @@ def joined(rows: Rows, fits: Sequence[Fit]) -> Fit:
     """The mean risk falls apart into the labels' own, so its bounds are the means of theirs."""
     labels, solutions = rows.classes.tolist(), [fit.solution for fit in fits]
     worst = max(solutions, key=lambda each: (each.status != Status.OPTIMAL, each.gap))
-    parts = tuple(fit.blend.parts[0] for fit in fits)
+    parts = tuple(fit.blend for fit in fits if isinstance(fit.blend, FrozenBlend))
     return replace(
         fits[0],
         blend=ClassBlends(parts, rows.classes, False, shared=False, named=rows.named),

@@ -11,7 +11,6 @@ from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scale_choice import probability_columns
 from elam_cvx.blend.training import Scaled
 from elam_cvx.problem.core import Problem
-from elam_cvx.problem.inputs import stratum_codes
 from elam_cvx.solution import Solution
 from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
@@ -71,7 +70,7 @@ def _merged(rows: Rows | None, kind: Kind) -> Rows | None:
     if len(rows) > most_rows:
         return None
     some = rows.take(np.flatnonzero(rows.counted))
-    strata = np.zeros(len(some)) if some.strata is None else stratum_codes(some.strata)
+    strata = np.zeros(len(some)) if (codes := some.stratum_codes()) is None else codes
     table = np.column_stack([some.X.reshape(len(some), -1), some.is_positive, strata])
     _, first, place = np.unique(table, axis=0, return_index=True, return_inverse=True)
     if len(first) > most_distinct:

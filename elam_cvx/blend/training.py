@@ -72,6 +72,8 @@ class InMemory:
 
         def measure(shares: np.ndarray) -> Measured:
             score = blend_rows(rows.flat_scores(), shares).reshape(rows.is_positive.shape)
+            if rows.only_ranks:  # nothing is calibrated, and scores compare only within strata
+                return Measured([], partial(kind.auc, rows, score, options))
             columns = zip(*(np.atleast_2d(a.T) for a in (rows.is_positive, score)), strict=True)
             tallies = map_in_threads(lambda each: Tally.of(each[0], each[1], rows.weight), columns)
             if options.multi_class == "ovo":

@@ -11,7 +11,7 @@ from elam_cvx.cli.output import progress
 
 if TYPE_CHECKING:
     from elam_cvx.blend.facts import Fit
-    from elam_cvx.stacking import ELAMBlender
+    from elam_cvx.stacking.estimator import FitEstimator
     from elam_cvx.tables.cases import Cases
 
 
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         settings.refuse_unused(args, ["--cv"], "only --report cross-validates.")
     elif args.fold is not None:
         settings.refuse_unused(args, ["--cv"], "--fold gives the folds.")
-    model: Fit | ELAMBlender
+    model: Fit | FitEstimator
     if streaming.wanted(args):
         (model, cases), scores = streaming.fit_in_place(args), None
     else:
@@ -56,14 +56,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _fit(args: argparse.Namespace, cases: Cases, scores: Any) -> Fit | ELAMBlender:
+def _fit(args: argparse.Namespace, cases: Cases, scores: Any) -> Fit | FitEstimator:
     """Only a report needs the estimator, and so the import of scikit-learn."""
-    from elam_cvx.blend.fit import fit_blend
+    from elam_cvx.blend.fit import fit_blend, fit_ranking
 
-    options = settings.blend_options(args, inputs.names_of(scores))
+    names, more = inputs.names_of(scores), (cases.sample_weight, cases.strata)
     with progress("Solving"):
-        if args.report is None:
-            return fit_blend(scores, cases.y, options, cases.sample_weight, cases.strata)
-        from elam_cvx.stacking import ELAMBlender
-
-        return ELAMBlender(**vars(options)).fit(scores, cases.y, cases.sample_weight, cases.strata)
+        if args.report is not None:
+            return settings.estimator_of(args, names).fit(scores, cases.y, *more)
+        fit = fit_ranking if cases.roles.is_ordered else fit_blend
+        return fit(scores, cases.y, settings.blend_options(args, names), *more)

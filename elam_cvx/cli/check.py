@@ -69,7 +69,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         say(f"The weights apply to {SCALE_WORDS[scale]}.")
         say()
-        _print({"as given": given, "rescaled": rescaled}, passed, args.tol)
+        measure = "concordance" if cases.roles.is_ordered else "AUC"
+        _print({"as given": given, "rescaled": rescaled}, passed, args.tol, measure)
         if args.proof is not None and proven["feasible"]:
             which = "as given" if proven is given else "rescaled"
             say(f"Wrote {args.proof}, a proof of the gap of the weights {which}.")
@@ -110,7 +111,7 @@ def _judge(problem: Problem, weights: list[float], *, rescale: bool) -> dict[str
     }
 
 
-def _print(judged: dict[str, dict[str, Any]], passed: bool, tol: float) -> None:
+def _print(judged: dict[str, dict[str, Any]], passed: bool, tol: float, measure: str) -> None:
     rows = [
         [
             name,
@@ -121,7 +122,7 @@ def _print(judged: dict[str, dict[str, Any]], passed: bool, tol: float) -> None:
         ]
         for name, found in judged.items()
     ]
-    print_table(["weights", "sum", "objective", "gap", "AUC on these rows"], rows)
+    print_table(["weights", "sum", "objective", "gap", f"{measure} on these rows"], rows)
     say()
     if reason := judged["as given"]["reason"]:
         say(f"As given: {reason}")

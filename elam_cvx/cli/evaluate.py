@@ -43,7 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from elam_cvx.files.atomic import check_outputs
-    from elam_cvx.stacking import ELAMBlender
     from elam_cvx.tables.writing import check_table_name, write_table
 
     check_outputs([args.out, args.report], [*args.files, args.labels, args.shares, args.model])
@@ -61,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         cases, X = inputs.load_scores(args, checksum=args.report is not None)
         settings.assume_features(args, X)
-        model = ELAMBlender(**vars(settings.blend_options(args, inputs.names_of(X))))
+        model = settings.estimator_of(args, inputs.names_of(X))
     options = {"level": args.level, "champion": _champion(args.champion, X, cases)}
     if args.model is None and not args.stack:
         options["n_jobs"] = args.jobs
@@ -84,6 +83,10 @@ def _refuse_unused(args: argparse.Namespace) -> None:
     if not args.stack:
         about_stacks = ["--categorical", "--learners", "--pairs"]
         settings.refuse_unused(args, about_stacks, "that describes a stack. Add --stack.")
+    else:
+        settings.refuse_unused(
+            args, ["--graded", "--survival"], "a stack's models are classifiers."
+        )
     if args.report is None:
         settings.refuse_unused(args, ["--bootstrap"], "only --report uses that.")
     if args.model is None:
@@ -162,7 +165,11 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
     saved = load_deciding(args, args.trust)
     labels = [key(str(label)) for label in saved.blend_.column_labels]
     args.classes_by = "model" if labels else None
-    if args.positive is None and (positive := saved.blend_.pos_label) is not None:
+    if (
+        args.positive is None
+        and not inputs.is_ordered(args)
+        and (positive := saved.blend_.pos_label) is not None
+    ):
         args.positive = str(positive)
     cases = inputs.load_cases(args, checksum=True)
     if labels not in ([], [key(str(label)) for label in cases.classes]):

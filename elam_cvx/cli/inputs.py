@@ -63,6 +63,10 @@ def add_column_arguments(parser: argparse.ArgumentParser, *, raw: bool = False) 
     else:
         add_names(group, "--models --features", "use", "use these columns or files only")
         group.add_argument("--strata", metavar="COL", help="pair rows only within its values")
+        add = group.add_mutually_exclusive_group().add_argument
+        add("--graded", action="store_true", help="the labels are grades: rank higher ones first")
+        text = "in place of --target: rank earlier events first; EVENT is 1, or 0 if censored"
+        add("--survival", nargs=2, metavar=("TIME", "EVENT"), help=text)
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,8 +91,13 @@ def file_options(args: argparse.Namespace) -> FileOptions:
 def roles_of(args: argparse.Namespace) -> Roles:
     from elam_cvx.tables.roles import Roles
 
+    time, event = getattr(args, "survival", None) or (args.target, None)
+    if event is not None and (args.target is not None or time == event):
+        raise ValueError("--survival names two different columns, and takes the place of --target.")
     return Roles(
-        target=args.target,
+        target=time,
+        graded=getattr(args, "graded", False),
+        event=event,
         pos_label=args.positive,
         id=args.id,
         sample_weight=args.sample_weight,
@@ -103,6 +112,11 @@ def roles_of(args: argparse.Namespace) -> Roles:
         targets=getattr(args, "targets", ()),
         classes_by=getattr(args, "classes_by", None),
     )
+
+
+def is_ordered(args: argparse.Namespace) -> bool:
+    """Tell whether the labels are grades or survival times, so that a fit only ranks."""
+    return bool(getattr(args, "graded", False) or getattr(args, "survival", None))
 
 
 def load_cases(

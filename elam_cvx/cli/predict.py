@@ -22,7 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="from 'blend --save' or 'fit --save'")
     add("files", nargs="+", metavar="DATA", help="new rows; for a blend, also one file per model")
-    add("--out", required=True, metavar="PRED.csv", help="gets id, score, probability and label")
+    add(
+        "--out",
+        required=True,
+        metavar="PRED.csv",
+        help="gets the id and the score, and with classes the probability and the label",
+    )
     add_like_argument(add)
     add("--id", metavar="COL", help="row ids (default: the column that had them in training)")
     settings.add_rule_arguments(parser.add_argument_group("another threshold than the saved one"))
@@ -50,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     counts = write_predictions(args, saved, args.files)
     result, said = {"out": args.out, "n_rows": counts.n_rows}, f"{counts.n_rows:,} rows"
     if (positive := (blend := saved.blend_).pos_label) is None:
-        result["classes"] = blend.classes
+        result |= {"classes": blend.classes} if len(blend.classes) else {}
     else:
         n_positive = counts.n_positive
         result |= {"n_positive": n_positive, "positive": positive, "threshold": blend.threshold}

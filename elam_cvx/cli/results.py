@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from elam_cvx.blend.facts import Fit
-    from elam_cvx.stacking.estimator import BlendEstimator
+    from elam_cvx.stacking.estimator import FitEstimator
     from elam_cvx.tables.cases import Cases
     from elam_cvx.tables.features import Encoding
 
-Model = TypeVar("Model", bound="Fit | BlendEstimator")
+Model = TypeVar("Model", bound="Fit | FitEstimator")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, saved: str) -> None:
@@ -93,7 +93,6 @@ def check_files(args: argparse.Namespace) -> None:
 
 def fitted(fit: Callable[[], Model], cases: Cases) -> Model:
     """A command fits on booleans or codes. Its warnings and notes get the files' own labels."""
-    import numpy as np
 
     from elam_cvx.blend.facts import Fit, quiet_fits, record_of
 
@@ -101,18 +100,17 @@ def fitted(fit: Callable[[], Model], cases: Cases) -> Model:
         model = fit()
     record = replace(record_of(model), labels=tuple(cases.classes)).warn()
     if cases.roles.targets:
-        record = replace(record, blend=replace(record.blend, classes=np.array(cases.classes)))
+        record = replace(record, blend=record.blend.labelled(cases.classes))
     return record if isinstance(model, Fit) else model._keep(record)  # type: ignore[return-value]
 
 
 def write_outputs(
     args: argparse.Namespace,
-    model: Fit | BlendEstimator,
+    model: Fit | FitEstimator,
     cases: Cases,
     encoding: Encoding | None = None,
 ) -> None:
     """The model first, so that a fault in the new rows does not cost the fit."""
-    import numpy as np
 
     from elam_cvx.io.models import save_model
     from elam_cvx.io.saved import freeze
@@ -120,7 +118,7 @@ def write_outputs(
     saved = freeze(model)
     saved = replace(  # it was fitted on codes, and gets the files' own labels
         saved,
-        blend_=replace(saved.blend_, classes=np.array(cases.classes)),
+        blend_=saved.blend_.labelled(cases.classes),
         inputs=[{"name": os.path.basename(t.path), "sha256": t.sha256} for t in cases.tables],
         columns=cases.recorded_columns(),
         base_models=saved.base_models and replace(saved.base_models, encoding=encoding),
@@ -134,7 +132,7 @@ def write_outputs(
 
 def print_fit(
     args: argparse.Namespace,
-    model: Fit | BlendEstimator,
+    model: Fit | FitEstimator,
     cases: Cases,
     comparison: pd.DataFrame | None,
 ) -> None:
@@ -183,20 +181,20 @@ def print_comparison(table: pd.DataFrame) -> None:
 
     from elam_cvx.studies.evaluation.measures import flagged_in_words, shown_metrics, shown_segments
 
-    heading = "in-sample AUC" if table.attrs["in_sample"] else "held-out AUC"
+    heading = f"{'in-sample' if table.attrs['in_sample'] else 'held-out'} {table.attrs['measure']}"
     shown = table[["method", "auc"]].rename(columns={"auc": heading})
     level = f"{table.attrs['level']:.0%} interval"
     shown[level] = intervals(table, "auc", ".4f")
     shown["blend minus it"] = table["difference"].round(4) + 0.0
     shown[level + " "] = intervals(table, "difference", "+.4f")
     print_frame(shown.assign(verdict=table["verdict"]))
-    say()
-    print_frame(shown_metrics(table))
+    if len(counts := np.array(table.attrs["confusion"])):  # a ranking has none of these
+        say()
+        print_frame(shown_metrics(table))
     if table.attrs["segments"]:
         say()
         print_frame(shown_segments(table))
     say()
-    counts = np.array(table.attrs["confusion"])
     flagged = flagged_in_words(counts) if len(counts) == 2 else ""
     for line in [*textwrap.wrap(flagged, 88), *textwrap.wrap(table.attrs["summary"], 88)]:
         say(line)

@@ -10,13 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx import defaults
+from elam_cvx.cli.inputs import is_ordered
 from elam_cvx.cli.lists import split_list
 
 if TYPE_CHECKING:
     from elam_cvx.blend.options import BlendOptions
+    from elam_cvx.stacking import ELAMBlender, ELAMRanker
     from elam_cvx.tables.cases import Cases
-
-_FEATURE_RIDGE = 1e-4  # enough to make the optimum unique and finite, on features of ordinary size
 
 
 def refuse_unused(args: argparse.Namespace, flags: Iterable[str], reason: str) -> None:
@@ -178,6 +178,12 @@ def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOption
         refuse_unused(args, ["--C"], "--bounds gives both ends of each weight.")
     if not getattr(args, "targets", None):
         refuse_unused(args, ["--multi-label"], "it is for several labels, which --targets names.")
+    if is_ordered(args):
+        of_classes = ["--calibration", "--cost", "--fpr", "--recall", "--precision", "--rate"]
+        of_classes += ["--max-fpr", "--scored-fpr", "--multi-class", "--bootstrap"]
+        refuse_unused(
+            args, of_classes, "grades and survival times have no classes, only a ranking."
+        )
     limits: list[Any] = []
     for flag, kind, given in (
         ("--max-share", ready.MaxShare, args.max_share),
@@ -212,6 +218,14 @@ def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOption
     )
 
 
+def estimator_of(args: argparse.Namespace, names: Sequence[str]) -> ELAMBlender | ELAMRanker:
+    """Return the estimator that the flags describe."""
+    from elam_cvx.stacking import ELAMBlender, ELAMRanker
+
+    options = blend_options(args, names)
+    return ELAMRanker.of(options) if is_ordered(args) else ELAMBlender(**vars(options))
+
+
 def assume_features(args: argparse.Namespace, scores: Any) -> None:
     """If ``scores`` came from a LIBSVM file, fill in the flags that suit features, and say so.
 
@@ -231,7 +245,7 @@ def assume_features(args: argparse.Namespace, scores: Any) -> None:
     else:
         args.bounds, how = (-math.inf, math.inf), "free"
     if not unsigned and args.ridge is None and args.lasso is None:
-        args.ridge, how = _FEATURE_RIDGE, f"{how}, with --ridge {_FEATURE_RIDGE:g}"
+        args.ridge, how = defaults.RIDGE, f"{how}, with --ridge {defaults.RIDGE:g}"
     message = f"A LIBSVM file holds features, and their weights are {how}. --bounds sets others."
     warnings.warn(message, stacklevel=1)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -169,6 +169,9 @@ class Block(Comparisons):
 
     def ranking(self, w: np.ndarray) -> np.ndarray:
         """The blend of the stored scores, in which equal rows tie exactly, as BLAS's need not."""
+        if self.keep is not None and len(self) > self.raw.shape[0] / 2:
+            with np.errstate(over="ignore", invalid="ignore"):  # in rows that are left out
+                return blend_rows(self.raw, w).take(self.keep)
         return blend_rows(self.stored(), w)
 
     def tally(self, w: np.ndarray) -> Tally:
@@ -200,7 +203,7 @@ class Block(Comparisons):
             **changes,
         )
 
-    def reweighted(self, weight: np.ndarray) -> Block:
+    def reweighted(self, weight: np.ndarray) -> Self:
         """Return the same rows and memory with other weights, which here may be 0."""
         if self.resident or self.is_sparse:
             self.scores()

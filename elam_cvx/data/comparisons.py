@@ -2,7 +2,7 @@
 
 An entry is a row on one side of a stratum, and every positive entry is paired with every negative
 entry of its stratum. Two classes are one stratum. A row may have several entries, as it has among
-several classes, where each class against its rivals is a stratum.
+several classes, where each class against its rivals is a stratum, and in the splits of an order.
 """
 
 from __future__ import annotations
@@ -14,11 +14,15 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from elam_cvx.errors import NoPairsError
 from elam_cvx.summation import binned_sums
+from elam_cvx.validation.columns import chunks
+from elam_cvx.validation.rows import Rows
 
 T = TypeVar("T")
 
 MODERATE = 1e50  # sample weights within this factor of 1 can be multiplied and summed safely
+STACKED_ROWS = 160  # up to here, strata of one shape may be summed as one array
 _LEAST_EXPONENT = -900  # of a stratum's mass beside the greatest: it adds nothing, and is normal
 _COUNTED_AT_ONCE = 2**18
 
@@ -62,8 +66,9 @@ class Comparisons:
     ) -> tuple[Comparisons, np.ndarray]:
         """Arrange entries that come in any order. Also return the code that each stratum had.
 
-        Strata go in order of rising size. Entries of weight 0 and strata with one side are left
-        out. ``rows`` has each entry's row, if that is not its own position.
+        Strata go in order of rising size, with equal shapes together, and a small one has its
+        positives first. Entries of weight 0 and strata with one side are left out. ``rows`` has
+        each entry's row, if that is not its own position.
         """
         side = np.logical_not(is_positive).view(np.uint8)
         if weight is not None and not weight.all():
@@ -72,12 +77,17 @@ class Comparisons:
         counts = count_sides(codes, side)
         mixed = np.flatnonzero(counts.min(axis=1) > 0)
         if len(mixed) == 0:
-            raise ValueError("strata: no stratum holds both classes, so there are no pairs.")
-        mixed = mixed[np.argsort(counts[mixed].sum(axis=1), kind="stable")]
-        rank = np.full(len(counts), len(mixed), np.min_scalar_type(len(mixed)))  # a quicker sort
-        rank[mixed] = np.arange(len(mixed))
+            raise NoPairsError("strata: no stratum holds both classes, so there are no pairs.")
+        mixed = mixed[_by_shape(counts[mixed])]
         sizes = counts[mixed].sum(axis=1)
-        order = np.argsort(rank[codes], kind="stable")[: sizes.sum()]
+        # A key holds the stratum's place, the side if the stratum is small, and the position.
+        shift, lead = len(codes).bit_length(), np.full((len(counts), 2), 2 * len(mixed))
+        lead[mixed] = 2 * np.arange(len(mixed))[:, None] + np.outer(sizes <= STACKED_ROWS, [0, 1])
+        lead, order = (lead << shift).ravel(), np.arange(len(codes))
+        for run in chunks(len(codes)):
+            order[run] += lead.take(2 * codes[run].astype(np.intp) + side[run])
+        order.sort()
+        order = np.bitwise_and(order, (1 << shift) - 1, out=order)[: sizes.sum()]
         comparisons = Comparisons(
             side=side[order],
             weight=None if weight is None else weight[order],
@@ -85,6 +95,39 @@ class Comparisons:
             strata=np.repeat(np.arange(len(mixed), dtype=np.int32), sizes),
         )
         return comparisons._with_moderate_weights(), mixed
+
+    @staticmethod
+    def of_rows(rows: Rows) -> Comparisons:
+        """Return the pairs of two classes or of an order, within the strata if there are any."""
+        if rows.order is None and (codes := rows.stratum_codes()) is not None:
+            return Comparisons.within_strata(rows.is_positive, rows.weight, codes)[0]
+        if rows.order is None:
+            ones, zeros = (
+                np.flatnonzero(rows.counted & s) for s in (rows.is_positive, ~rows.is_positive)
+            )
+            keep = np.concatenate([ones, zeros])
+            side = (np.arange(len(keep)) >= len(ones)).view(np.uint8)
+            weight = None if rows.weight is None else rows.weight[keep]
+            return Comparisons(side=side, weight=weight, keep=keep)._with_moderate_weights()
+        by_row = rows.weight
+        if by_row is not None:  # so that a product with a pair's own weight stays in range
+            by_row = np.ldexp(by_row, -np.frexp(by_row.max())[1])
+        parts, n_codes = [], 0
+        for split in rows.order.splits(rows.stratum_codes()):
+            parts.append(
+                (split.is_positive, split.weights(by_row), split.codes + n_codes, split.rows)
+            )
+            n_codes += int(split.codes.max()) + 1
+        if not parts:
+            raise rows.no_pairs()
+        entries: list[Any] = [
+            None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True)
+        ]
+        parts.clear()
+        try:
+            return Comparisons.within_strata(*entries)[0]
+        except NoPairsError:
+            raise rows.no_pairs() from None
 
     def _with_moderate_weights(self) -> Self:
         """Scale each side of each stratum by a power of two, so that no product of weights is lost.
@@ -115,8 +158,17 @@ class Comparisons:
         groups = self.groups()
         return replace(self, weight=weight / masses.ravel()[groups] * factors.ravel()[groups])
 
+    def reweighted(self, weight: np.ndarray) -> Self:
+        """Return the same entries with other weights, which here may be 0."""
+        return replace(self, weight=weight)
+
     def __len__(self) -> int:
         return len(self.side)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each entry's row."""
+        return np.arange(len(self)) if self.keep is None else self.keep
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_memo": None}
@@ -159,6 +211,18 @@ class Comparisons:
     def group_sums(self, values: np.ndarray | None) -> np.ndarray:
         """Return the sums of ``values``, or the counts for None, of shape (n_strata, 2)."""
         return binned_sums(self.groups(), values, 2 * self.n_strata).reshape(-1, 2)
+
+
+def _by_shape(counts: np.ndarray) -> np.ndarray:
+    """Return the order of strata by their size, and of small ones then by their positives."""
+    sizes = counts.sum(axis=1)
+    keys = np.where(sizes <= STACKED_ROWS, STACKED_ROWS * sizes + counts[:, 0], sizes + 2**15)
+    return np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
+
+
+def shape_changes(counts: np.ndarray) -> np.ndarray:
+    """Return a mask of the strata whose numbers on their two sides differ from the last one's."""
+    return np.append(True, (counts[1:, 0] != counts[:-1, 0]) | (counts[1:, 1] != counts[:-1, 1]))
 
 
 def count_sides(codes: np.ndarray, side: np.ndarray) -> np.ndarray:

@@ -107,6 +107,7 @@ class ArraySource(BlockSource):
         centre: np.ndarray | None = None,
         remembers: bool = True,
     ) -> None:
+        self.raw = raw
         self._arrays, self.owned = (raw, is_positive, weight), owned
         self._watched = self._watch()
         remembers = remembers and raw.shape[0] <= _REMEMBERED_ROWS

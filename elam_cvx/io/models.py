@@ -22,7 +22,7 @@ from elam_cvx.text import listed
 
 if TYPE_CHECKING:
     from elam_cvx.blend.facts import Fit
-    from elam_cvx.stacking.estimator import BlendEstimator
+    from elam_cvx.stacking.estimator import FitEstimator
 
 __all__ = ["SavedModel", "load_model", "save_model"]
 
@@ -33,13 +33,13 @@ _REMEDY = "Restore it from a copy, or save the model again."
 
 
 def save_model(
-    model: SavedModel | Fit | BlendEstimator, path: StrPath, *, inputs: Iterable[StrPath] = ()
+    model: SavedModel | Fit | FitEstimator, path: StrPath, *, inputs: Iterable[StrPath] = ()
 ) -> None:
     """Write a fitted blend as JSON, or a fitted stack as a zip file, atomically.
 
     Parameters
     ----------
-    model : fitted ELAMBlender or ELAMClassifier, or SavedModel
+    model : fitted ELAMBlender, ELAMClassifier or ELAMRanker, or SavedModel
     path : str or path
     inputs : paths, optional
         The files that it was fitted on. Their checksums are recorded, and ``path`` may not be

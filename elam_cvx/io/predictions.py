@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from elam_cvx.blend.frozen_classes import ClassBlends
+from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.errors import TooLargeError
 from elam_cvx.io.saved import SavedModel
 from elam_cvx.tables.classes import locate_models
@@ -101,12 +102,15 @@ def _predictions(
             title, ids = output_ids(tables[0], id_name)
         score = blend.blended_score(read())[order]
         labels, probability = blend.decide(score), blend.stated(score)
+        kinds = {"score": score, "probability": probability, "label": labels}
+        if isinstance(blend, FrozenRanking):
+            kinds, probability = {"score": score}, score
         counts.n_positive += int(np.sum(labels == blend.pos_label))
         if template is not None:
             yield template.filled(labels if as_labels else probability, labels)
         else:
             results: dict[str, Any] = {}
-            for kind, values in (("score", score), ("probability", probability), ("label", labels)):
+            for kind, values in kinds.items():
                 by_class = {f"{kind}_{c}": each for c, each in zip(classes, values.T, strict=False)}
                 results |= by_class if values.ndim == 2 else {kind: values}
             named = {"id" if title in results else title: read_ids(tables[0], ids, counts.n_rows)}

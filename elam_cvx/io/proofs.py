@@ -50,7 +50,7 @@ def write_proof(problem: Problem, folder: StrPath, weights: Any = None) -> Path:
     job = problem.job()
     statement = Claim.of(problem.options, problem.names, job.region)
     loss = describe_loss(problem.loss)
-    arrays = arrays_of(problem.pairs.as_given("A proof"))
+    arrays = arrays_of(problem.pairs)
     has_floor = all(low <= 0 <= high for _, low, high, _ in loss.get("terms", ()))
     with serial_blas():
         optimum = problem.reference(job)
@@ -74,7 +74,7 @@ def write_proof(problem: Problem, folder: StrPath, weights: Any = None) -> Path:
     risk = {"loss": loss, "max_fpr": problem.max_fpr, "aggregate": problem.aggregate}
     document = {
         "format": "elam-cvx proof",
-        "version": 1,
+        "version": 2,
         "written_by": __version__,
         "objective": objective,
         "lower_bound": witness.lower_bound,

@@ -12,7 +12,7 @@ from elam_cvx.blend.facts import Fit, record_of
 if TYPE_CHECKING:
     from elam_cvx.blend.frozen_classes import Blend
     from elam_cvx.io.stack import BaseModels
-    from elam_cvx.stacking.estimator import BlendEstimator
+    from elam_cvx.stacking.estimator import FitEstimator
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +75,12 @@ class SavedModel:
         return self.blend_.blended_score(X)
 
 
-def freeze(model: SavedModel | Fit | BlendEstimator) -> SavedModel:
+def freeze(model: SavedModel | Fit | FitEstimator) -> SavedModel:
     if isinstance(model, SavedModel):
         return model
     if not (isinstance(model, Fit) or hasattr(model, "blend_")):
         raise ValueError(
-            "model must be a fitted ELAMBlender or ELAMClassifier; this "
+            "model must be a fitted ELAMBlender, ELAMClassifier or ELAMRanker; this "
             f"{type(model).__name__} is not. Fit it first, or take it out of its pipeline."
         )
     fit, base_models = record_of(model), None

@@ -1,12 +1,14 @@
-"""AUC and its uncertainty. A tie counts one half; the positive class is the greater label."""
+"""AUC and concordance, with their uncertainty. A tie counts one half."""
 
 from elam_cvx.metrics.intervals import (
     AUCComparison,
     AUCInterval,
     auc_interval,
     compare_auc,
+    concordance_interval,
     cv_auc_interval,
 )
+from elam_cvx.metrics.orders import concordance
 from elam_cvx.metrics.partial import partial_auc
 from elam_cvx.ranking import auc
 
@@ -16,6 +18,8 @@ __all__ = [
     "auc",
     "auc_interval",
     "compare_auc",
+    "concordance",
+    "concordance_interval",
     "cv_auc_interval",
     "partial_auc",
 ]

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from elam_cvx.metrics.orders import influence_on_concordance
 from elam_cvx.ranking import Tally
 from elam_cvx.validation.columns import as_codes, as_numbers
 from elam_cvx.validation.rows import Rows
@@ -65,7 +66,51 @@ def auc_interval(
         If a class has a single row, the error is infinite and the interval is [0, 1].
     """
     rows = Rows.of(None, y, sample_weight, groups=groups)
-    value, influence = influence_of(rows, as_numbers(score, "score", len(rows)))
+    return interval_of_rows(rows, as_numbers(score, "score", len(rows)), level)
+
+
+def concordance_interval(
+    y: Any,
+    score: ArrayLike,
+    sample_weight: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    *,
+    level: float = 0.95,
+    groups: ArrayLike | None = None,
+) -> AUCInterval:
+    """Return the concordance C with its interval, on rows that had no part in fitting the score.
+
+    The standard error is ``sqrt(sum(r**2)) / mass``, where a row's ``r`` sums
+    ``weight * (credit - C)`` over its pairs. For two classes the result is that of `auc_interval`.
+
+    Parameters
+    ----------
+    y, score, sample_weight, strata
+        As in `concordance`. Without ``groups``, 20 or more strata also serve as the groups, so
+        each query counts as one observation.
+    level, groups
+        As in `auc_interval`.
+
+    Returns
+    -------
+    AUCInterval
+        Its field ``auc`` holds the concordance.
+
+    Examples
+    --------
+    >>> from elam_cvx.metrics import concordance_interval
+    >>> found = concordance_interval([0, 1, 2, 3, 4, 5], [0, 2, 1, 3, 5, 4])
+    >>> round(found.auc, 3), round(found.standard_error, 3)
+    (0.867, 0.077)
+    """
+    values = as_numbers(score, "score")
+    rows = Rows.of_ranked(values, y, sample_weight, groups=groups, strata=strata)
+    return interval_of_rows(rows, values, level)
+
+
+def interval_of_rows(rows: Rows, score: np.ndarray, level: float = 0.95) -> AUCInterval:
+    """Return the AUC or the concordance of checked rows, with its interval."""
+    value, influence = influence_of(rows, score)
     return interval_of(value, standard_error_of(influence, rows), level, degrees_of_freedom(rows))
 
 
@@ -79,11 +124,18 @@ def compare_auc(
     groups: ArrayLike | None = None,
 ) -> AUCComparison:
     """DeLong's paired test of two scores on the same rows. Options as in `auc_interval`."""
+    rows = Rows.of(None, y, sample_weight, groups=groups)
+    a, b = as_numbers(score_a, "score_a", len(rows)), as_numbers(score_b, "score_b", len(rows))
+    return comparison_of_rows(rows, a, b, level)
+
+
+def comparison_of_rows(
+    rows: Rows, score_a: np.ndarray, score_b: np.ndarray, level: float = 0.95
+) -> AUCComparison:
+    """Return the paired test of two scores on checked rows."""
     from scipy.special import stdtr
 
-    rows = Rows.of(None, y, sample_weight, groups=groups)
-    a, influence_a = influence_of(rows, as_numbers(score_a, "score_a", len(rows)))
-    b, influence_b = influence_of(rows, as_numbers(score_b, "score_b", len(rows)))
+    (a, influence_a), (b, influence_b) = influence_of(rows, score_a), influence_of(rows, score_b)
     error = standard_error_of(influence_a - influence_b, rows)
     difference, freedom = a - b, degrees_of_freedom(rows)
     half_width = quantile(level, freedom) * error
@@ -146,15 +198,8 @@ def _published_error(influence: np.ndarray, rows: Rows, members: list[np.ndarray
 
 def placed_tally(rows: Rows, score: np.ndarray) -> tuple[Tally, np.ndarray]:
     """Return the tally of the scores' ranks, always with strata, and each row's place in it."""
-    ranks, place = np.unique(score, return_inverse=True)
-    strata = np.zeros(len(ranks), int)
-    if rows.strata is not None:
-        codes = as_codes(rows.strata, "strata", len(rows))[1]
-        keys, place = np.unique(codes * len(ranks) + place, return_inverse=True)
-        strata = keys // len(ranks)
-    weight = rows.full_weight / rows.full_weight.max()
-    ones, zeros = (np.bincount(place, weight * s) for s in (rows.is_positive, ~rows.is_positive))
-    return Tally(np.arange(len(ones)), ones, zeros, strata), place
+    ranks, weight = np.unique(score, return_inverse=True)[1], rows.full_weight
+    return Tally.placed(rows.is_positive, ranks, weight / weight.max(), rows.stratum_codes())
 
 
 def influence_of(rows: Rows, score: np.ndarray) -> tuple[float, np.ndarray]:
@@ -163,6 +208,8 @@ def influence_of(rows: Rows, score: np.ndarray) -> tuple[float, np.ndarray]:
     The terms are centred within each stratum and class. A stratum's own distance from the whole
     AUC is then shared among its rows, so that it counts once when they are summed.
     """
+    if rows.order is not None:
+        return influence_on_concordance(rows, score)
     tally, place = placed_tally(rows, score)
     _, ones, zeros, strata, _ = tally
     assert strata is not None
@@ -215,7 +262,9 @@ def standard_error_of(influence: np.ndarray, rows: Rows, n_means: int = 1) -> fl
         units = count if codes is None else len(np.unique(codes[side]))
         if count <= n_means or units < 2:
             return math.inf
-        scaled[side] *= math.sqrt(max(count / (count - n_means), units / (units - 1)))
+        lost = n_means - (rows.order is not None)  # the usual error of a concordance ignores one
+        by_units = 1.0 if codes is None else units / (units - 1)
+        scaled[side] *= math.sqrt(max(count / (count - lost), by_units))
     return float(np.linalg.norm(scaled if codes is None else np.bincount(codes, scaled)))
 
 
@@ -227,6 +276,8 @@ def degrees_of_freedom(rows: Rows) -> float:
 
 
 def _sides(rows: Rows) -> list[np.ndarray]:
+    if rows.order is not None:
+        return [rows.counted]
     return [side & rows.counted for side in (rows.is_positive, ~rows.is_positive)]
 
 

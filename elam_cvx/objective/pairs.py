@@ -1,4 +1,4 @@
-"""Which pairs count: all of them, or a drawn list. ``strata`` has the third kind."""
+"""Which pairs count: all of them, or a drawn list. ``strata`` and ``ordered`` have the others."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ class Pairs(ABC):
     n_rows: int  # that one evaluation reads
     columns: Columns
     owned = True  # False if the rows are someone else's, and so may change
+    has_strata = False  # of the user's, whose risks can be combined in other ways than pooled
+    ordered = False  # True if the labels are an `Order`, which has no class of negatives
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise if the rows are seen to have changed since they were surveyed."""

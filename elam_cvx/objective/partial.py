@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
+from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.losses import Loss
 from elam_cvx.objective.base import Objective, Point
 from elam_cvx.objective.pairs import Pairs
@@ -53,20 +54,7 @@ class PartialRisk(PairRisk):
         return point
 
     def top_weights(self, w: np.ndarray) -> np.ndarray:
-        """Negatives that tie at the cut share what is left of it."""
-        block, rows = self._block, self._block.sides[1]
-        weight, scores = block.weighted(np.ones(len(block))).copy(), -block.blend(w)[rows]
-        strata = np.zeros(len(rows), dtype=int) if block.strata is None else block.strata[rows]
-        order = np.argsort(scores) if block.strata is None else np.lexsort((scores, strata))
-        rows, scores = rows[order], scores[order]
-        fresh = np.append(True, (scores[1:] != scores[:-1]) | (strata[1:] != strata[:-1]))
-        tie = np.cumsum(fresh) - 1
-        masses, of_ties = binned_sums(tie, weight[rows], tie[-1] + 1), strata[fresh]
-        through = running_sum(masses, None if block.strata is None else of_ties)
-        before = np.append(0.0, through[:-1] * (of_ties[1:] == of_ties[:-1]))
-        allowed = self.max_fpr * binned_sums(of_ties, masses, block.n_strata)[of_ties]
-        weight[rows] *= np.clip((allowed - before) / masses, 0.0, 1.0)[tie]
-        return weight
+        return top_weights(self._block, self._block.blend(w), self.max_fpr)
 
     def expression(self, w: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         """The conditional value at risk of the negatives' mean losses, in each stratum."""
@@ -85,3 +73,20 @@ class PartialRisk(PairRisk):
         )
         level = cp.Variable(strata[-1] + 1, name="level")[strata]
         return masses @ (level + cp.pos(means - level) / self.max_fpr), [link]
+
+
+def top_weights(block: Comparisons, scores: np.ndarray, max_fpr: float) -> np.ndarray:
+    """Return the entries' weights within the top share. Negatives that tie at the cut share it."""
+    rows = block.sides[1]
+    weight, scores = block.weighted(np.ones(len(block))).copy(), -scores[rows]
+    strata = np.zeros(len(rows), dtype=int) if block.strata is None else block.strata[rows]
+    order = np.argsort(scores) if block.strata is None else np.lexsort((scores, strata))
+    rows, scores = rows[order], scores[order]
+    fresh = np.append(True, (scores[1:] != scores[:-1]) | (strata[1:] != strata[:-1]))
+    tie = np.cumsum(fresh) - 1
+    masses, of_ties = binned_sums(tie, weight[rows], tie[-1] + 1), strata[fresh]
+    through = running_sum(masses, None if block.strata is None else of_ties)
+    before = np.append(0.0, through[:-1] * (of_ties[1:] == of_ties[:-1]))
+    allowed = max_fpr * binned_sums(of_ties, masses, block.n_strata)[of_ties]
+    weight[rows] *= np.clip((allowed - before) / masses, 0.0, 1.0)[tie]
+    return weight

@@ -1,30 +1,24 @@
-"""Pairs within strata. Small strata are handled many at a time, so no Python runs for each."""
+"""Pairs within strata."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from elam_cvx.data.block import Block, Columns, block_rows, split
+from elam_cvx.data.block import Block, Columns
 from elam_cvx.data.comparisons import Comparisons, count_sides
 from elam_cvx.data.scores import needs_each_error
-from elam_cvx.data.source import BlockSource, RowSource, changed
+from elam_cvx.data.source import RowSource, changed
+from elam_cvx.objective.batches import batched_summer
 from elam_cvx.objective.pairs import THINNING, Pairs, even_strides
-from elam_cvx.objective.sums.batched import BatchedSum, Batches
 from elam_cvx.objective.sums.choice import Summation
-from elam_cvx.objective.sums.common import PairedRows, Summer
-from elam_cvx.objective.sums.listed import ListedSum, list_pairs
+from elam_cvx.objective.sums.common import Summer
 from elam_cvx.validation.columns import chunks
 
-_LISTED_ROWS = 40  # up to here, listing a stratum's pairs is the fastest way
-_OWN_BLOCK_ROWS = 2_000  # from here, a stratum is worth its own sum
 _THIN_FROM = 40_000
-_REMEMBERED = 1_000_000  # entries of a stratum, beyond which they are placed twice
-_FUSED_FROM = 300_000  # entries, beyond which a solve keeps nothing for each entry or pair
 _COPIED_ENTRIES = 1_000_000  # a larger matrix is centred only for cause
 _OFFSET_SPREADS, _LARGE_OFFSET = 30.0, 8.0  # from either of which an offset is such a cause
 
@@ -35,6 +29,8 @@ class StratifiedPairs(Pairs):
     ``block`` has scores near 0 in each stratum, and ``originals`` the same entries as they were
     given. ``source`` has the user's rows, if they are read in place.
     """
+
+    has_strata = True
 
     def __init__(
         self, block: Block, columns: Columns, originals: Block, source: RowSource | None = None
@@ -49,29 +45,7 @@ class StratifiedPairs(Pairs):
     def of(
         cls, originals: Block, columns: Columns, source: RowSource | None = None
     ) -> StratifiedPairs:
-        """Index the rows where they are, unless they are few or a stratum has a large offset.
-
-        An offset cancels within each stratum, but costs digits first. So those rows are copied,
-        less their stratum's middle.
-        """
-        raw, given = originals.raw, replace(originals, centre=None)
-        if originals.is_sparse:
-            return cls(originals, columns, given, source)
-        sizes = originals.group_sums(None).sum(axis=1)
-        starts = np.cumsum(sizes) - sizes
-        if len(originals) * raw.shape[1] > _COPIED_ENTRIES:
-            centre = 0.0 if originals.centre is None else originals.centre
-            runs = (_middles(given, starts[r], sizes[r]) for r in chunks(len(sizes), raw.shape[1]))
-            found = np.array([(abs(m - centre).max(axis=0), wide.sum(axis=0)) for m, wide in runs])
-            offset, scatter = found[:, 0].max(axis=0), found[:, 1].sum(axis=0) / len(sizes)
-            if (offset < np.minimum(_OFFSET_SPREADS * scatter, _LARGE_OFFSET)).all():
-                return cls(originals, columns, given, source)
-        centred = np.repeat(-_middles(given, starts, sizes)[0], sizes, axis=0)
-        for run in chunks(*centred.shape):
-            centred[run] += given.run(run).stored()
-        size = np.maximum(centred.max(axis=0), -centred.min(axis=0))
-        own = Columns(size, np.minimum(columns.spread, 2 * size), size == 0, columns.probabilities)
-        return cls(replace(given, raw=centred, keep=None), own, given, source)
+        return cls(*near_zero(originals, columns), replace(originals, centre=None), source)
 
     def check_unchanged(self) -> None:
         if self._source is not None and self._source.has_changed():
@@ -135,60 +109,35 @@ class StratifiedPairs(Pairs):
         return self.on_block(sample)
 
     def summer(self, summation: Summation) -> Summer:
-        block, batches = self._block, list(self._batches(summation))
-        runs = (self._batch(entries) for entries, _ in batches)
-        masses = [float(run.group_sums(run.weight).prod(axis=1).sum()) for run in runs]
-        builders: list[Callable[[], Summer]] = [
-            partial(self._summer, summation, entries, listed, sum(masses), mass / sum(masses))
-            for (entries, listed), mass in zip(batches, masses, strict=True)
-        ]
-        fused = self.n_rows >= _FUSED_FROM
-        every_row = split(block.raw, np.zeros(block.raw.shape[0], bool), None, centre=block.centre)
-        plan = Batches(
-            BlockSource(list(every_row)),
-            builders if fused else [partial(_same, build()) for build in builders],
-            most_entries=1 if block.keep is None else int(np.bincount(block.keep).max()),
-            fused=fused,
-            each_error=needs_each_error(self.columns.size, block.is_sparse),
-            divisible=bool(self._counts[-1].sum() > block_rows(block.raw)),
-        )
-        return partial(BatchedSum, plan)
-
-    def _summer(
-        self, summation: Summation, entries: slice, listed: bool, mass: float, share: float
-    ) -> Summer:
-        batch = self._batch(entries)
-        if listed:
-            return partial(ListedSum, list_pairs(batch, share), summation.loss)
-        step, remembers = block_rows(self._block.raw, copied=True), len(batch) < _REMEMBERED
-        runs = [batch]
-        if batch.strata is None and len(batch) > block_rows(self._block.raw):
-            starts = range(0, len(batch), step)
-            runs = [batch.run(slice(k, k + step), remembers=remembers) for k in starts]
-        source = BlockSource(runs, batch)
-        return summation.on(PairedRows(source, mass, source.longest, share))
-
-    def _batch(self, entries: slice) -> Block:
-        assert self._block.strata is not None
-        strata = self._block.strata[entries]
-        several = strata[0] < strata[-1]
-        return self._block.run(entries, (strata - strata[0]).astype(np.intp) if several else None)
-
-    def _batches(self, summation: Summation) -> Iterator[tuple[slice, bool]]:
-        """Yield runs of whole strata, and whether to list their pairs."""
-        sizes = self._counts.sum(axis=1)
-        ends = np.cumsum(sizes)
-        listed = sizes <= _LISTED_ROWS * (1 if summation.fast else 3)
-        alone = ~listed & ((sizes >= _OWN_BLOCK_ROWS) | (not summation.fast))
-        load = np.where(listed, np.maximum(sizes, sizes**2 // 12), sizes)
-        batch = np.cumsum(load) // block_rows(self._block.raw)
-        cuts = np.flatnonzero((np.diff(batch) != 0) | (listed[1:] != listed[:-1]) | alone[1:]) + 1
-        for first, last in zip([0, *cuts], [*cuts, len(sizes)], strict=True):
-            yield slice(int(ends[first] - sizes[first]), int(ends[last - 1])), listed[first]
+        each_error = needs_each_error(self.columns.size, self._block.is_sparse)
+        return batched_summer(self._block, self._counts, summation, each_error)
 
 
-def _same(summer: Summer) -> Summer:
-    return summer
+def near_zero(block: Block, columns: Columns) -> tuple[Block, Columns]:
+    """Return the block as it is, unless its rows are few or a stratum has a large offset.
+
+    An offset cancels within each stratum, but costs digits first. So those rows are copied, less
+    their stratum's middle.
+    """
+    raw, given = block.raw, replace(block, centre=None)
+    if block.is_sparse:
+        return block, columns
+    assert block.strata is not None
+    sizes = np.diff(block.strata.searchsorted(np.arange(block.n_strata + 1, dtype=np.int32)))
+    starts = np.cumsum(sizes) - sizes
+    if len(block) * raw.shape[1] > _COPIED_ENTRIES:
+        centre = 0.0 if block.centre is None else block.centre
+        runs = (_middles(given, starts[r], sizes[r]) for r in chunks(len(sizes), raw.shape[1]))
+        found = np.array([(abs(m - centre).max(axis=0), wide.sum(axis=0)) for m, wide in runs])
+        offset, scatter = found[:, 0].max(axis=0), found[:, 1].sum(axis=0) / len(sizes)
+        if (offset < np.minimum(_OFFSET_SPREADS * scatter, _LARGE_OFFSET)).all():
+            return block, columns
+    centred = np.repeat(-_middles(given, starts, sizes)[0], sizes, axis=0)
+    for run in chunks(*centred.shape):
+        centred[run] += given.run(run).stored()
+    size = np.maximum(centred.max(axis=0), -centred.min(axis=0))
+    own = Columns(size, np.minimum(columns.spread, 2 * size), size == 0, columns.probabilities)
+    return replace(given, raw=centred, keep=None), own
 
 
 def _middles(block: Block, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -49,6 +49,9 @@ class RiskVector:
         keys, weight = rows, np.ones(len(rows))
         if labels is not None and by == "stratum":
             keys, weight = labels[rows], self.weight[self.own]
+        if risk.pairs.ordered:  # a row is in several of the block's strata, with unequal masses
+            partners = np.bincount(self.strata, self.weight * self.side)[self.strata[self.own]]
+            weight = np.maximum(self.weight[self.own] * partners, np.finfo(float).tiny)
         self.entry = np.unique(keys, return_inverse=True)[1]
         shares = weight / np.bincount(self.entry, weight)[self.entry]
         self.means = sparse.csr_array((shares, (self.entry, np.arange(len(rows)))))

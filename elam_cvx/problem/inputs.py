@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from elam_cvx.data.block import Block
 from elam_cvx.data.comparisons import MODERATE, Comparisons
 from elam_cvx.data.source import ArraySource, RowSource
 from elam_cvx.data.survey import survey
+from elam_cvx.objective.ordered import OrderedPairs
 from elam_cvx.objective.pairs import AllPairs, Pairs
 from elam_cvx.objective.strata import StratifiedPairs
 from elam_cvx.validation.columns import check_masses, is_sparse
@@ -29,33 +31,34 @@ class NamedPairs(NamedTuple):
 
 
 def pairs_of(rows: Rows) -> NamedPairs:
-    """Return the pairs of two classes, within strata if the rows have any."""
-    comparisons = None
-    if rows.strata is not None:
-        codes = stratum_codes(rows.strata)
-        comparisons = Comparisons.within_strata(rows.is_positive, rows.weight, codes)[0]
-    return compared(rows, comparisons)
-
-
-def stratum_codes(strata: np.ndarray) -> np.ndarray:
-    import pandas as pd
-
-    codes = pd.factorize(strata, size_hint=1_000)[0]
-    return codes.astype(np.min_scalar_type(codes.max()))
+    """Return the pairs of two classes or of an order, within strata if the rows have any."""
+    if rows.order is not None:
+        source, surveyed = _surveyed(rows, keeps_weights=False)
+        first, weight = source.blocks[0], None if rows.weight is None else rows.weight.copy()
+        own = replace(rows, X=source.raw, weight=weight, groups=None, strata=rows.stratum_codes())
+        pairs = OrderedPairs.among(own, first.centre, surveyed.columns, source)
+        return NamedPairs(pairs, rows.names, rows.classes[:0])
+    return compared(rows, None if rows.strata is None else Comparisons.of_rows(rows))
 
 
 def compared(rows: Rows, comparisons: Comparisons | None) -> NamedPairs:
-    """Return these comparisons among the rows, or else all pairs of their two classes.
+    """Return these comparisons among the rows, or else all pairs of their two classes."""
+    source, surveyed = _surveyed(rows, keeps_weights=comparisons is None)
+    if comparisons is None:
+        return NamedPairs(surveyed, rows.names, rows.classes)
+    block = Block.indexed(source.raw, comparisons, source.blocks[0].centre)
+    return NamedPairs(StratifiedPairs.of(block, surveyed.columns, source), rows.names, rows.classes)
 
-    NaN and infinity are refused here, since the survey's pass shows them at no cost.
-    """
+
+def _surveyed(rows: Rows, keeps_weights: bool) -> tuple[ArraySource, AllPairs]:
+    """Measure the columns. NaN and infinity are refused here, since this pass shows them."""
     raw, weight = rows.X, rows.weight
     # A small matrix is copied, so that nothing done to the caller's can spoil a proof.
     owned = raw.size <= _COPIED_ENTRIES
     if weight is not None:
         if not weight.all():  # the survey will never see these rows
             rows.finite()
-        if comparisons is not None:  # they have the weights, so the survey needs only the zeros
+        if not keeps_weights:  # the comparisons have them, so the survey needs only the zeros
             weight = None if weight.all() else np.sign(weight)
         elif not 1 / MODERATE < weight.max() < MODERATE:
             weight = weight / weight.max()
@@ -63,16 +66,17 @@ def compared(rows: Rows, comparisons: Comparisons | None) -> NamedPairs:
             weight = weight.copy()
     if owned:
         raw = raw.copy() if is_sparse(raw) else np.array(raw, order="C")
-    surveyed = all_pairs(ArraySource(raw, rows.is_positive, weight, owned), rows.classes)
+    is_positive = rows.is_positive
+    if rows.order is not None:  # any two classes with some weight serve the survey
+        if len(counted := np.flatnonzero(rows.counted)) < 2:
+            raise rows.no_pairs()
+        is_positive = np.arange(len(rows)) == counted[0]
+    surveyed = all_pairs(ArraySource(raw, is_positive, weight, owned), rows.classes)
     if not np.isfinite(surveyed.columns.size).all():
         rows.finite()
     check_magnitude(surveyed, rows.names)
-    if comparisons is None:
-        return NamedPairs(surveyed, rows.names, rows.classes)
-    source = surveyed.rows
-    assert isinstance(source, ArraySource)
-    block = Block.indexed(raw, comparisons, source.blocks[0].centre)
-    return NamedPairs(StratifiedPairs.of(block, surveyed.columns, source), rows.names, rows.classes)
+    assert isinstance(surveyed.rows, ArraySource)
+    return surveyed.rows, surveyed
 
 
 def _is_mapped(array: object) -> bool:

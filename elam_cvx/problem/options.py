@@ -86,15 +86,23 @@ class ProblemOptions:
                 f"{what} needs a mean over fixed pairs, which {self.kinks} does not give."
             )
 
+    def check_rate(self, ordered: bool) -> None:
+        if ordered and self.max_fpr is not None:
+            raise ValueError(
+                "max_fpr is a share of the negatives, and grades, survival times and preferences "
+                "have no class of negatives. Leave it out."
+            )
+
     def limit(self, n_models: int) -> int | None:
         """``max_models``, if it binds."""
         return self.max_models if (self.max_models or n_models) < n_models else None
 
     def weighted(self, pairs: Pairs) -> Pairs:
         """The pairs, each with the weight that ``aggregate`` gives it."""
+        self.check_rate(pairs.ordered)
         if self.aggregate == "pooled":
             return pairs
-        if not isinstance(pairs, StratifiedPairs):
+        if not (isinstance(pairs, StratifiedPairs) and pairs.has_strata):
             raise ValueError(
                 f"aggregate={self.aggregate!r} combines the risks of strata, but there are none. "
                 "Give strata, or for a stack pairs='within-fold'."

@@ -26,8 +26,9 @@ class PairwiseProblem(Problem):
         Out-of-fold predictions. An array of over 1,000,000 entries is read in place, so do not
         change it while the problem is in use.
         A Dask array or frame, a Parquet path or a PyArrow data set is streamed.
-    y : array of shape (n_samples,)
-        Two labels. For a streamed table, a column's name.
+    y : array of shape (n_samples,), Graded, Survival or Preferences
+        Two labels; for a streamed table, a column's name. Or an order from `elam_cvx.labels`,
+        whose pairs take the place of those of a positive and a negative.
     loss : str, elam_cvx.losses.Loss or function of a CVXPY expression
     C : float
         The upper bound on each weight, unless ``bounds`` gives another.

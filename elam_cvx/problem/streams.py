@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from elam_cvx.data.streams import MOST_LABELS, StreamSource
+from elam_cvx.labels import Order
 from elam_cvx.objective.pairs import AllPairs
 from elam_cvx.problem.inputs import NamedPairs, all_pairs, check_magnitude
 from elam_cvx.text import listed
@@ -19,6 +20,11 @@ from elam_cvx.validation.classes import check_class_axis, models_in
 from elam_cvx.validation.columns import is_continuous, model_names, two_classes
 
 Change = Callable[[np.ndarray], np.ndarray] | None
+
+ORDER_IN_MEMORY = (
+    "A ranking by grades, survival times or preferences pairs rows from all over the data, so it "
+    "cannot take streamed rows. Load them first."
+)
 
 
 @dataclass(frozen=True)
@@ -108,6 +114,8 @@ def open_stream(
     several: bool = False,
 ) -> Stream:
     """Reads the labels. With ``several``, there may be more than two classes."""
+    if isinstance(y, Order):
+        raise ValueError(ORDER_IN_MEMORY)
     if strata is not None:
         raise ValueError(
             "strata needs each stratum's rows together, which for streamed scores means a "

@@ -16,6 +16,8 @@ from elam_cvx.feasible.penalised_box import with_ridge_and_lasso
 from elam_cvx.feasible.region import Region
 from elam_cvx.feasible.terms import Terms
 from elam_cvx.losses import LOSSES, Loss, PiecewiseQuadratic
+from elam_cvx.objective.ordered import OrderedPairs
+from elam_cvx.objective.pairs import Pairs
 from elam_cvx.problem.options import ProblemOptions
 
 
@@ -113,12 +115,22 @@ def describe_loss(loss: Loss) -> dict[str, Any]:
     return {"name": loss.name, "constant": constant, "terms": [list(term) for term in terms]}
 
 
-def arrays_of(block: Block) -> dict[str, np.ndarray]:
-    arrays = {
-        "y": 1 - block.side.astype(np.int8),
-        "weight": block.weighted(np.ones(len(block))),
-        "strata": np.zeros(len(block), dtype=int) if block.strata is None else block.strata,
-    }
+def arrays_of(pairs: Pairs) -> dict[str, np.ndarray]:
+    """Return the proof's data. An order goes as it was given, and not as our splits of it."""
+    block = pairs.as_given("A proof")
+    if isinstance(pairs, OrderedPairs):
+        kept = np.flatnonzero(np.bincount(block.rows))  # the rows that are in some pair
+        rows = replace(pairs.rows, X=None).take(kept)
+        block = Block(raw=block.raw, side=np.zeros(len(kept), np.uint8), keep=kept)
+        arrays = rows.y.arrays() | {"weight": rows.full_weight / rows.full_weight.max()}
+        strata = rows.strata
+    else:
+        arrays = {
+            "y": 1 - block.side.astype(np.int8),
+            "weight": block.weighted(np.ones(len(block))),
+        }
+        strata = block.strata
+    arrays["strata"] = np.zeros(len(block), dtype=int) if strata is None else strata
     if not block.is_sparse:
         return arrays | {"scores": np.asarray(block.stored(), dtype=float)}
     entries = block.stored().tocoo()

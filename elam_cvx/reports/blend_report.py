@@ -54,7 +54,7 @@ def write_report(
 
     Parameters
     ----------
-    model : fitted ELAMBlender or ELAMClassifier
+    model : fitted ELAMBlender, ELAMClassifier or ELAMRanker
         A `FrozenBlend` will do with ``frozen=True``, but it has no certificate to show.
     X, y, sample_weight
         The rows that ``model`` was fitted on, or later rows with ``frozen=True``.
@@ -127,11 +127,14 @@ def sections_of(
     opening = [recommend(table, blend, bool(notes)), table.attrs["summary"], data]
     sections = [Section("Recommendation", "\n\n".join(opening))]
     sections += [Section("Warnings", "\n\n".join(notes))] * bool(notes)
-    sections += [
-        result_sections.comparison_section(table),
-        result_sections.metrics_section(judged),
-        result_sections.confusion_section(judged, blend, names if rows.exclusive else ["0", "1"]),
-    ]
+    sections.append(result_sections.comparison_section(table))
+    if not rows.only_ranks:
+        sections += [
+            result_sections.metrics_section(judged),
+            result_sections.confusion_section(
+                judged, blend, names if rows.exclusive else ["0", "1"]
+            ),
+        ]
     if table.attrs["segments"]:
         sections.append(result_sections.segments_section(table))
     if isinstance(blend, FrozenBlend):
@@ -145,7 +148,7 @@ def sections_of(
     sections.append(fit_sections.weights_section(blend))
     how = {"random_state": 0, "level": table.attrs["level"], "n_folds": table.attrs["n_folds"]}
     how |= {k: v if np.isscalar(v) else "given" for k, v in options.items() if v is not None}
-    if fit and n_bootstrap and not table.attrs["frozen"]:
+    if fit and n_bootstrap and not (table.attrs["frozen"] or rows.only_ranks):
         seed = options.get("random_state")
         sections += _models(
             model, rows, n_bootstrap, table.attrs["level"], seed if isinstance(seed, int) else 0

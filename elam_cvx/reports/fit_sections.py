@@ -54,7 +54,7 @@ def certificate_section(fit: Fit) -> Section:
         "Gap over all pairs": gap_text(certificate.gap),
         "Loss": fit.problem_text(),
         "Solver": f"{solution.solver}, {solution.n_iter} iterations",
-        "Optimistic AUC": f"{fit.training_auc:.4f} on {IN_SAMPLE}",
+        f"Optimistic {fit.blend.measure}": f"{fit.training_auc:.4f} on {IN_SAMPLE}",
     }
     if solution.chosen_gap is not None and not sampled:
         fields["Gap among the chosen models only"] = gap_text(solution.chosen_gap)

@@ -41,7 +41,8 @@ class Judged(NamedTuple):
 
 def comparison_section(table: pd.DataFrame) -> Section:
     where, level = table["measured_on"].iloc[0], f"{100 * table.attrs['level']:g}%"
-    text = f"Measured on {where}. The difference is the blend's AUC minus the rival's."
+    measure = table.attrs["measure"]
+    text = f"Measured on {where}. The difference is the blend's {measure} minus the rival's."
     if table.attrs["in_sample"]:
         text += " These figures flatter the blend: judge it on later rows."
     elif not table.attrs["frozen"]:
@@ -49,7 +50,7 @@ def comparison_section(table: pd.DataFrame) -> Section:
     shown = {
         "Method": table["method"].tolist(),
         "Kind": table["kind"].tolist(),
-        "AUC": [number(value, ".4f") for value in table["auc"]],
+        measure[0].upper() + measure[1:]: [number(value, ".4f") for value in table["auc"]],
         f"{level} interval": intervals(table, "auc", ".4f"),
         "Difference": [number(value, "+.4f") for value in table["difference"]],
         f"Paired {level} interval": intervals(table, "difference", "+.4f"),

@@ -1,4 +1,4 @@
-"""The two estimators, and families of base models. Names load on first use."""
+"""The estimators, and families of base models. Names load on first use."""
 
 from typing import TYPE_CHECKING
 
@@ -8,12 +8,21 @@ if TYPE_CHECKING:
     from elam_cvx.stacking.blender import ELAMBlender
     from elam_cvx.stacking.classifier import ELAMClassifier
     from elam_cvx.stacking.families import LogisticFamily, nested_models, subset_models
+    from elam_cvx.stacking.ranker import ELAMRanker
 
-__all__ = ["ELAMBlender", "ELAMClassifier", "LogisticFamily", "nested_models", "subset_models"]
+__all__ = [
+    "ELAMBlender",
+    "ELAMClassifier",
+    "ELAMRanker",
+    "LogisticFamily",
+    "nested_models",
+    "subset_models",
+]
 
 _HOMES = {
     "ELAMBlender": "blender",
     "ELAMClassifier": "classifier",
+    "ELAMRanker": "ranker",
     "LogisticFamily": "families",
     "nested_models": "families",
     "subset_models": "families",

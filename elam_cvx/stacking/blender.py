@@ -14,7 +14,6 @@ from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.problem.streams import is_dask
 from elam_cvx.stacking.estimator import BlendEstimator
-from elam_cvx.validation.columns import column_keys
 
 
 class ELAMBlender(BlendEstimator):
@@ -159,10 +158,7 @@ class ELAMBlender(BlendEstimator):
             Pair rows only within a stratum: a fold, a query, a site.
         """
         fit = fit_blend(scores, self._begin_fit(y), BlendOptions.of(self), sample_weight, strata)
-        self.n_features_in_ = len(fit.blend.names)
-        if fit.blend.named and all(isinstance(name, str) for name in column_keys(scores) or ()):
-            self.feature_names_in_ = np.array(fit.blend.names, dtype=object)
-        return self._keep(fit)
+        return self._keep(fit)._keep_columns(scores)
 
     def decision_function(self, X: Any) -> Any:
         """How far the blended score is past ``threshold_`` toward ``classes_[1]``. Rank by this.

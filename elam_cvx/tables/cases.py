@@ -26,7 +26,8 @@ class Cases:
     """Labelled rows. All of ``tables`` have them in one order.
 
     ``y`` is true for ``classes[1]``, the positive class. With more classes it has their
-    positions, and with several labels a column for each. Folds, groups, strata and times are
+    positions, and with several labels a column for each. It may also be an `Order`, which has no
+    ``classes``. Folds, groups, strata and times are
     numbered from 0. ``free`` has each table's columns that have no role yet, and ``left_out`` the
     reason for each that turned out to be neither model nor feature.
     """
@@ -34,7 +35,7 @@ class Cases:
     roles: Roles
     tables: list[Table]
     free: list[tuple[Table, list[str]]]
-    y: np.ndarray
+    y: Any
     classes: list[Any]
     sample_weight: np.ndarray | None = None
     fold: np.ndarray | None = None
@@ -47,15 +48,20 @@ class Cases:
 
     @property
     def several(self) -> bool:
-        return len(self.classes) > 2 or self.y.ndim == 2
+        return len(self.classes) > 2 or len(self.y.shape) == 2
 
     @property
     def positive(self) -> Any:
         """The positive label, if there are two classes."""
-        return None if self.several else self.classes[1]
+        return None if self.several or self.roles.is_ordered else self.classes[1]
 
     def describe_target(self) -> str:
         """Return a sentence that names the positive label, or else all the classes or labels."""
+        if self.roles.graded:
+            return f"A high score stands for a high {shown(str(self.roles.target))}."
+        if self.roles.event is not None:
+            share = self.y.event.mean()
+            return f"A high score stands for an early event. {share:.1%} of the rows have one."
         if self.positive is None:
             kind = "labels" if self.roles.targets else "classes"
             return f"The {kind} are {listed(map(str, self.classes), 20)}."
@@ -118,6 +124,10 @@ def read_cases(
     named = roles.by_flag()
     if roles.targets and roles.target is not None:
         raise ValueError("Give --target for one column of labels, or --targets for several.")
+    if roles.is_ordered and (roles.targets or roles.pos_label is not None):
+        raise ValueError(
+            "--graded and --survival have no classes, so drop --targets or --positive."
+        )
     for flag, name in named.items():
         if flag != "--target" and name == roles.target:
             raise ValueError(f"--target and {flag} both name {shown(name)}. Change one.")

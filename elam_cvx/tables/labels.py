@@ -13,7 +13,7 @@ from elam_cvx.text import listed, shown
 from elam_cvx.validation.rows import MOST_CLASSES
 
 # Each pair is (negative, positive).
-_KNOWN_PAIRS = (
+KNOWN_PAIRS = (
     ("0", "1"),
     ("-1", "1"),
     ("false", "true"),
@@ -122,8 +122,8 @@ def read_labels(
         raise ValueError(
             f"{place(rarest)}: {shown(spelling[rarest])} is one of more than two labels "
             f"({listed(spelling[value] for value in found)}). Mend the labels, or check --target."
-            + " For several classes, leave out --positive."
-            * (pos_label is not None)
+            + " For several classes, leave out --positive." * (pos_label is not None)
+            + " If they are grades, add --graded." * (table.number_share(name) == 1)
         )
     chosen = _positive_class(found, pos_label)
     if chosen is None:
@@ -159,7 +159,7 @@ def read_classes(
 
 def _positive_class(found: list[str], pos_label: str | None) -> str | None:
     if pos_label is None:
-        return next((pair[1] for pair in _KNOWN_PAIRS if set(pair) == set(found)), None)
+        return next((pair[1] for pair in KNOWN_PAIRS if set(pair) == set(found)), None)
     for wanted in (value_key(pos_label, fold_case=False), value_key(pos_label)):
         if wanted in found:
             return wanted

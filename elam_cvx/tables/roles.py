@@ -24,6 +24,12 @@ class Roles:
     drop_unlabelled: bool = False
     targets: Sequence[str] = ()  # several binary labels, in place of ``target``
     classes_by: str | None = None  # what may show several classes: "columns", "counts" or "model"
+    graded: bool = False  # whether ``target`` holds grades
+    event: str | None = None  # with it, ``target`` holds survival times
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.graded or self.event is not None
 
     @property
     def is_raw(self) -> bool:
@@ -33,7 +39,9 @@ class Roles:
     def named(self) -> dict[str, str]:
         """The column of each role that one column has."""
         roles = ("target", "id", "sample_weight", "fold", "group", "time", "strata", "segment")
-        return {role: name for role in roles if (name := getattr(self, role)) is not None}
+        return {
+            role: name for role in (*roles, "event") if (name := getattr(self, role)) is not None
+        }
 
     def label_column(self, path: str) -> str:
         if self.target is None:
@@ -42,4 +50,5 @@ class Roles:
 
     def by_flag(self) -> dict[str, str]:
         """The same, under the words that messages use."""
-        return {"--" + role.replace("_", "-"): name for role, name in self.named().items()}
+        flags = {"sample_weight": "--sample-weight", "event": "--survival"}
+        return {flags.get(role, f"--{role}"): name for role, name in self.named().items()}

@@ -9,8 +9,10 @@ import numpy as np
 
 from elam_cvx.tables.classes import count_models
 from elam_cvx.tables.labels import ROWS_OF_A_CLASS, read_classes, read_labels, unlabelled
+from elam_cvx.tables.orders import read_grades, read_survival
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.table import Column, Table, warn
+from elam_cvx.text import shown
 
 _REMEDY = "; --drop-unlabelled leaves out all such rows"
 
@@ -18,7 +20,7 @@ _REMEDY = "; --drop-unlabelled leaves out all such rows"
 class Targets(NamedTuple):
     """``y`` as in `Cases`, and every column that holds labels."""
 
-    y: np.ndarray
+    y: Any
     classes: list[Any]
     columns: list[Column]
 
@@ -30,6 +32,8 @@ def holders(tables: Sequence[Table], name: str, flag: str) -> list[Column]:
 
 def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles) -> Targets:
     """``sources`` are the tables that may have scores. Rows without a label may leave them all."""
+    if roles.is_ordered:
+        return _read_order(tables, sources, roles)
     names = roles.targets or [roles.label_column(tables[0].path)]
     places = [_label_columns(holders(tables, name, "--target"), sources) for name in names]
     if roles.targets and (len(names) < 2 or len({each[-1] for each in places}) < len(names)):
@@ -51,9 +55,7 @@ def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles
             raise ValueError(
                 f"{place}: the label is missing. Fill it in or remove the row{remedy}."
             )
-        warn(f"{table.path}: left out {lacking.sum():,} rows that have no label.")
-        for each in tables:
-            each.keep(np.flatnonzero(~lacking))
+        _drop_rows(tables, lacking)
     found = [_agreed(each, roles.pos_label, several is not None) for each in places]
     columns = [pair for each in places for pair in each]
     if roles.targets:
@@ -62,6 +64,33 @@ def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles
     if several is None:
         _choose_class_column(sources, *found[0])
     return Targets(*found[0], columns)
+
+
+def _read_order(tables: Sequence[Table], sources: Sequence[Table], roles: Roles) -> Targets:
+    flag = "--target" if roles.graded else "--survival"
+    names = filter(None, [roles.label_column(tables[0].path), roles.event])
+    places = [holders(tables, name, flag) for name in names]
+    places[0] = _label_columns(places[0], sources)
+    columns = [each[-1] for each in places]
+    if (
+        roles.drop_unlabelled
+        and (lacking := np.any([unlabelled(*c) for c in columns], axis=0)).any()
+    ):
+        _drop_rows(tables, lacking)
+    y = (
+        read_grades(columns[0], _REMEDY)
+        if roles.graded
+        else read_survival(columns[0], columns[1], _REMEDY)
+    )
+    if lack := y.lack():
+        raise ValueError(f"{columns[-1][0].path}, column {shown(columns[-1][1])}: {lack}.")
+    return Targets(y, [], [pair for each in places for pair in each])
+
+
+def _drop_rows(tables: Sequence[Table], lacking: np.ndarray) -> None:
+    warn(f"{tables[-1].path}: left out {lacking.sum():,} rows that have no label.")
+    for each in tables:
+        each.keep(np.flatnonzero(~lacking))
 
 
 def _label_columns(found: list[Column], sources: Sequence[Table]) -> list[Column]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx.errors import NoPairsError
 from elam_cvx.validation.settings import check_distinct
 
 EXACT_INTEGERS = 2**53  # up to here, a float64 holds every integer
@@ -154,7 +155,7 @@ def two_classes(
     shown = ", ".join(repr(np.asarray(label).tolist()) for label in labels[:5])
     if len(labels) < 2:
         found = f"has only one class, {shown}" if labels else "is empty"
-        raise ValueError(f"y {found}; two classes are needed to form pairs.")
+        raise NoPairsError(f"y {found}; two classes are needed to form pairs.")
     if len(labels) > 2:
         continuous = is_continuous(labels)
         raise ValueError(
@@ -163,6 +164,8 @@ def two_classes(
             f"{'continuous values' if continuous else 'classes'}: {shown}."
             + " For several classes, a blend takes scores of shape (rows, classes, models)."
             * (not continuous)
+            + " To rank by grades, use elam_cvx.labels.Graded(y) or ELAMRanker."
+            * (not isinstance(labels[0], str))
         )
     try:
         classes = np.array(sorted(labels), dtype)
@@ -181,7 +184,7 @@ def check_masses(classes: np.ndarray, has_weight: Sequence[Any]) -> None:
         ("positive", "negative"), classes[::-1].tolist(), has_weight, strict=True
     ):
         if not has:
-            raise ValueError(
+            raise NoPairsError(
                 f"sample_weight is zero for every {side} row (class {label!r}), which leaves at "
                 "most one class."
             )

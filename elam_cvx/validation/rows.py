@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx.errors import NoPairsError
+from elam_cvx.labels import Order, as_ranked
 from elam_cvx.validation import columns
 from elam_cvx.validation.classes import (
     as_class_scores,
@@ -15,7 +17,15 @@ from elam_cvx.validation.classes import (
     has_class_axis,
     one_class,
 )
-from elam_cvx.validation.targets import Classes, Labels, PositiveClass, Target, TwoClasses, Wanted
+from elam_cvx.validation.targets import (
+    Classes,
+    Labels,
+    Ordered,
+    PositiveClass,
+    Target,
+    TwoClasses,
+    Wanted,
+)
 
 MOST_CLASSES = 1_000
 MANY_STRATA = 20  # from which they are a sample of strata, and not all that there are
@@ -29,18 +39,23 @@ class Rows:
     ----------
     X : anything with rows, or None
         Features as they were given; or, from `of_scores`, a matrix of floats.
+    y : ndarray or Order
+        Only `of_ranked` and `of_scores` accept an order.
     classes : ndarray of shape (2,)
         The second is the positive one.
     is_positive : ndarray of bool
         From `of_several`, it may have a column for each of more ``classes``, or for each label.
+        With an order it is `Order.upper_half`, and says nothing about the pairs.
     names : tuple of str
         Of the models, if ``X`` holds scores.
     named : bool
         False if those names were made up.
+    only_ranks : bool
+        Whether a fit ends with the ranking, and has no probabilities or decisions.
     """
 
     X: Any
-    y: np.ndarray
+    y: Any
     classes: np.ndarray
     is_positive: np.ndarray
     weight: np.ndarray | None = None
@@ -48,6 +63,7 @@ class Rows:
     strata: np.ndarray | None = None
     names: tuple[str, ...] = ()
     named: bool = False
+    only_ranks: bool = False
 
     @classmethod
     def of(
@@ -60,9 +76,32 @@ class Rows:
         strata: Any = None,
         pos_label: Any = None,
     ) -> Rows:
+        refuse_order(y)
         labels = columns.as_labels(y, "y", None if X is None else count_rows(X))
         classes = columns.two_classes(columns.distinct_labels(labels), labels.dtype, pos_label)
         return cls(X, labels, classes, labels == classes[1])._with(sample_weight, groups, strata)
+
+    @classmethod
+    def of_ranked(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        strata: Any = None,
+        pos_label: Any = None,
+    ) -> Rows:
+        """Like `of`, but ``y`` may be an `Order`, or anything that `as_ranked` takes for one."""
+        if not isinstance(y := as_ranked(y), Order):
+            return cls.of(X, y, sample_weight, groups=groups, strata=strata, pos_label=pos_label)
+        if pos_label is not None:
+            raise ValueError(f"pos_label is for two classes, and y holds {y.noun}.")
+        y = y if X is None else y.on_rows(count_rows(X))
+        rows = cls(X, y, np.array([False, True]), y.upper_half(), only_ranks=True)
+        if y.lack():
+            raise rows.no_pairs()
+        return rows._with(sample_weight, groups, strata)
 
     @classmethod
     def of_several(
@@ -76,6 +115,7 @@ class Rows:
         pos_label: Any = None,
     ) -> Rows:
         """Like `of`, but ``y`` may have more classes, or a column of 0 and 1 for each label."""
+        refuse_order(y)
         labels, n_rows = columns.as_array(y, "y"), None if X is None else count_rows(X)
         if labels.ndim == 2 and labels.shape[1] > 1:
             classes = np.array(columns.column_names(y) or range(labels.shape[1]))
@@ -140,7 +180,9 @@ class Rows:
             )
         given = columns.column_names(scores) if names is None else names
         names = columns.model_names(given, matrix.shape[1])
-        rows = cls.of(matrix, y, sample_weight, **others)
+        rows = (cls.of_ranked if isinstance(y, Order) else cls.of)(
+            matrix, y, sample_weight, **others
+        )
         return replace(rows, names=names, named=given is not None)
 
     def finite(self) -> Rows:
@@ -151,8 +193,31 @@ class Rows:
         return len(self.y)
 
     @property
+    def order(self) -> Order | None:
+        return self.y if isinstance(self.y, Order) else None
+
+    def no_pairs(self) -> NoPairsError:
+        """Return the error for rows that have been found to make no pair."""
+        if self.order is not None and (lack := self.order.lack()):
+            return NoPairsError(f"y makes no pair: {lack}.")
+        given = {"strata": self.strata, "sample_weight": self.weight}
+        causes = " and ".join(name for name, values in given.items() if values is not None)
+        return NoPairsError(f"With these {causes}, no pair of y is left.")
+
+    def stratum_codes(self) -> np.ndarray | None:
+        """Return a small whole number for each row's stratum, if there are strata."""
+        if self.strata is None:
+            return None
+        import pandas as pd
+
+        codes = pd.factorize(self.strata, size_hint=1_000)[0]
+        return codes.astype(np.min_scalar_type(codes.max(initial=0)))
+
+    @property
     def target(self) -> Target:
         """The labels, as the type that answers for their kind."""
+        if self.order is not None:
+            return Ordered(self.classes, self.is_positive)
         kind = TwoClasses if self.is_positive.ndim == 1 else Classes if self.exclusive else Labels
         return kind(self.classes, self.is_positive)
 
@@ -171,7 +236,7 @@ class Rows:
     @property
     def exclusive(self) -> bool:
         """Each row has one class, as opposed to any number of labels."""
-        return self.y.ndim == 1
+        return len(self.y.shape) == 1
 
     @property
     def kinds(self) -> np.ndarray:
@@ -210,6 +275,11 @@ class Rows:
         """Tell whether these rows have a pair within a stratum; of several classes, for each."""
         if self.weight is not None:
             positions = positions[self.weight[positions] > 0]
+        if self.order is not None:
+            some = replace(self, X=None).take(positions)
+            splits = some.y.splits(some.stratum_codes())
+            sides = ((s.codes[s.is_positive], s.codes[~s.is_positive]) for s in splits)
+            return np.bool_(any(np.isin(*both).any() for both in sides))
         marks = self.is_positive[positions]
         if self.strata is None or not len(positions):
             return marks.any(axis=0) & ~marks.all(axis=0)
@@ -228,6 +298,14 @@ class Rows:
 
     def with_scores(self, scores: np.ndarray, names: tuple[str, ...]) -> Rows:
         return replace(self, X=scores, names=names, named=True)
+
+
+def refuse_order(y: Any) -> None:
+    if isinstance(y, Order):
+        raise ValueError(
+            f"y holds {y.noun}, which have no classes, and so no probabilities, calibration or "
+            "thresholds. ELAMRanker fits their ranking, and metrics.concordance measures it."
+        )
 
 
 def _marks(column: np.ndarray, label: Any, n_rows: int | None) -> np.ndarray:
@@ -249,7 +327,7 @@ def count_rows(X: Any) -> int:
 
 def take(X: Any, positions: np.ndarray) -> Any:
     """Rows by position, in the type that they came in."""
-    if X is None or type(X) is np.ndarray:
+    if X is None or type(X) is np.ndarray or isinstance(X, Order):
         return None if X is None else X[positions]
     if columns.is_mapping(X):
         return {name: take(column, positions) for name, column in X.items()}

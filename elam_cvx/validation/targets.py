@@ -1,4 +1,4 @@
-"""The kinds of target: two classes, several classes, or several labels.
+"""The kinds of target: two classes, several classes, several labels, or an order.
 
 Code that works on rows asks their target what it needs, and never which kind it is.
 """
@@ -160,6 +160,27 @@ class Classes(Labels):
 
     def name_kind(self, kind: int) -> str:
         return f"The class {self.classes.tolist()[kind]!r} of y"
+
+
+class Ordered(TwoClasses):
+    """Grades, survival times or preferences. ``is_positive`` is only `Order.upper_half`."""
+
+    every_class = "a pair"
+
+    def check_weights(self, weight: np.ndarray) -> None:
+        """Which pairs are left shows only when they are formed."""
+
+    def count_positives(self, positions: np.ndarray) -> int | None:
+        return None
+
+    def name_kind(self, kind: int) -> str:
+        return f"The {'upper' if kind else 'lower'} part of y"
+
+    def name_lack(self, has_pairs: np.ndarray) -> str:
+        return "no pair"
+
+    def describe(self, names: Sequence[str]) -> str:
+        return ""
 
 
 Target = TwoClasses  # the others extend it

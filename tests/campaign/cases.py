@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 
 from elam_cvx.losses import Loss, PiecewiseQuadratic
 from tests.campaign.terms import CONSTRAINTS, NEED_NO_SIGN, PENALTIES
+from tests.support.orders import KINDS, draw_order
 
 
 class Huber(Loss):
@@ -72,6 +73,12 @@ class Case:
     constraints: dict = field(default_factory=dict)
     penalties: dict = field(default_factory=dict)
     traits: list = field(default_factory=list)
+    order: object = None  # in place of y, with the matrix of its pairs' weights
+    outranks: np.ndarray | None = None
+
+    @property
+    def labels(self):
+        return self.y if self.order is None else self.order
 
     @property
     def box(self):
@@ -159,6 +166,20 @@ def draw(seed):
         case.max_models = int(rng.integers(1, m))
     solvers = _solvers(case)
     case.solver = solvers[rng.integers(len(solvers))]
+    return case
+
+
+def with_order(case, seed):
+    """The same case on grades, survival times or preferences that follow its classes."""
+    rng = np.random.default_rng([seed, 1])
+    kind, weight = str(rng.choice(KINDS)), case.sample_weight
+    same = True if case.strata is None else case.strata[:, None] == case.strata
+    while (
+        case.order is None
+        or not (case.outranks * same * (1 if weight is None else np.outer(weight, weight))).any()
+    ):
+        case.order, case.outranks = draw_order(kind, 2.0 * case.y, rng)
+    case.max_fpr, case.traits = None, [*case.traits, kind]
     return case
 
 

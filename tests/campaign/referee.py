@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import minimize
 
-from tests.support.oracle import conic_value, listed_risk
+from tests.support.oracle import ATOMS, conic_value, listed_risk
 
 SLACK = 2e-9  # what the referee's own finds may gain by violations of 1e-12
 
@@ -49,10 +49,12 @@ class Referee:
         self.case, n = case, len(case.y)
         weight = np.ones(n) if case.sample_weight is None else case.sample_weight
         strata = np.zeros(n) if case.strata is None else case.strata
-        paired = (case.y[:, None] > case.y) & (strata[:, None] == strata)
+        outranks = 1.0 * (case.y[:, None] > case.y) if case.order is None else case.outranks
+        paired = (outranks > 0) & (strata[:, None] == strata)
         i, j = np.nonzero(paired & (np.outer(weight, weight) > 0))
         scores = case.scores.astype(np.longdouble)
         self.differences, self._masses = scores[i] - scores[j], weight[i] * weight[j]
+        self._masses *= outranks[i, j]
         self._negative, self._weight = j, weight
         self._strata = [strata[j] == stratum for stratum in np.unique(strata[j])]
         self.value, self.slope = FORMULAS[case.loss]
@@ -124,7 +126,14 @@ class Referee:
         case = self.case
         w = cp.multiply(case.anchor, cp.Variable(len(case.anchor)))
         options = case.risk_options() | {"loss": case.loss}
-        conic_value(case.in_cvxpy(listed_risk(case.scores, case.y, w, **options), w))
+        if case.order is None:
+            risk = listed_risk(case.scores, case.y, w, **options)
+        else:
+            losses = ATOMS[case.loss](self.differences.astype(float) @ w)
+            each = [self._masses * own / self._masses[own].sum() @ losses for own in self._strata]
+            pooled = self.shares(0 * self._masses) @ losses
+            risk = cp.max(cp.hstack(each)) if case.aggregate == "worst" else pooled
+        conic_value(case.in_cvxpy(risk, w))
         return [] if w.value is None else [np.clip(w.value, *case.box)]
 
     def _descend(self, start, support):

@@ -16,7 +16,7 @@ from elam_cvx.objective.risk import PairRisk
 from elam_cvx.objective.sums import choice
 from elam_cvx.solution import Certificate
 from elam_cvx.solve.methods import newton
-from tests.campaign.cases import BOUNDS, CONIC, LOSSES, OURS, draw
+from tests.campaign.cases import BOUNDS, CONIC, LOSSES, OURS, draw, with_order
 from tests.campaign.referee import Referee
 from tests.campaign.sizes import as_if_large
 from tests.campaign.terms import CONSTRAINTS, PENALTIES
@@ -26,12 +26,14 @@ TIME_LIMIT = 20.0  # a case that needs longer counts as not optimal
 LEAST_OPTIMAL = {
     "from 0 up": 0.995,
     "signed": 0.985,
+    "orders": 0.985,
     "atoms": 0.85,
     "outside": 0.985,
     "as if large": 0.985,
     "all": 0.99,
 }
 LARGE_EVERY = 4  # one case in so many runs with the size thresholds lowered
+ORDERED_EVERY = 5  # and one in so many has grades, survival times or preferences
 
 
 def seeds(n_cases):
@@ -40,11 +42,11 @@ def seeds(n_cases):
     return range(first, first + n_cases)
 
 
-def play(seed, tamper=lambda certificate: certificate):
+def play(seed, tamper=lambda certificate: certificate, ordered=False):
     """How the case ended, and everything that is wrong with that."""
     with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
         warnings.simplefilter("always")
-        case = draw(seed)
+        case = with_order(draw(seed), seed) if ordered else draw(seed)
         ending, faults = _play(case, Referee(case), tamper)
     faults += [str(w.message) for w in caught if str(w.message).startswith("Contradiction")]
     return case, ending, [f"seed {seed}, {case}: {fault}" for fault in faults]
@@ -52,7 +54,7 @@ def play(seed, tamper=lambda certificate: certificate):
 
 def _by_atoms(case):
     w = cp.Variable(len(case.anchor))
-    risk = atoms.pair_risk(case.matrix, case.y, w, **case.risk_options())
+    risk = atoms.pair_risk(case.matrix, case.labels, w, **case.risk_options())
     result = atoms.solve(case.in_cvxpy(risk, w), time_limit=TIME_LIMIT)
     weights = np.clip(w.value, *case.box)  # as in CVXPY, a bound holds to the solver's tolerance
     weights *= np.abs(weights / case.anchor).max() > 1e-9  # and what stands for 0 has no direction
@@ -62,7 +64,7 @@ def _by_atoms(case):
 
 def _play(case, referee, tamper):
     try:
-        problem = PairwiseProblem(case.matrix, case.y, **case.options())
+        problem = PairwiseProblem(case.matrix, case.labels, **case.options())
         if case.solver == "atoms":
             solution = _by_atoms(case)
         else:
@@ -153,8 +155,9 @@ def test_constant_columns_and_many_cuts_in_odd_units(seed):
 def _tally(seed):
     is_large = seed % LARGE_EVERY == 0 and draw(seed).solver in OURS
     with as_if_large(is_large):
-        case, ending, faults = play(seed)
+        case, ending, faults = play(seed, ordered=seed % ORDERED_EVERY == 0)
     group = "signed" if case.box[0].min() < 0 else "from 0 up"
+    group = group if case.order is None else "orders"
     group = "as if large" if is_large else group if case.solver in OURS else "outside"
     group = "atoms" if case.solver == "atoms" else group
     return (group, case.solver_name, ending), faults

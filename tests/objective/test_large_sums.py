@@ -84,7 +84,7 @@ def test_fused_strata_are_the_same_sums(loss, monkeypatch):
     X, y = make_scores(1, 6_000, 3)
     strata = np.searchsorted(np.cumsum([5] * 100 + [60] * 20 + [2_100]), np.arange(6_000))
     kept, w = PairwiseProblem(X, y, strata=strata, loss=loss), [1, 2, 0.5]
-    monkeypatch.setattr("elam_cvx.objective.strata._FUSED_FROM", 1)
+    monkeypatch.setattr("elam_cvx.objective.batches._FUSED_FROM", 1)
     monkeypatch.setattr("elam_cvx.data.block.BLOCK_ROWS", 256)
     fused = PairwiseProblem(X, y, strata=strata, loss=loss)
     for method in ("objective", "gradient", "hessian"):

@@ -85,7 +85,7 @@ def test_many_blocks(loss, layout, monkeypatch):
 @pytest.mark.parametrize("loss", FORMULAS)
 @pytest.mark.parametrize("sizes", [[4] * 40, [70] * 5, [3, 3, 1, 9, 60, 90, 200], [300]])
 def test_strata(loss, sizes, monkeypatch):
-    monkeypatch.setattr("elam_cvx.objective.strata._OWN_BLOCK_ROWS", 150)
+    monkeypatch.setattr("elam_cvx.objective.batches._OWN_BLOCK_ROWS", 150)
     rng = np.random.default_rng(len(sizes))
     strata = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     scores, y = make_scores(4, len(strata), 3)

@@ -82,11 +82,11 @@ class BatchedSum(PairSum):
         scores = np.empty(self._n_rows)
 
         def fill(run: Comparisons) -> int:
-            scores[_rows(run)] = self._of_rows(run, 1.0)
+            scores[rows_of(run)] = self._of_rows(run, 1.0)
             return 0
 
         self._batches.rows.fold(fill, operator.add)
-        return partial(_indexed, scores)
+        return partial(indexed, scores)
 
     def _start(self, scorer: Scorer, summer: Callable[[], Summer]) -> tuple[PairSum, _Found]:
         total = summer()(scorer)
@@ -148,21 +148,23 @@ class _RowSlopes:
             with np.errstate(invalid="ignore"):  # where the value itself overflows
                 np.add.at(by_row, run.keep, values)  # type: ignore[arg-type]
         else:
-            by_row[_rows(run)] = values
+            by_row[rows_of(run)] = values
 
     def of(self, run: Comparisons) -> Slopes:
         """Return the slopes of a run of rows. The first is charged with the total of the errors."""
         assert self.values is not None
-        rows, total = _rows(run), self._total_error if run.start == 0 else 0.0
+        rows, total = rows_of(run), self._total_error if run.start == 0 else 0.0
         return Slopes(self.values[rows], lambda: self._errors[rows], total)
 
 
-def _rows(run: Comparisons) -> Any:
+def rows_of(run: Comparisons) -> Any:
+    """Return an index of the rows that a run's entries have."""
     return slice(run.start, run.start + len(run)) if run.keep is None else run.keep
 
 
-def _indexed(scores: np.ndarray, run: Comparisons, factor: float) -> np.ndarray:
+def indexed(scores: np.ndarray, run: Comparisons, factor: float) -> np.ndarray:
+    """With the rows' ``scores`` given, this is a `Scorer`."""
     if run.keep is None:
-        return scores[_rows(run)] * factor
+        return scores[rows_of(run)] * factor
     own = scores.take(run.keep, mode="clip")  # clipping skips the bounds check
     return own if factor == 1 else np.multiply(own, factor, out=own)

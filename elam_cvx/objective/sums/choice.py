@@ -58,6 +58,11 @@ class Summation:
         """Whether the time grows with the rows, and not with the pairs."""
         return self.kernel is not None or _has_own_sum(self.loss)
 
+    @property
+    def factors(self) -> bool:
+        """Whether the sum over pairs factors into sums over each side, which is quickest of all."""
+        return type(self.loss) in (Exponential, Squared)
+
     def within(self, allowance: float, n_rows: int) -> Summation | None:
         """With that allowance, if it may save time on so many rows."""
         pays = n_rows >= LEAST_ROWS and self.loss.convex and pieces_of(self.loss) is not None

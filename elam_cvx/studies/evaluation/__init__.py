@@ -24,20 +24,20 @@ __all__ = ["evaluate"]
 
 @overload
 def evaluate(
-    model: Any, X: Any, y: ArrayLike, *, return_predictions: Literal[False] = False, **options: Any
+    model: Any, X: Any, y: Any, *, return_predictions: Literal[False] = False, **options: Any
 ) -> pd.DataFrame: ...
 
 
 @overload
 def evaluate(
-    model: Any, X: Any, y: ArrayLike, *, return_predictions: Literal[True], **options: Any
+    model: Any, X: Any, y: Any, *, return_predictions: Literal[True], **options: Any
 ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
 
 
 def evaluate(  # type: ignore[misc]
     model: Any,
     X: Any,
-    y: ArrayLike,
+    y: Any,
     *,
     cv: Any = 5,
     groups: ArrayLike | None = None,
@@ -61,11 +61,12 @@ def evaluate(  # type: ignore[misc]
 
     Parameters
     ----------
-    model : ELAMBlender or ELAMClassifier
+    model : ELAMBlender, ELAMClassifier or ELAMRanker
         Alone, in a ``GridSearchCV`` or the like, or as the last step of a ``Pipeline``.
     X : array-like
         What ``model.fit`` takes: a blender's scores, or a stack's features.
     y : array-like of shape (n_samples,)
+        For a ranker, anything that its ``fit`` takes.
     cv : int, splitter, iterable of (train, test), or array-like of shape (n_samples,), default=5
         The outer folds. An integer gives shuffled, stratified ones; a column gives each row's.
     groups : array-like of shape (n_samples,), optional
@@ -103,6 +104,7 @@ def evaluate(  # type: ignore[misc]
         ``difference`` (the blend's AUC minus this one), ``difference_low``, ``difference_high``,
         ``verdict``, ``measured_on``, ``partial_auc``, ``recall_at_fpr``, ``average_precision``,
         ``log_loss`` and ``brier``. ``table.attrs["summary"]`` says the result in words.
+        A ranker's table ends at ``measured_on``, and its ``auc`` is the concordance.
     predictions : DataFrame, if ``return_predictions``
         One row a held-out prediction: ``row``, ``fold``, the blend's ``probability``, and each
         method's score under its name. With several classes, one for each ``contest`` and ``class``.
@@ -137,14 +139,16 @@ def evaluate(  # type: ignore[misc]
     table = comparison_table(held_out.predictions, held_out.kinds, rows, level)
     table["measured_on"] = held_out.measured_on + ("" if strata is None else ", within strata")
     predictions, parts = held_out.predictions, held_out.parts
-    table = table.join(
-        other_metrics(predictions, held_out.kinds, parts, rows, scored_fpr), on="method"
-    )
+    if not rows.only_ranks:
+        others = other_metrics(predictions, held_out.kinds, parts, rows, scored_fpr)
+        table = table.join(others, on="method")
+    measure = "AUC" if rows.order is None else "concordance"
     found = [] if segments is None else by_segment(predictions, rows, segments, level)
     table.attrs = {
-        "summary": verdict_in_words(table, level)
-        + worst_segment(found, level)
+        "summary": verdict_in_words(table, level, measure)
+        + worst_segment(found, level, measure)
         + what_to_try(table, options, bool(frozen), is_sparse(rows.X)),
+        "measure": measure,
         "level": level,
         "n_folds": int(np.max(held_out.predictions["fold"])) + 1,
         "frozen": bool(frozen),
@@ -152,7 +156,7 @@ def evaluate(  # type: ignore[misc]
         "within_strata": strata is not None,
         "scored_fpr": scored_fpr,
         "segments": found,
-        "confusion": confusion(parts, rows),
+        "confusion": [] if rows.only_ranks else confusion(parts, rows),
     }
     if (table["verdict"] == LOSES).any():
         warnings.warn(table.attrs["summary"], BlendWarning, stacklevel=2)

@@ -17,6 +17,7 @@ from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.scales import Logit, apply_transforms
 from elam_cvx.errors import BlendWarning
 from elam_cvx.feasible.box import shares_of
+from elam_cvx.metrics.orders import concordance_of
 from elam_cvx.parallel import parallel_map
 from elam_cvx.ranking import Tally, blended
 from elam_cvx.stacking import ELAMClassifier
@@ -42,8 +43,10 @@ from elam_cvx.validation.columns import (
 from elam_cvx.validation.rows import Rows, take
 
 AVERAGE = "plain average"
+_BEST_MODEL, _BEST_FEATURE = "best single model", "best single feature"
+_MOST_RANKED = 1_000  # columns, each of which takes a concordance in every fold
 BASELINES = {
-    "best single model": baselines.best_single_weights,
+    _BEST_MODEL: baselines.best_single_weights,
     "greedy selection": baselines.greedy_weights,
     "non-negative least squares": baselines.nnls_weights,
     LOGISTIC: baselines.logistic_weights,
@@ -149,6 +152,11 @@ def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> FoldScores:
     else:
         scores = model_scores(core, fitted_core(fitted, take(rows.X, train))[1])
     weight = None if rows.weight is None else rows.weight[train]
+    if rows.only_ranks:
+        trained, score = replace(rows, X=None).take(train), core.blend_.blended_score(tested)
+        return FoldScores.of(
+            core.blend_, test, score, *_ranking_rivals(core, scores, trained, tested)
+        )
     if is_sparse(tested):  # its columns are features, which no one would use alone or average
         linear = baselines.logistic_weights(scores, rows.is_positive[train], weight)
         score = core.blend_.blended_score(tested)
@@ -162,6 +170,25 @@ def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> FoldScores:
         rivals[name] = _combined(np.moveaxis(new, -1, 0), weights)
     score = core.blend_.blended_score(models)
     return FoldScores.of(core.blend_, test, score, rivals, models)
+
+
+def _ranking_rivals(
+    core: Any, scores: Any, trained: Rows, tested: Any
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Return the baselines of a ranking, and its models' scores, unless those are features."""
+
+    def column(X: Any, j: int) -> np.ndarray:
+        return X[:, [j]].toarray().ravel() if is_sparse(X) else X[:, j]
+
+    if len(core.names_) > _MOST_RANKED:
+        return {}, {}
+    found = np.array([concordance_of(trained, column(scores, j)) for j in range(scores.shape[1])])
+    if is_sparse(tested) or options_of(core).box(core.names_).is_signed:
+        best = int(np.abs(found - 0.5).argmax())
+        return {_BEST_FEATURE: np.sign(found[best] - 0.5) * column(tested, best)}, {}
+    models = dict(zip(core.names_, tested.T, strict=True))
+    average = _combined(models.values(), np.ones(len(models)))
+    return {AVERAGE: average, _BEST_MODEL: tested[:, found.argmax()]}, models
 
 
 def _as_logits(scores: np.ndarray, tested: np.ndarray, trained: Rows) -> list[np.ndarray]:
@@ -207,7 +234,8 @@ def _assemble(
     ]
     columns = {name: np.concatenate([each[name] for each in entries]) for name in entries[0]}
     tested = columns["row"]
-    columns["probability"] = joined(part.probability for part in parts)
+    if not rows.only_ranks:
+        columns["probability"] = joined(part.probability for part in parts)
     columns[BLEND] = joined(part.blend for part in parts)
     kinds = {BLEND: "blend"}
 
@@ -252,10 +280,12 @@ def _has_digest(X: Any, rows: Rows, digest: str | None) -> bool:
 
 def _is_training_set(blend: Blend, score: np.ndarray, rows: Rows, where: Any) -> bool:
     """A blend's thresholds for all costs are a fingerprint of its training rows."""
+    if not isinstance(first := blend.parts[0], FrozenBlend):
+        return first.was_fitted_on(score)
     score, is_positive = (np.atleast_2d(a.T)[0] for a in (score, rows.is_positive[where]))
     weights = [None] if rows.weight is None else [rows.weight[where], None]
     return any(
-        blend.parts[0].cuts.are_of(Tally.of(is_positive, score, weight))
+        first.cuts.are_of(Tally.of(is_positive, score, weight))
         for weight in weights
         if weight is None or weight.any()
     )

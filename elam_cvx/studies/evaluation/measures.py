@@ -139,15 +139,16 @@ def by_segment(
     return sorted(records, key=lambda record: np.nan_to_num(record["auc"], nan=2.0))
 
 
-def worst_segment(records: list[dict[str, Any]], level: float) -> str:
+def worst_segment(records: list[dict[str, Any]], level: float, measure: str) -> str:
     """A sentence to add, if there are segments."""
     if not records:
         return ""
     if np.isnan((worst := records[0])["auc"]):
-        return " No segment has both classes in one fold, so none has an AUC."
+        return f" No segment has a pair within one fold, so none has any {measure}."
     return (
-        f" The worst segment is {shown(str(worst['segment']))}, at an AUC of {worst['auc']:.4f} "
-        f"({100 * level:g}% interval {worst['auc_low']:.4f} to {worst['auc_high']:.4f})."
+        f" The worst segment is {shown(str(worst['segment']))}, with the {measure} "
+        f"{worst['auc']:.4f} ({100 * level:g}% interval {worst['auc_low']:.4f} to "
+        f"{worst['auc_high']:.4f})."
     )
 
 
@@ -173,7 +174,7 @@ def shown_segments(table: pd.DataFrame) -> pd.DataFrame:
         "segment": found["segment"].map(str),
         "rows": found["n_rows"],
         "positives": found["n_positives"],
-        "AUC": [number(value, ".4f") for value in found["auc"]],
+        table.attrs["measure"]: [number(value, ".4f") for value in found["auc"]],
         f"{100 * table.attrs['level']:g}% interval": intervals(found, "auc", ".4f"),
     }
     return pd.DataFrame(columns).dropna(axis=1)

@@ -13,12 +13,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, indexable
 
-from elam_cvx.blend.frozen import FrozenBlend, Predictor
+from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import Blend
+from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.blend.options import BlendOptions
+from elam_cvx.blend.weighted import Predictor
 from elam_cvx.io.saved import SavedModel
-from elam_cvx.stacking import ELAMBlender, ELAMClassifier
+from elam_cvx.stacking import ELAMBlender, ELAMClassifier, ELAMRanker
 from elam_cvx.stacking.base_models import frozen_names, is_search, rows_for
+from elam_cvx.stacking.estimator import FitEstimator
 from elam_cvx.stacking.scoring import all_columns
 from elam_cvx.studies.evaluation.splits import restricted
 from elam_cvx.validation.classes import as_class_scores, has_class_axis
@@ -30,6 +33,9 @@ def rows_of(model: Any, X: Any, y: Any, sample_weight: Any, **others: Any) -> Ro
     """With X in a form that can be sliced, and that names its models if it did."""
     others["pos_label"] = options_of(model).pos_label
     core = list(_layers(model))[-1]
+    if only_ranks(model):
+        X = pd.DataFrame(X) if is_mapping(X) else indexable(X)[0]
+        return replace(Rows.of_ranked(X, y, sample_weight, **others), only_ranks=True)
     if isinstance(core, ELAMClassifier) or not (is_mapping(X) or has_class_axis(X)):
         check = Rows.of if isinstance(core, ELAMBlender | FrozenBlend) else Rows.of_several
         return check(indexable(X)[0], y, sample_weight, **others)
@@ -39,15 +45,25 @@ def rows_of(model: Any, X: Any, y: Any, sample_weight: Any, **others: Any) -> Ro
     return replace(rows, X=pd.DataFrame(rows.X, columns=list(X))) if rows.named else rows
 
 
+def only_ranks(model: Any) -> bool:
+    """Tell whether the estimator or the saved model inside ``model`` is a ranking."""
+    if isinstance(model, FrozenEstimator):
+        return only_ranks(model.estimator)
+    core = list(_layers(model))[-1]
+    return isinstance(
+        core.blend_ if isinstance(core, SavedModel) else core, ELAMRanker | FrozenRanking
+    )
+
+
 def prepared(model: Any, rows: Rows, random_state: Any) -> tuple[Any, bool]:
     """A seeded, unfitted copy of ``model`` that suits ``rows``, and whether it is a stack."""
     if isinstance(model, Predictor | FrozenEstimator):
         raise ValueError("model is frozen, so it cannot be refitted in folds. Pass frozen=True.")
-    if not isinstance(list(_layers(model))[-1], ELAMBlender | ELAMClassifier):
+    if not isinstance(list(_layers(model))[-1], FitEstimator):
         raise ValueError(_wrong_kind(model))
     model = clone(model)
     core = list(_layers(model))[-1]
-    if isinstance(core, ELAMBlender):
+    if not isinstance(core, ELAMClassifier):
         if core is model:  # here, so that a fault is reported by its row in X
             Rows.of_any_scores(rows.X, rows.y).finite()
         return model, False
@@ -102,7 +118,7 @@ def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
         return fitted_core(model.best_estimator_, X)
     if isinstance(model, Predictor) or hasattr(model, "blend_"):
         return model, X
-    if isinstance(list(_layers(model))[-1], ELAMBlender | ELAMClassifier):
+    if isinstance(list(_layers(model))[-1], FitEstimator):
         raise ValueError("model is not fitted. Call fit first, and give a search refit=True.")
     raise ValueError(_wrong_kind(model))
 
@@ -116,7 +132,7 @@ def options_of(model: Any) -> BlendOptions:
     core = list(_layers(model))[-1]
     if isinstance(core, SavedModel):
         return replace(options_of(core.blend_), multi_class=core.settings.get("multi_class", "ovr"))
-    return BlendOptions.of(core)
+    return core.options() if isinstance(core, ELAMRanker) else BlendOptions.of(core)
 
 
 def model_scores(core: Any, X: Any) -> np.ndarray:
@@ -140,6 +156,6 @@ def _transformers(pipeline: Pipeline) -> list[Any]:
 
 def _wrong_kind(model: Any) -> str:
     return (
-        "model must be an ELAMBlender or ELAMClassifier, alone, in a search, or as the last step "
-        f"of a pipeline; not {type(model).__name__}."
+        "model must be an ELAMBlender, ELAMClassifier or ELAMRanker, alone, in a search, or as "
+        f"the last step of a pipeline; not {type(model).__name__}."
     )

@@ -82,7 +82,7 @@ def comparison_table(
     return table.iloc[np.lexsort((-table["auc"], place))].reset_index(drop=True)
 
 
-def verdict_in_words(table: pd.DataFrame, level: float) -> str:
+def verdict_in_words(table: pd.DataFrame, level: float, measure: str = "AUC") -> str:
     """The result in a few sentences, with the bad news first."""
     blend, rivals = table.iloc[0], table.iloc[1:].sort_values("difference", kind="stable")
     interval = f"{100 * level:g}% interval"
@@ -97,7 +97,7 @@ def verdict_in_words(table: pd.DataFrame, level: float) -> str:
         )
 
     sentences = [
-        f"The blend's AUC is {blend['auc']:.4f} ({interval} {blend['auc_low']:.4f} to "
+        f"The blend's {measure} is {blend['auc']:.4f} ({interval} {blend['auc_low']:.4f} to "
         f"{blend['auc_high']:.4f}), measured on {blend['measured_on']}."
     ]
     if rivals.empty:

@@ -27,7 +27,8 @@ class Dataset:
     ----------
     X : array or DataFrame
         A column for each model; or, with ``estimators``, whatever those take.
-    y : array of shape (n_rows,)
+    y : array of shape (n_rows,), Graded, Survival or Preferences
+        With an order, the columns named for the AUC hold the concordance within the strata.
     name : str
     estimators : optional
         As in `ELAMClassifier`. They are fitted within each training split.

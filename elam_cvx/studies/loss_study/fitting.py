@@ -17,7 +17,9 @@ from elam_cvx.blend.fit import fit_rows
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.parameters import with_parameter
 from elam_cvx.losses import Loss
-from elam_cvx.metrics import auc, auc_interval, compare_auc, partial_auc
+from elam_cvx.metrics import partial_auc
+from elam_cvx.metrics.intervals import comparison_of_rows, interval_of_rows
+from elam_cvx.metrics.orders import concordance_of
 from elam_cvx.plain import to_plain
 from elam_cvx.stacking.folds import make_folds
 from elam_cvx.studies.loss_study.datasets import SplitDataset, rebalance
@@ -61,7 +63,7 @@ def run_split(
         train, test = data.scores(train_rows, test_rows, unit["folds"], seed)
         shared |= {
             "n_train": len(train),
-            "n_train_positives": int(train.is_positive.sum()),
+            "n_train_positives": train.target.count_positives(np.arange(len(train))),
             "n_test": len(test),
         }
         rows = []
@@ -97,13 +99,12 @@ def _compare(plan: Plan, train: Rows, test: Rows, options: BlendOptions) -> list
             continue
         if position == 0:
             reference = score
-        held_out = auc_interval(test.is_positive, score, test.weight, groups=test.groups)
+        held_out = interval_of_rows(_judged(test), score)
         row |= {"auc": held_out.auc, "auc_low": held_out.low, "auc_high": held_out.high}
-        row["partial_auc"] = _partial_auc(test, score, plan.scored_fpr)
+        if test.order is None:
+            row["partial_auc"] = _partial_auc(test, score, plan.scored_fpr)
         if reference is not None:
-            paired = compare_auc(
-                test.is_positive, score, reference, test.weight, groups=test.groups
-            )
+            paired = comparison_of_rows(_judged(test), score, reference)
             row |= dict(
                 zip(("difference", "difference_low", "difference_high"), paired, strict=False)
             )
@@ -139,9 +140,14 @@ def _fit_tuned(
     }, fit
 
 
+def _judged(rows: Rows) -> Rows:
+    """Two classes are judged over all their pairs, but an order only within its strata."""
+    return replace(rows, strata=None) if rows.order is None else rows
+
+
 def _partial_auc(rows: Rows, score: np.ndarray, max_fpr: float | None) -> float:
     if max_fpr is None:
-        return auc(rows.is_positive, score, rows.weight)
+        return concordance_of(_judged(rows), score)
     return partial_auc(rows.is_positive, score, max_fpr=max_fpr, sample_weight=rows.weight)
 
 

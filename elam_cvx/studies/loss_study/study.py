@@ -53,7 +53,7 @@ _COLUMNS = {
     "fitted_C": "float64",
     **dict.fromkeys(["fitted_scale", "tuned"], "object"),
     **dict.fromkeys(["seconds", "solver_seconds", "tuning_seconds"], "float64"),
-    **dict.fromkeys(["n_train", "n_train_positives", "n_test", "seed"], "int64"),
+    **{"n_train": "int64", "n_train_positives": "Int64", "n_test": "int64", "seed": "int64"},
     "test_to_train": "float64",
     **dict.fromkeys(["reason", "weights"], "object"),
     **dict.fromkeys(["partial_auc", "scored_fpr"], "float64"),
@@ -182,6 +182,9 @@ def compare_losses(
         )
 
     for data in prepared.values():
+        plan.options.check_rate(data.rows.order is not None)
+        if data.rows.order is not None and rates != [None]:
+            raise ValueError(f"positive_rate is for two classes, and {data.name!r} has none.")
         if data.estimators is None:  # what is wrong for every loss, before any work
             plan.options.region(data.rows.names, Columns.ordinary(len(data.rows.names)))
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from elam_cvx.blend.scale_choice import fit_transforms, scaled
 from elam_cvx.errors import TooLargeError
-from elam_cvx.problem import PairwiseProblem
+from elam_cvx.problem.core import Problem
+from elam_cvx.problem.inputs import pairs_of
 from elam_cvx.problem.options import ProblemOptions
 from elam_cvx.validation.rows import Rows
 
@@ -19,17 +21,14 @@ def add_true_optimum(
     options: ProblemOptions,
 ) -> None:
     """Give each fit the best training AUC found on its scale, and a bound on the best there is."""
-    if options.constraints or train.is_positive.sum() * (~train.is_positive).sum() > max_pairs:
+    if options.constraints or len(train) > max_pairs + 1:  # pairs are seldom fewer than rows
         return
     for scale in {fit["fitted_scale"] for fit in fits if "fitted_scale" in fit}:
-        scores = scaled(train, fit_transforms(train, scale)).X
-        problem = PairwiseProblem(
-            scores,
-            train.is_positive,
-            sample_weight=train.weight,
-            names=train.names,
-            bounds=options.bounds,
-        )
+        rows = scaled(train, fit_transforms(train, scale))
+        pairs = pairs_of(replace(rows, strata=None) if rows.order is None else rows)
+        if pairs.pairs.n_pairs > max_pairs:
+            return
+        problem = Problem(pairs, ProblemOptions(bounds=options.bounds))
         try:
             optimum = problem.maximize_auc(time_limit=time_limit)
         except TooLargeError:
