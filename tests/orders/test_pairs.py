@@ -48,7 +48,7 @@ def test_every_loss_and_its_derivatives(kind, n, extras):
         hessian = differences.T * curvatures @ differences
         assert problem.hessian(w) == pytest.approx(hessian, abs=1e-10)
     assert kind == "preferences" or problem.n_pairs == len(listed.i)
-    share = listed.shares @ listed.credits(np.round(s))
+    share = np.average(listed.credits(np.round(s)), weights=listed.shares)
     assert concordance(y, np.round(s), **more) == pytest.approx(share, abs=1e-13)
     assert problem.auc([1, 0, 0]) == pytest.approx(listed.shares @ listed.credits(X[:, 0]))
 
