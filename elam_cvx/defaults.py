@@ -12,3 +12,4 @@ CALIBRATION = "auto"
 MULTI_CLASS = "ovr"
 MULTI_LABEL = "shared"
 RIDGE = 1e-4  # enough to make the optimum unique and finite, on features of ordinary size
+MISSING = "error"

@@ -28,7 +28,7 @@ _PAIRS_A_CLASS, _MOST_CELLS = 300, 100_000
 _OUTRANKS, _OUTRANKS_ERRORS = 0.02, 1.5  # as a share of the blend's 1 - AUC
 _REVERSED, _REVERSED_ERRORS = 0.4, 4.0
 _ODDS_OFF, _ODDS_ERRORS = 1.4, 4.0
-REVERSING = "Use --reverse, or in Python allow a negative weight with bounds=."
+REVERSING = "To turn a column round, name it with --reverse, or in Python let bounds= go below 0."
 
 
 class Reversed(NamedTuple):
@@ -39,15 +39,13 @@ class Reversed(NamedTuple):
     def text(self, negative: Any, positive: Any) -> str:
         return (
             f"{self.who}: high scores should stand for the positive class, which is {positive!r}. "
-            f"If all stand for {negative!r}, set pos_label={negative!r} (--positive); otherwise "
-            "give 1 minus each reversed score."
+            f"If all stand for {negative!r}, set pos_label={negative!r} (--positive). "
+            f"{REVERSING}"
         )
 
     def without_labels(self) -> str:
         """Among several classes or labels, where there is no ``pos_label``."""
-        return (
-            f"{self.who}: a high score should stand for its class. Give 1 minus each reversed one."
-        )
+        return f"{self.who}: a high score should stand for its class. {REVERSING}"
 
 
 def describe_complements(complements: dict[int, int], names: Sequence[str], pinned: bool) -> str:
@@ -70,7 +68,7 @@ def outranked(sample: Sample, blend: WeightedSum, options: BlendOptions) -> Iter
         return
     box, rows = options.box(blend.names), sample.rows
     may_be_alone = (box.upper > 0) & (np.count_nonzero(box.origin) == (box.origin != 0))
-    own, own_influence = sample.measure(blend.combine(list(rows.X.T[blend.used]), len(rows)))
+    own, own_influence = sample.measure(blend.combine(list(rows.X.T[blend.needed]), len(rows)))
     order = np.argsort(-sample.rough_aucs, kind="stable")
     suspects = order[(may_be_alone & (sample.rough_aucs > own - 0.05))[order]][:_SUSPECTS]
     for value, influence, j in sorted(
@@ -159,13 +157,13 @@ def wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
     """Models that would rank far better reversed, or with their columns in another order."""
     from scipy.optimize import linear_sum_assignment
 
-    rng, counted = np.random.default_rng(0), rows.counted
+    rng = np.random.default_rng(0)
     n_classes = len(rows.classes)
     if n_classes**2 * len(rows.names) > _MOST_CELLS:
         return
     aucs, n_rows = np.empty((n_classes, *rows.X.shape[1:])), len(rows)
-    for k, marks in enumerate(rows.is_positive.T):
-        sides = [np.flatnonzero(side & counted) for side in (marks, ~marks)]
+    for k, label in enumerate(rows.by_label()):
+        sides = [np.flatnonzero(s & label.counted) for s in (label.is_positive, ~label.is_positive)]
         ones, zeros = (rows.X[rng.choice(side, _PAIRS_A_CLASS)] for side in sides)
         aucs[k], n_rows = (
             (1 + np.sign(ones - zeros).mean(axis=0)) / 2,

@@ -255,14 +255,18 @@ def weight_table(blend: Blend, most_unused: int) -> tuple[list[str], list[list[s
     """
     weights, shares = np.atleast_2d(blend.weights, blend.normalized_weights)
     order = np.argsort(-np.abs(weights).sum(axis=0), kind="stable")
-    order = order[: min(len(blend.used) + most_unused, _MOST_ROWS)]
+    order = order[: min(len(blend.needed) + most_unused, _MOST_ROWS)]
     rows = [[blend.names[j], *(f"{share:.1%}" for share in shares[:, j])] for j in order]
-    if blend.weights.ndim == 2:
-        return ["model", *map(str, blend.classes)], rows
-    rows = [
-        [name, f"{weights[0, j]:.4g}", share] for j, (name, share) in zip(order, rows, strict=True)
-    ]
-    return ["model", "weight", "share"], rows
+    head = ["model", *map(str, blend.classes)]
+    if blend.weights.ndim == 1:
+        head = ["model", "weight", "share"]
+        for j, row in zip(order, rows, strict=True):
+            row.insert(1, f"{weights[0, j]:.4g}")
+    if (fill := blend.fill) is not None:
+        head.append("missing")
+        for j, row in zip(order, rows, strict=True):
+            row.append(f"{fill.shares[j]:.1%}")
+    return head, rows
 
 
 def rest_of(blend: Blend, n_shown: int) -> str:

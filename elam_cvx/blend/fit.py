@@ -15,6 +15,7 @@ import numpy as np
 
 from elam_cvx.blend import diagnosis, separate
 from elam_cvx.blend.facts import Fit, describe
+from elam_cvx.blend.fill import filled
 from elam_cvx.blend.frozen import fit_decisions
 from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
@@ -42,12 +43,15 @@ def fit_blend(
     options.check()
     refuse_order(y)
     if is_stream(scores):
+        if options.fills:
+            raise ValueError('missing="fill" needs the scores in memory. Load them first.')
         named = not hasattr(scores, "dtype")  # tables have names, and arrays do not
         stream = open_stream(scores, y, sample_weight, strata, options.pos_label, several=True)
         return _finished(Streamed(stream, options, named), options)
-    rows = Rows.of_any_scores(scores, y, sample_weight, strata=strata, pos_label=options.pos_label)
+    about = {"strata": strata, "pos_label": options.pos_label}
+    rows = Rows.of_any_scores(scores, y, sample_weight, options.fills, **about)
     huge = isinstance(scores, np.memmap) and len(rows) > STREAMED_ROWS and rows.X.ndim == 2
-    in_place = huge and strata is None and options.n_pairs is None
+    in_place = huge and strata is None and options.n_pairs is None and not options.fills
     return _finished(Mapped(rows, options) if in_place else InMemory(rows), options)
 
 
@@ -61,7 +65,7 @@ def fit_ranking(
     rows = Rows.of_scores(
         X, as_ranked(y), sample_weight, strata=strata, pos_label=options.pos_label
     )
-    return _finished(InMemory(replace(rows, only_ranks=True)), options)
+    return _finished(InMemory(replace(rows.with_gaps(options.fills), only_ranks=True)), options)
 
 
 def fit_rows(rows: Rows, options: BlendOptions) -> Fit:
@@ -73,9 +77,7 @@ def _finished(training: Training, options: BlendOptions) -> Fit:
     rows, seeded = training.rows, replace(options, random_state=options.seed())
     kind_of(rows).check(options)
     if options.multi_label == "separate" and not rows.exclusive:
-        fit = separate.joined(
-            rows, [_fit(InMemory(own), seeded) for own in separate.by_label(rows)]
-        )
+        fit = separate.joined(rows, [_fit(InMemory(own), seeded) for own in rows.by_label()])
     else:
         fit = _fit(training, seeded)
     fit = replace(fit, settings=describe(vars(options)))
@@ -85,8 +87,9 @@ def _finished(training: Training, options: BlendOptions) -> Fit:
 def _fit(training: Training, options: BlendOptions) -> Fit:
     rows, kind, names = training.rows, kind_of(training.rows), training.rows.names
     scale, transforms = find_scale(rows, options, training.basis())
-    scaled, sample = training.on(transforms, options), kind.sample(rows, options)
-    method = "" if rows.only_ranks else calibration_method(options, scaled, scale)
+    scaled, rows = training.on(transforms, options), filled(rows)[0]  # whose columns are judged
+    sample = kind.sample(rows, options)
+    method = "" if rows.only_ranks else calibration_method(options, scaled, scale, training.rows)
 
     complements = kind.complements(sample, options)
     left_out = tuple(names[j] for j in complements)
@@ -104,9 +107,18 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
     shared = sum(len(tally.values) for tally in tallies) > _SHARED_FROM
     with in_threads(lambda task: task(), [*tasks, find_auc], shared) as results:
         *decisions, auc = results
-    in_use = {n: t for n, t, w in zip(names, transforms, weights, strict=True) if t and w}
-    common = {"names": names, "weights": weights, "scale": scale, "transforms": in_use}
-    blend = kind.assemble(rows, [common | {"named": rows.named} | own for own in decisions or [{}]])
+    each, fill = zip(names, transforms, weights, strict=True), scaled.fill
+    in_use = {name: transform for name, transform, w in each if transform and (w or fill)}
+    common = {
+        "names": names,
+        "weights": weights,
+        "scale": scale,
+        "transforms": in_use,
+        "fill": fill,
+    }
+    blend = kind.assemble(
+        training.rows, [common | {"named": rows.named} | own for own in decisions or [{}]]
+    )
 
     findings: list[Any] = []
     if complements:

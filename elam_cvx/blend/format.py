@@ -5,10 +5,12 @@ from __future__ import annotations
 import base64
 import zlib
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
+from elam_cvx.blend.fill import Fill
 from elam_cvx.blend.scales import SCALES, Logit, Rank, Transform
 from elam_cvx.decisions.calibration import Calibration, Clipped, Isotonic, Sigmoid
 from elam_cvx.decisions.operating_points import Curve, checked_point
@@ -20,6 +22,10 @@ def encode_transform(transform: Transform) -> dict[str, Any]:
     if isinstance(transform, Logit):
         return {"kind": "logit", "low": transform.low, "high": transform.high}
     return {"kind": "rank", "scores": transform.knots.tolist(), "ranks": transform.ranks.tolist()}
+
+
+def encode_fill(fill: Fill) -> dict[str, Any]:
+    return {name: values.tolist() for name, values in vars(fill).items()}
 
 
 def encode_curve(curve: Curve) -> dict[str, Any]:
@@ -140,7 +146,15 @@ def sum_arguments(data: Any) -> dict[str, Any]:
 
     scale, table = blend.choice("scale", SCALES), blend.child("transforms")
     transforms = {name: _decode_transform(table.child(name), scale) for name in table.data}
-    used = {name for name, weight in zip(names, weights, strict=True) if weight}
+    fill, pivots = None, None
+    if "fill" in blend.data:
+        fill = Fill(*(blend.child("fill").numbers(f.name, len(names)) for f in fields(Fill)))
+    if "reversed" in blend.data:
+        pivots = {
+            name: blend.child("reversed").number(name) for name in blend.child("reversed").data
+        }
+        blend.require(set(pivots) <= set(names), "reversed", "keyed by the models' names")
+    used = {name for name, weight in zip(names, weights, strict=True) if weight or fill}
     valid = set(transforms) <= set(names) and (scale != "rank" or used <= set(transforms))
     blend.require(valid, "transforms", "keyed by the names of the models in use")
     return {
@@ -149,6 +163,8 @@ def sum_arguments(data: Any) -> dict[str, Any]:
         "weights": weights,
         "scale": scale,
         "transforms": transforms,
+        "fill": fill,
+        "reversed": pivots,
     }
 
 
@@ -213,27 +229,27 @@ def _decode_classes(blend: _Fields, count: int = 2) -> np.ndarray:
     return np.array(labels)
 
 
-def _decode_transform(fields: _Fields, scale: str) -> Transform:
-    fields.require(
-        scale != "raw" and fields.get("kind") == scale, "kind", "the blend's scale, if not raw"
+def _decode_transform(about: _Fields, scale: str) -> Transform:
+    about.require(
+        scale != "raw" and about.get("kind") == scale, "kind", "the blend's scale, if not raw"
     )
     if scale == "logit":
-        return _decode_logit(fields)
-    knots = fields.rising("scores")
-    return Rank(knots, fields.rising("ranks", len(knots), unit=True))
+        return _decode_logit(about)
+    knots = about.rising("scores")
+    return Rank(knots, about.rising("ranks", len(knots), unit=True))
 
 
-def _decode_logit(fields: _Fields) -> Logit:
-    return Logit(fields.number("low", above_zero=True), fields.number("high", above_zero=True))
+def _decode_logit(about: _Fields) -> Logit:
+    return Logit(about.number("low", above_zero=True), about.number("high", above_zero=True))
 
 
-def _decode_calibration(fields: _Fields) -> Calibration:
-    method = fields.choice("method", ("none", "sigmoid", "isotonic"))
+def _decode_calibration(about: _Fields) -> Calibration:
+    method = about.choice("method", ("none", "sigmoid", "isotonic"))
     if method == "none":
         return Clipped()
     if method == "sigmoid":
-        link = _decode_logit(fields.child("link")) if "link" in fields.data else None
-        return Sigmoid(fields.number("midpoint"), fields.number("width", above_zero=True), link)
-    knots = fields.rising("scores")
-    probabilities = fields.rising("probabilities", len(knots), unit=True)
-    return Isotonic(knots, probabilities, fields.number("midpoint"))
+        link = _decode_logit(about.child("link")) if "link" in about.data else None
+        return Sigmoid(about.number("midpoint"), about.number("width", above_zero=True), link)
+    knots = about.rising("scores")
+    probabilities = about.rising("probabilities", len(knots), unit=True)
+    return Isotonic(knots, probabilities, about.number("midpoint"))

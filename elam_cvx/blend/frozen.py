@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from elam_cvx import ranking
+from elam_cvx.blend.fill import Fill
 from elam_cvx.blend.format import (
     blend_arguments,
     encode_calibration,
@@ -60,6 +61,11 @@ class FrozenBlend(WeightedSum):
         least 20 rows, and none if it has fewer rows or comes from the first release.
     own_threshold : float or None
         The exact threshold for ``cost`` or ``operating_point``, where the pooled curve lacks it.
+    fill : Fill or None
+        What predicts a missing score. With it, every model's column is read.
+    reversed : dict or None
+        For each column that is turned round before its transform, the number that it is taken
+        from: 1 for a probability, and otherwise 0.
     """
 
     names: tuple[str, ...]
@@ -75,6 +81,8 @@ class FrozenBlend(WeightedSum):
     operating_point: dict[str, float] | None = None
     curve: Curve | None = None
     own_threshold: float | None = None
+    fill: Fill | None = None
+    reversed: Mapping[str, float] | None = None
 
     @property
     def positive(self) -> PositiveClass:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx.blend.fill import Fill
 from elam_cvx.blend.format import encode_classes, parts_of
 from elam_cvx.blend.frozen import FrozenBlend, refuse_other_classes
 from elam_cvx.blend.frozen_ranking import FrozenRanking
@@ -63,6 +64,22 @@ class ClassBlends(Predictor):
     @property
     def used_names(self) -> tuple[str, ...]:
         return tuple(self.names[j] for j in self.used)
+
+    @property
+    def fill(self) -> Fill | None:
+        """The first part's. Either every part has one, or none has."""
+        return self.parts[0].fill
+
+    @property
+    def needed(self) -> np.ndarray:
+        return self.used if self.fill is None else self.parts[0].needed
+
+    @property
+    def needed_names(self) -> tuple[str, ...]:
+        return tuple(self.names[j] for j in self.needed)
+
+    def with_reversed(self, pivots: Mapping[str, float]) -> ClassBlends:
+        return replace(self, parts=tuple(part.with_reversed(pivots) for part in self.parts))
 
     @property
     def scale(self) -> str:
@@ -127,7 +144,8 @@ class ClassBlends(Predictor):
     def columns_in(self, scores: Any) -> dict[str, np.ndarray]:
         if not is_mapping(scores):
             scores = dict(zip(self.names, np.moveaxis(scores, -1, 0), strict=True))
-        return {name: scores[name] for name in self.names if name in scores}
+        whole = [n for n in self.names if n in scores and not np.isnan(np.asarray(scores[n])).any()]
+        return {name: self.parts[0].upright(name, scores[name]) for name in whole}
 
     def describe_target(self, multi_class: str) -> list[str]:
         how = "against one" if multi_class == "ovo" else "against the rest"
@@ -160,7 +178,7 @@ class ClassBlends(Predictor):
                 for model, columns in models_in(titles, self.wanted).items()
             }
         if is_mapping(scores):
-            given, names = {str(name): each for name, each in scores.items()}, self.used_names
+            given, names = {str(name): each for name, each in scores.items()}, self.needed_names
             if missing := [name for name in names if name not in given]:
                 raise ValueError(f"scores lacks the models {missing}, which the blend uses.")
             names = names or tuple(given)[:1]  # for the number of rows
@@ -168,15 +186,15 @@ class ClassBlends(Predictor):
         array = as_class_scores(scores, self.wanted)
         if array.shape[2] != len(names):
             raise ValueError(f"scores has {array.shape[2]} models, and the blend {len(names)}.")
-        check_finite_scores(array, self.wanted, names)
-        return self.combine([array[..., names.index(n)] for n in self.used_names], len(array))
+        check_finite_scores(array, self.wanted, names, self.fill is not None)
+        return self.combine([array[..., names.index(n)] for n in self.needed_names], len(array))
 
     def combine(self, columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
-        """From the finite, unscaled (n_rows, n_classes) matrices of ``used_names``."""
-        by_name = dict(zip(self.used_names, columns, strict=True))
+        """Return the blended scores from the (n_rows, n_classes) matrices of ``needed_names``."""
+        by_name = dict(zip(self.needed_names, columns, strict=True))
         return np.column_stack(
             [
-                part.combine([by_name[name][:, k] for name in part.used_names], n_rows)
+                part.combine([by_name[name][:, k] for name in part.needed_names], n_rows)
                 for k, part in enumerate(self.parts)
             ]
         )

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from elam_cvx.blend.fill import Fill
 from elam_cvx.blend.format import sum_arguments
 from elam_cvx.blend.scales import Transform
 from elam_cvx.blend.weighted import WeightedSum
@@ -35,6 +36,8 @@ class FrozenRanking(WeightedSum):
     scale: str
     transforms: Mapping[str, Transform]
     named: bool = True
+    fill: Fill | None = None
+    reversed: Mapping[str, float] | None = None
     digest: str = ""
 
     estimator, measure = "ELAMRanker", "concordance"

@@ -181,7 +181,9 @@ class Ranking(TwoClasses):
 
     def assemble(self, rows: Rows, parts: Sequence[dict[str, Any]]) -> Blend:
         ranking = FrozenRanking(**parts[0])
-        return ranking.fitted_on(ranking.blended_score(rows.X))
+        return ranking.fitted_on(
+            ranking.blended_score(rows.X[rows.counted] if rows.may_have_gaps else rows.X)
+        )
 
     def misplaced(
         self, rows: Rows, sample: Sample | None, judged: np.ndarray

@@ -1,4 +1,4 @@
-"""The options of a blend. A new one goes here, in the two estimators, and in a flag."""
+"""The options of a blend. A new one goes here, in the estimators, and in a flag."""
 
 from __future__ import annotations
 
@@ -47,6 +47,7 @@ class BlendOptions(ProblemOptions):
     operating_point: Any = None
     multi_class: str = defaults.MULTI_CLASS
     multi_label: str = defaults.MULTI_LABEL
+    missing: str = defaults.MISSING
 
     def check(self, names: Sequence[str] | None = None) -> None:
         """All that can be judged without scores; given the models' names, the constraints too."""
@@ -59,6 +60,7 @@ class BlendOptions(ProblemOptions):
             )
         as_choice(self.multi_class, "multi_class", ("ovr", "ovo"))
         as_choice(self.multi_label, "multi_label", ("shared", "separate"))
+        as_choice(self.missing, "missing", ("error", "fill"))
         check_rule(self.cost, self.operating_point)
         if self.n_pairs is not None:
             as_count(self.n_pairs, "n_pairs")
@@ -77,6 +79,10 @@ class BlendOptions(ProblemOptions):
         if names is not None:
             self.check_signs(names)
             self.region(names, Columns.ordinary(len(names)))
+
+    @property
+    def fills(self) -> bool:
+        return self.missing == "fill"
 
     @property
     def chooses_scale(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from elam_cvx.blend.fill import Fill, filled
 from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.sample import sample_rows
@@ -30,7 +31,9 @@ def probability_columns(rows: Rows) -> np.ndarray:
         rows.X[run] if rows.weight is None else rows.X[run][rows.weight[run] > 0]
         for run in chunks(len(rows))
     )
-    found = np.array([extremes(x) for x in runs if len(x)])
+    found = np.array(
+        [extremes(np.nan_to_num(x) if rows.may_have_gaps else x) for x in runs if len(x)]
+    )
     return (found[:, 0].min(axis=0) >= 0) & (found[:, 1].max(axis=0) <= 1)
 
 
@@ -50,7 +53,12 @@ def fit_transforms(rows: Rows, scale: str) -> Transforms:
     return [None] * len(rows.names)
 
 
-def scaled(rows: Rows, transforms: Transforms) -> Rows:
+def scaled(rows: Rows, transforms: Transforms, fill: Fill | None = None) -> Rows:
+    """Return the rows as the weights see them: transformed, and with any gaps filled in."""
+    return filled(transformed(rows, transforms), fill)[0]
+
+
+def transformed(rows: Rows, transforms: Transforms) -> Rows:
     """Return the rows with each model's scores transformed, for all classes alike."""
     if not any(transforms):
         return rows
@@ -71,10 +79,9 @@ def find_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, Tra
         return options.scale, fit_transforms(basis, options.scale)
     seed, kind, few = options.seed(), kind_of(rows), basis
     if len(basis) > _WHOLE_UP_TO:
-        rows = sample_rows(
-            rows, max(4 * _ROWS_A_CLASS // len(rows.classes) ** 2, _FEWEST_ROWS), seed
-        )
-        few = rows.flat()
+        most = max(4 * _ROWS_A_CLASS // len(rows.classes) ** 2, _FEWEST_ROWS)
+        rows = sample_rows(rows, most, seed)
+        few = basis if rows.may_have_gaps else rows.flat()  # a sample may miss a rare model
     # Ranks on a sample are near enough to choose by; the log-odds cost little to learn in full.
     candidates = {each: fit_transforms(few if each == "rank" else basis, each) for each in SCALES}
     if not any(candidates["logit"]):

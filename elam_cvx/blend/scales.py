@@ -35,6 +35,8 @@ class Rank:
     @classmethod
     def fit(cls, column: np.ndarray, weight: np.ndarray | None) -> Rank:
         mass: np.ndarray
+        if (gaps := np.isnan(column)).any():
+            column, weight = column[~gaps], None if weight is None else weight[~gaps]
         if weight is None:
             knots, mass = np.unique(column, return_counts=True)
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,13 +14,6 @@ from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import ClassBlends
 from elam_cvx.solution import Certificate, Status
 from elam_cvx.validation.rows import Rows
-
-
-def by_label(rows: Rows) -> Iterator[Rows]:
-    """Yield each label's own two-class rows."""
-    for k, marks in enumerate(rows.is_positive.T):
-        own = {"y": marks, "is_positive": marks, "classes": np.array([False, True])}
-        yield replace(rows, X=rows.X[:, k], **own)
 
 
 def joined(rows: Rows, fits: Sequence[Fit]) -> Fit:

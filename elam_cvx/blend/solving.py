@@ -33,7 +33,7 @@ def solve_blend(
     return problem, n_sampled, solved.solve(options.solver, **budget, random_state=seed)
 
 
-def calibration_method(options: BlendOptions, scaled: Scaled, scale: str) -> str:
+def calibration_method(options: BlendOptions, scaled: Scaled, scale: str, given: Rows) -> str:
     """Return the method for `fit_decisions`.
 
     With "none", a mean of raw probabilities is the probability: Eq. 14 of the paper.
@@ -42,8 +42,10 @@ def calibration_method(options: BlendOptions, scaled: Scaled, scale: str) -> str
     options.check_signs(data.names)
     if options.calibration == "isotonic":
         return "isotonic"
+    # A fitted line may fill in a little beyond 0 or 1, which the calibration clips.
+    given_probabilities = given.may_have_gaps and probability_columns(given.flat()).all()
     is_mean = scale == "raw" and not options.box(data.names).is_signed
-    if is_mean and data.pairs.columns.probabilities:
+    if is_mean and (data.pairs.columns.probabilities or given_probabilities):
         return "none" if options.calibration is None else "sigmoid of log-odds"
     if options.calibration is None:
         culprit = (

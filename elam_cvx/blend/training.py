@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elam_cvx.blend.fill import Fill, filled
 from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.sample import rows_a_class
-from elam_cvx.blend.scale_choice import Transforms, scaled
+from elam_cvx.blend.scale_choice import Transforms, transformed
 from elam_cvx.blend.scales import apply_transforms
 from elam_cvx.data.histogram import binned_tally
 from elam_cvx.data.streams import ArrayStream
@@ -41,6 +42,7 @@ class Scaled(NamedTuple):
     data: NamedPairs
     rows: Rows | None
     measure: Callable[[np.ndarray], Measured]
+    fill: Fill | None = None
 
 
 class InMemory:
@@ -68,21 +70,24 @@ class InMemory:
         return float(shares.sum() ** 2 / (shares @ shares))
 
     def on(self, transforms: Transforms, options: BlendOptions) -> Scaled:
-        rows, kind = scaled(self.rows, transforms), kind_of(self.rows)
+        (rows, fill), kind = filled(transformed(self.rows, transforms)), kind_of(self.rows)
 
         def measure(shares: np.ndarray) -> Measured:
             score = blend_rows(rows.flat_scores(), shares).reshape(rows.is_positive.shape)
             if rows.only_ranks:  # nothing is calibrated, and scores compare only within strata
                 return Measured([], partial(kind.auc, rows, score, options))
-            columns = zip(*(np.atleast_2d(a.T) for a in (rows.is_positive, score)), strict=True)
-            tallies = map_in_threads(lambda each: Tally.of(each[0], each[1], rows.weight), columns)
+            parts = [rows] if score.ndim == 1 else replace(rows, X=None).by_label()
+            columns = zip(parts, np.atleast_2d(score.T), strict=True)
+            tallies = map_in_threads(
+                lambda c: Tally.of(c[0].is_positive, c[1], c[0].weight), columns
+            )
             if options.multi_class == "ovo":
                 return Measured(
                     tallies, partial(kind.auc, replace(rows, strata=None), score, options)
                 )
             return Measured(tallies, partial(_mean_auc, tallies))
 
-        return Scaled(kind.pairs(rows, options), rows, measure)
+        return Scaled(kind.pairs(rows, options), rows, measure, fill)
 
 
 class Streamed(InMemory):

@@ -6,12 +6,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from elam_cvx import ranking
-from elam_cvx.blend.format import encode_transform
+from elam_cvx.blend.fill import Fill
+from elam_cvx.blend.format import encode_fill, encode_transform
 from elam_cvx.blend.scales import Transform
 from elam_cvx.feasible.box import shares_of
 from elam_cvx.validation.columns import (
@@ -20,6 +22,7 @@ from elam_cvx.validation.columns import (
     as_numbers,
     as_scores,
     check_finite,
+    check_some_score,
     column_keys,
     column_names,
     is_mapping,
@@ -62,6 +65,8 @@ class WeightedSum(Predictor):
     scale: str
     transforms: Mapping[str, Transform]
     named: bool
+    fill: Fill | None
+    reversed: Mapping[str, float] | None
 
     estimator = "ELAMBlender"  # for messages
 
@@ -82,11 +87,13 @@ class WeightedSum(Predictor):
             return {}
         names = column_names(scores)
         if names is None or not (self.named or set(self.names) <= set(names)):
-            return dict(zip(self.names, as_scores(scores).T, strict=True))
+            each = zip(self.names, as_scores(scores).T, strict=True)
+            return {name: self.upright(name, x) for name, x in each if not np.isnan(x).any()}
         columns = {}
         for name in self.names:
             with suppress(ValueError):
-                columns[name] = as_numbers(scores[scores.columns[names.index(name)]], name)
+                column = as_numbers(scores[scores.columns[names.index(name)]], name)
+                columns[name] = self.upright(name, column)
         return columns
 
     def describe_target(self, multi_class: str) -> list[str]:
@@ -106,6 +113,24 @@ class WeightedSum(Predictor):
     def used_names(self) -> tuple[str, ...]:
         return tuple(self.names[j] for j in self.used)
 
+    @property
+    def needed(self) -> np.ndarray:
+        """The positions of the models that a prediction reads. A fill rests on them all."""
+        return self.used if self.fill is None else np.arange(len(self.names))
+
+    @property
+    def needed_names(self) -> tuple[str, ...]:
+        return tuple(self.names[j] for j in self.needed)
+
+    def with_reversed(self, pivots: Mapping[str, float]) -> Self:
+        """Return the blend that first takes each of these columns from its pivot."""
+        return replace(self, reversed=dict(pivots) or None)  # type: ignore[type-var]
+
+    def upright(self, name: str, column: np.ndarray) -> np.ndarray:
+        """Return a model's column, turned round if a high score in it stands for a low rank."""
+        pivot = (self.reversed or {}).get(name)
+        return column if pivot is None else np.subtract(pivot, column, dtype=float)
+
     def blended_score(self, scores: Any) -> np.ndarray:
         """Return the weighted sum of the scaled scores, of shape (n_samples,)."""
         given = column_names(scores)
@@ -119,41 +144,44 @@ class WeightedSum(Predictor):
                 f"X has {matrix.shape[1]} features, but {self.estimator} is expecting "
                 f"{len(self.names)} features as input: one column a model."
             )
-        check_finite(matrix, self.names)
-        if not self.transforms:
+        check_finite(matrix, self.names, gaps=self.fill is not None)
+        if not (self.transforms or self.fill or self.reversed):
             return ranking.blend_rows(matrix, self.factors)
         used = (
-            matrix[:, self.used].toarray().T
+            matrix[:, self.needed].toarray().T
             if is_sparse(matrix)
-            else [matrix[:, j] for j in self.used]
+            else [matrix[:, j] for j in self.needed]
         )
         return self.combine(used, matrix.shape[0])
 
     def combine(self, columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
-        """The blended score from the finite, unscaled columns of ``used_names``, in that order."""
-        scaled = [
-            self.transforms[name](column) if name in self.transforms else column
-            for name, column in zip(self.used_names, columns, strict=True)
-        ]
-        return ranking.blended(scaled, self.factors[self.used], n_rows)
+        """Return the blended score from the columns of ``needed_names``, as they were given."""
+        scaled = []
+        for name, given in zip(self.needed_names, columns, strict=True):
+            column = self.upright(name, given)
+            scaled.append(self.transforms[name](column) if name in self.transforms else column)
+        if self.fill is not None:
+            check_some_score(np.all([np.isnan(column) for column in columns], axis=0))
+            scaled = self.fill(scaled)
+        return ranking.blended(scaled, self.factors[self.needed], n_rows)
 
     def _by_name(self, scores: Any, given: tuple[str, ...]) -> tuple[list[np.ndarray], int]:
         is_dict = is_mapping(scores)
         keys = column_keys(scores)
         counts, places = Counter(given), {name: j for j, name in enumerate(given)}
-        missing = [name for name in self.used_names if name not in places]
+        missing = [name for name in self.needed_names if name not in places]
         if missing:
             raise ValueError(f"scores lacks the columns {missing}, which the blend uses.")
         if is_dict and not keys:
             raise ValueError("scores has no columns, so the number of rows is unknown.")
         n_rows = len(scores[keys[0]] if is_dict else scores)
         columns = []
-        for name in self.used_names:
+        for name in self.needed_names:
             if counts[name] > 1:
                 raise ValueError(f"More than one column of scores is named {name!r}.")
             title = f"Column {name!r} of scores"
             column = as_floats(as_column(scores[keys[places[name]]], title, n_rows), title)
-            check_finite(column[:, None], [name])
+            check_finite(column[:, None], [name], gaps=self.fill is not None)
             columns.append(column)
         return columns, n_rows
 
@@ -170,4 +198,6 @@ class WeightedSum(Predictor):
             "weights": self.weights.tolist(),
             "scale": self.scale,
             "transforms": {name: encode_transform(t) for name, t in self.transforms.items()},
+            **({} if self.fill is None else {"fill": encode_fill(self.fill)}),
+            **({} if self.reversed is None else {"reversed": dict(self.reversed)}),
         }

@@ -185,9 +185,9 @@ def interpolate(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndar
 
     Naive Bayes does give probabilities such as 1e-320.
     """
-    result = np.asarray(np.interp(x, knots, values))
-    lost = ~np.isfinite(result)
-    if lost.any():
+    result = np.asarray(np.interp(x, knots, values) if len(knots) > 1 else 0.0 * x + values[0])
+    if (lost := ~np.isfinite(result)).any():
+        lost &= ~np.isnan(x)  # a missing score stays so
         right = np.searchsorted(knots, x[lost], "right")
         along = (x[lost] - knots[right - 1]) / (knots[right] - knots[right - 1])
         result[lost] = values[right - 1] + along * (values[right] - values[right - 1])

@@ -177,7 +177,7 @@ def score_reader(
             (t, [n for n in t.names if n not in skip])
             for t, skip in zip(tables, skipped, strict=True)
         ]
-        found = locate_models(free, blend.wanted, blend.used_names)
+        found = locate_models(free, blend.wanted, blend.needed_names)
         labels = blend.wanted
         return lambda: blend.by_model({n: m.read(labels) for n, m in found.items()}, len(table))
     for each in tables:
@@ -189,12 +189,12 @@ def score_reader(
         places = _conform(saved, table)
         in_order = places == list(range(len(places)))
         return lambda: table.matrix() if in_order else table.matrix()[:, places]
-    if blend.named or all(map(table.get, blend.used_names)):
+    if blend.named or all(map(table.get, blend.needed_names)):
         target = saved.columns.get("target", "")
-        columns = locate_scores(tables, blend.used_names, blend.names, others, target=target)
+        columns = locate_scores(tables, blend.needed_names, blend.names, others, target=target)
     else:
         names = _by_position(table, others, len(blend.names))
-        columns = {blend.names[j]: (table, names[j]) for j in blend.used}
+        columns = {blend.names[j]: (table, names[j]) for j in blend.needed}
     return lambda: score_frame(columns) if columns else pd.DataFrame(index=range(len(table)))
 
 

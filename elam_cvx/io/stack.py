@@ -57,7 +57,7 @@ class BaseModels:
         owners = np.repeat(list(widths), list(widths.values()))
         names = getattr(stack, "feature_names_in_", None)
         return cls(
-            {str(name): fitted[name] for name in owners[stack.blend_.used]},
+            {str(name): fitted[name] for name in owners[stack.blend_.needed]},
             widths,
             stack.blend_.known_labels(),
             getattr(stack, "n_features_in_", None),
@@ -93,7 +93,7 @@ class BaseModels:
             if not (advice := version_advice(self.versions)):
                 raise
             raise ValueError(f"{error}. {advice}") from error
-        return blend.by_model(dict(zip(blend.used_names, columns, strict=True)), count_rows(X))
+        return blend.by_model(dict(zip(blend.needed_names, columns, strict=True)), count_rows(X))
 
     def about(self, blend: Blend) -> dict[str, Any]:
         """Plain data for the manifest."""
@@ -155,7 +155,9 @@ class BaseModels:
     def _columns(self, X: Any, blend: Blend) -> list[np.ndarray]:
         models = [(name, self.models.get(name)) for name in self.widths]
         positive = blend.wanted_as(self.pos_label)
-        return used_columns(models, list(self.widths.values()), blend.used, X, positive)
+        return used_columns(
+            models, list(self.widths.values()), blend.needed, X, positive, blend.fill is not None
+        )
 
     def _make_probe(self, blend: Blend) -> dict[str, Any] | None:
         """None for models that do not take rows of numbers."""

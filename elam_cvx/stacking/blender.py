@@ -57,6 +57,9 @@ class ELAMBlender(BlendEstimator):
         With several classes, the mean risk of each against the rest, or against each other.
     multi_label : {"shared", "separate"}, default="shared"
         With several labels, one set of weights, or a set for each.
+    missing : {"error", "fill"}, default="error"
+        With "fill", a score that is NaN is predicted from the row's other scores, in the fit and
+        later. Each row needs at least one score, and prediction then reads every model's column.
     random_state : int or RandomState, optional
         Seeds the sampling of pairs and a user's solver. None is the same as 0.
 
@@ -109,6 +112,7 @@ class ELAMBlender(BlendEstimator):
         operating_point: Any = None,
         multi_class: str = defaults.MULTI_CLASS,
         multi_label: str = defaults.MULTI_LABEL,
+        missing: str = defaults.MISSING,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -130,6 +134,7 @@ class ELAMBlender(BlendEstimator):
         self.pos_label = pos_label
         self.operating_point = operating_point
         self.multi_class = multi_class
+        self.missing = missing
         self.multi_label = multi_label
 
     def fit(
@@ -177,7 +182,8 @@ class ELAMBlender(BlendEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.scale in ("raw", "auto")
+        tags.input_tags.sparse = self.scale in ("raw", "auto") and self.missing != "fill"
+        tags.input_tags.allow_nan = self.missing == "fill"
         tags.classifier_tags.poor_score = True  # weights are non-negative: made for scores, not X
         return tags
 

@@ -62,6 +62,9 @@ class ELAMClassifier(BlendEstimator):
     loss, C, scale, constraints, penalty, max_models, solver, tol, max_iter, time_limit, n_pairs, \
 calibration, cost, bounds, max_fpr, aggregate, pos_label, operating_point, multi_class
         As for `ELAMBlender`.
+    missing : {"error", "fill"}, default="error"
+        With "fill", a base model may give NaN for a row that it cannot score, and the blend fills
+        that in as `ELAMBlender` does. Gaps in ``X`` are for the base models to handle.
 
     Attributes
     ----------
@@ -112,6 +115,7 @@ threshold_, blend_, classes_
         pos_label: Any = None,
         operating_point: Any = None,
         multi_class: str = defaults.MULTI_CLASS,
+        missing: str = defaults.MISSING,
     ) -> None:
         self.estimators = estimators
         self.cv = cv
@@ -139,6 +143,7 @@ threshold_, blend_, classes_
         self.pos_label = pos_label
         self.operating_point = operating_point
         self.multi_class = multi_class
+        self.missing = missing
 
     def fit(
         self,
@@ -180,7 +185,7 @@ threshold_, blend_, classes_
         remedy = None if self.on_error == "drop" else "\nTo go on without it, set on_error='drop'."
         found = cross_fit(
             models,
-            rows,
+            replace(rows, may_have_gaps=options.fills),
             folds,
             seed,
             given=given,
@@ -201,6 +206,7 @@ threshold_, blend_, classes_
         self.named_estimators_.update(found.fitted)
         self.dropped_, self._widths = found.failures, [len(columns[name]) for name in found.fitted]
         tested = replace(rows, X=None).take(found.positions).with_scores(found.scores, names)
+        tested = tested.with_gaps(options.fills)
         fit = fit_rows(
             replace(tested, strata=found.folds if self.pairs == "within-fold" else None), options
         )
@@ -255,7 +261,9 @@ threshold_, blend_, classes_
         if self._refuses_nan and _is_float(X):
             assert_all_finite(X, allow_nan=get_tags(self).input_tags.allow_nan, input_name="X")
         models = list(dict.items(self.named_estimators_))
-        columns = used_columns(models, self._widths, blend.used, X, blend.wanted)
+        columns = used_columns(
+            models, self._widths, blend.needed, X, blend.wanted, blend.fill is not None
+        )
         return blend.combine(columns, count_rows(X))
 
     def _additions(self) -> tuple[dict[str, Any], tuple[str, ...]]:

@@ -123,7 +123,7 @@ def _score_fold(
     fitted = _fit_on(model, rows, given, train)
     trained_on = None if isinstance(model, FrozenEstimator) else np.unique(rows.y[train]).tolist()
     X = rows_for(model, rows.X, test, train)
-    return score_columns(fitted, X, rows.wanted, trained_on=trained_on)
+    return score_columns(fitted, X, rows.wanted, trained_on=trained_on, gaps=rows.may_have_gaps)
 
 
 def _score_family(model: Any, rows: Rows, given: Given, folds: list[Fold]) -> np.ndarray:

@@ -37,7 +37,7 @@ class ELAMRanker(FitEstimator):
         As in `PairwiseProblem`. A ``penalty`` is added to the ridge.
     scale : {"raw", "logit", "rank", "auto"}, default="raw"
         As in `ELAMBlender`.
-    solver, tol, max_iter, time_limit, n_pairs, random_state
+    missing, solver, tol, max_iter, time_limit, n_pairs, random_state
         As in `ELAMBlender`.
 
     Attributes
@@ -75,6 +75,7 @@ class ELAMRanker(FitEstimator):
         aggregate: str = defaults.AGGREGATE,
         pos_label: Any = None,
         scale: str = "raw",
+        missing: str = defaults.MISSING,
         solver: Any = defaults.SOLVER,
         tol: float = defaults.TOL,
         max_iter: int | None = None,
@@ -93,6 +94,7 @@ class ELAMRanker(FitEstimator):
         self.aggregate = aggregate
         self.pos_label = pos_label
         self.scale = scale
+        self.missing = missing
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -157,6 +159,7 @@ class ELAMRanker(FitEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.scale in ("raw", "auto")
+        tags.input_tags.sparse = self.scale in ("raw", "auto") and self.missing != "fill"
+        tags.input_tags.allow_nan = self.missing == "fill"
         tags.target_tags.required = True
         return tags

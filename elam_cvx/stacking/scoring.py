@@ -18,16 +18,19 @@ def score_columns(
     positive: Wanted,
     members: Sequence[int] | None = None,
     trained_on: list[Any] | None = None,
+    gaps: bool = False,
 ) -> np.ndarray:
     """A fitted model's scores for the positive class, of shape (n_samples, n_columns).
 
     There is one column, from the first of ``predict_proba``, ``decision_function`` and
     ``predict`` that the model has; or, for a family, one for each of ``members``.
     If all of several classes are wanted, a middle axis has those, and ``trained_on`` lists the
-    classes that the model was fitted on, if it may have missed some.
+    classes that the model was fitted on, if it may have missed some. With ``gaps``, the model may
+    give NaN for a row that it cannot score.
     """
     if not isinstance(positive, PositiveClass):
-        return _class_scores(model, X, positive, trained_on or positive)[..., None]
+        scores = _class_scores(model, X, positive, trained_on or positive)
+        return _checked_scores(scores, count_rows(X), gaps)[..., None]
     if is_family(model):
         return family_scores(model.predict_members(X, members), count_rows(X), positive)
     method = next(name for name in SCORE_METHODS if hasattr(model, name))
@@ -46,7 +49,7 @@ def score_columns(
         output = 1 - output if method == "predict_proba" else -output
     if output.ndim != 1 and output.shape[1:] != (1,):
         raise ValueError(f"its {method} returned shape {output.shape}")
-    return _checked_scores(output.reshape(-1, 1), count_rows(X))
+    return _checked_scores(output.reshape(-1, 1), count_rows(X), gaps)
 
 
 def _class_scores(model: Any, X: Any, labels: list[Any], trained_on: list[Any]) -> np.ndarray:
@@ -71,7 +74,7 @@ def _class_scores(model: Any, X: Any, labels: list[Any], trained_on: list[Any]) 
         raise ValueError(f"its {method} returned shape {output.shape} for {len(known)} classes")
     scores = np.zeros((len(output), len(labels)))
     scores[:, [labels.index(label) for label in known]] = output
-    return _checked_scores(scores, count_rows(X))
+    return scores
 
 
 def family_scores(output: Any, n_rows: int, positive: PositiveClass) -> np.ndarray:
@@ -80,13 +83,14 @@ def family_scores(output: Any, n_rows: int, positive: PositiveClass) -> np.ndarr
     return scores if positive.place else 1 - scores
 
 
-def _checked_scores(output: Any, n_rows: int) -> np.ndarray:
+def _checked_scores(output: Any, n_rows: int, gaps: bool = False) -> np.ndarray:
     scores = np.asarray(output, dtype=np.float64)
     if scores.ndim != 2 or len(scores) != n_rows:
         raise ValueError(f"it returned scores of shape {scores.shape} for {n_rows} rows")
-    bad = ~np.isfinite(scores).all(axis=1)
+    bad = (np.isinf(scores) if gaps else ~np.isfinite(scores)).any(axis=1)
     if bad.any():
-        raise ValueError(f"it returned NaN or infinity for {bad.sum()} of {n_rows} rows")
+        hint = "" if np.isinf(scores).any() else '; missing="fill" takes NaN for a missing score'
+        raise ValueError(f"it returned NaN or infinity for {bad.sum()} of {n_rows} rows" + hint)
     return scores
 
 
@@ -96,6 +100,7 @@ def used_columns(
     used: np.ndarray,
     X: Any,
     positive: Wanted,
+    gaps: bool = False,
 ) -> list[np.ndarray]:
     """The score columns at the positions ``used``. No other model is asked.
 
@@ -107,20 +112,26 @@ def used_columns(
         members = (used[(used >= start) & (used < start + width)] - start).tolist()
         start += width
         if members:
-            columns.extend(np.moveaxis(_named_columns(name, model, X, positive, members), -1, 0))
+            columns.extend(
+                np.moveaxis(_named_columns(name, model, X, positive, members, gaps), -1, 0)
+            )
     return columns
 
 
-def all_columns(models: Mapping[str, Any], X: Any, positive: Wanted) -> np.ndarray:
+def all_columns(
+    models: Mapping[str, Any], X: Any, positive: Wanted, gaps: bool = False
+) -> np.ndarray:
     """Every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
-    return np.concatenate([_named_columns(n, models[n], X, positive, None) for n in models], -1)
+    return np.concatenate(
+        [_named_columns(n, models[n], X, positive, None, gaps) for n in models], -1
+    )
 
 
 def _named_columns(
-    name: str, model: Any, X: Any, positive: Wanted, members: Sequence[int] | None
+    name: str, model: Any, X: Any, positive: Wanted, members: Sequence[int] | None, gaps: bool
 ) -> np.ndarray:
     try:
-        return score_columns(model, X, positive, members)
+        return score_columns(model, X, positive, members, gaps=gaps)
     except Exception as error:
         raise ValueError(describe_failure(name, "to predict", error)) from error
 

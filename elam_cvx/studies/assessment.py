@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from elam_cvx import errors
+from elam_cvx.blend.fill import filled
 from elam_cvx.blend.fit import fit_rows
 from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
@@ -79,7 +80,7 @@ def assess_models(
     options = BlendOptions.of(blender)
     options.check()
     about = {"groups": groups, "strata": strata, "pos_label": options.pos_label}
-    rows = Rows.of_any_scores(scores, y, sample_weight, **about)
+    rows = Rows.of_any_scores(scores, y, sample_weight, options.fills, **about)
     how = {"n_jobs": n_jobs, "progress": progress}
     return assess(rows, options, n_bootstrap, cv, level, random_state, **how)
 
@@ -99,6 +100,7 @@ def assess(
     seeds = np.random.SeedSequence(as_count(seed, "random_state", least=0)).spawn(n_bootstrap)
     options = replace(options, solver="auto", n_pairs=None, cost=None, operating_point=None)
     folds = [] if cv is None else outer_folds(cv, rows, None, seed)
+    rows = filled(rows.with_gaps(options.fills))[0]  # once, since a fill never sees the labels
     fit = fit_rows(rows, options)
     blend, options = fit.blend, options.without(fit.left_out)
     whole = Refits(rows, options, blend.scale, blend.weights)

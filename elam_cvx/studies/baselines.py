@@ -16,7 +16,7 @@ from elam_cvx.feasible.box import shares_of
 from elam_cvx.ranking import Tally
 from elam_cvx.validation.classes import has_class_axis
 from elam_cvx.validation.columns import is_sparse
-from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.rows import Rows, refuse_order
 from elam_cvx.validation.settings import as_count
 
 __all__ = ["best_single_weights", "greedy_weights", "logistic_weights", "nnls_weights"]
@@ -166,9 +166,8 @@ class _ClassEnsemble:
     """The same by the mean AUC over classes: each class's own bounds screen the models."""
 
     def __init__(self, rows: Rows) -> None:
-        by_class = rows.X.reshape(len(rows), -1, len(rows.names)).swapaxes(0, 1)
-        each = zip(by_class, np.atleast_2d(rows.is_positive.T), strict=True)
-        checked = [_checked(scores, marks, rows.weight) for scores, marks in each]
+        each = [rows] if rows.X.ndim == 2 else rows.by_label()
+        checked = [_checked(own.X, own.is_positive, own.weight) for own in each]
         self._parts = [_Ensemble(*part) for part in checked]
         self._masses = [np.bincount(marks, weight).prod() for _, marks, weight in checked]
         self.columns = self._parts[0].columns
@@ -208,6 +207,7 @@ def _checked(
     scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, dense: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The scores, which rows are positive, and the weights, without the rows of weight 0."""
+    refuse_order(y)
     rows = Rows.of_any_scores(scores, y, sample_weight).finite().flat()
     if dense and is_sparse(rows.X):
         raise ValueError(

@@ -9,7 +9,14 @@ import numpy as np
 
 from elam_cvx.text import listed
 from elam_cvx.validation.class_names import class_columns, label_text
-from elam_cvx.validation.columns import as_array, as_floats, check_aligned, column_names, is_mapping
+from elam_cvx.validation.columns import (
+    FILLING,
+    as_array,
+    as_floats,
+    check_aligned,
+    column_names,
+    is_mapping,
+)
 
 _AXIS_ENTRIES = 100_000  # of the sample that the order of the axes is judged on
 _AXIS_ERRORS = 3.0  # standard errors of a correlation
@@ -92,12 +99,14 @@ def one_class(scores: Any, classes: Sequence[Any] | np.ndarray, label: Any) -> A
     }
 
 
-def check_finite_scores(array: np.ndarray, classes: Sequence[Any], names: Sequence[str]) -> None:
-    if not (finite := np.isfinite(array)).all():
+def check_finite_scores(
+    array: np.ndarray, classes: Sequence[Any], names: Sequence[str], gaps: bool = False
+) -> None:
+    if not (finite := ~np.isinf(array) if gaps else np.isfinite(array)).all():
         row, k, j = map(int, np.unravel_index(finite.argmin(), array.shape))
         raise ValueError(
             f"scores has NaN or infinity in row {row}, for the model {names[j]!r} and the class "
-            f"{label_text(classes[k])!r}."
+            f"{label_text(classes[k])!r}." + f" {FILLING}" * bool(np.isnan(array[row, k, j]))
         )
 
 

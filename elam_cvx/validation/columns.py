@@ -15,6 +15,7 @@ from elam_cvx.errors import NoPairsError
 from elam_cvx.validation.settings import check_distinct
 
 EXACT_INTEGERS = 2**53  # up to here, a float64 holds every integer
+FILLING = 'A blend that is fitted with missing="fill" predicts a missing score from the others.'
 _MOST_LABELS = 12
 _CHUNK_ENTRIES = 1 << 17  # about a megabyte, which stays in cache
 
@@ -313,19 +314,31 @@ def _as_csr(scores: Any) -> Any:
     return matrix
 
 
-def check_finite(matrix: Any, names: Sequence[str], where: str = "") -> None:
+def check_finite(matrix: Any, names: Sequence[str], where: str = "", gaps: bool = False) -> None:
+    """With ``gaps``, NaN stands for a missing score, and only infinity is refused."""
+
     def refuse(value: float, row: int, column: int) -> None:
-        fault = "NaN" if np.isnan(value) else "infinity"
-        raise ValueError(f"scores has {fault} in row {row}{where}, column {names[column]!r}.")
+        fault, remedy = ("NaN", f" {FILLING}") if np.isnan(value) else ("infinity", "")
+        place = f"in row {row}{where}, column {names[column]!r}"
+        raise ValueError(f"scores has {fault} {place}.{remedy}")
 
     if is_sparse(matrix):
         for k in np.flatnonzero(~np.isfinite(matrix.data))[:1]:
             refuse(matrix.data[k], matrix.indptr.searchsorted(k, "right") - 1, matrix.indices[k])
         return
     for rows in chunks(*matrix.shape):
-        if not (finite := np.isfinite(matrix[rows])).all():
+        if not (finite := ~np.isinf(matrix[rows]) if gaps else np.isfinite(matrix[rows])).all():
             row, column = np.argwhere(~finite)[0]
             refuse(matrix[rows][row, column], rows.start + row, column)
+
+
+def check_some_score(has_none: np.ndarray) -> None:
+    """Refuse the rows that this mask marks. It may have a column for each class."""
+    if has_none.any():
+        raise ValueError(
+            f"Row {np.argwhere(has_none)[0, 0]} has no score at all, so there is nothing to fill "
+            "it in from. Remove the row."
+        )
 
 
 def is_by_name(w: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,6 +53,8 @@ class Rows:
         False if those names were made up.
     only_ranks : bool
         Whether a fit ends with the ranking, and has no probabilities or decisions.
+    may_have_gaps : bool
+        Whether NaN among the scores stands for a missing one, which is yet to be filled in.
     """
 
     X: Any
@@ -64,6 +67,7 @@ class Rows:
     names: tuple[str, ...] = ()
     named: bool = False
     only_ranks: bool = False
+    may_have_gaps: bool = False
 
     @classmethod
     def of(
@@ -114,17 +118,15 @@ class Rows:
         strata: Any = None,
         pos_label: Any = None,
     ) -> Rows:
-        """Like `of`, but ``y`` may have more classes, or a column of 0 and 1 for each label."""
+        """Like `of`, but ``y`` may have more classes, or a column of 0, 1 and NaN a label."""
         refuse_order(y)
         labels, n_rows = columns.as_array(y, "y"), None if X is None else count_rows(X)
         if labels.ndim == 2 and labels.shape[1] > 1:
             classes = np.array(columns.column_names(y) or range(labels.shape[1]))
-            marks = [
-                _marks(column, name, n_rows) for column, name in zip(labels.T, classes, strict=True)
-            ]
-            return cls(X, labels, classes, np.column_stack(marks))._with(
-                sample_weight, groups, strata
-            )
+            each = zip(labels.T, classes, strict=True)
+            marks = np.column_stack([_marks(column, name, n_rows) for column, name in each])
+            labels = marks if np.isnan(marks).any() else labels
+            return cls(X, labels, classes, marks == 1)._with(sample_weight, groups, strata)
         labels = columns.as_labels(labels, "y", n_rows)
         found = columns.distinct_labels(labels)
         if len(found) <= 2 or columns.is_continuous(found):
@@ -147,10 +149,12 @@ class Rows:
         return replace(self, weight=weight, groups=groups, strata=strata)
 
     @classmethod
-    def of_any_scores(cls, scores: Any, y: Any, sample_weight: Any = None, **others: Any) -> Rows:
+    def of_any_scores(
+        cls, scores: Any, y: Any, sample_weight: Any = None, gaps: bool = False, **others: Any
+    ) -> Rows:
         """Like `of_scores`, but they may have an axis for the classes. Two keep only one's."""
         if not has_class_axis(scores):
-            return cls.of_scores(scores, y, sample_weight, **others)
+            return cls.of_scores(scores, y, sample_weight, **others).with_gaps(gaps)
         rows = cls.of_several(scores, y, sample_weight, **others)
         has_two, in_order = type(rows.target) is TwoClasses, rows.classes
         if has_two:
@@ -160,11 +164,11 @@ class Rows:
             check_axis_order(scores := as_class_scores(scores, in_order.tolist()), marks)
         if has_two:
             scores = one_class(scores, in_order, rows.classes[1])
-            return cls.of_scores(scores, y, sample_weight, **others)
+            return cls.of_scores(scores, y, sample_weight, **others).with_gaps(gaps)
         X, given = as_class_scores(scores, rows.classes.tolist()), columns.column_names(scores)
         names = columns.model_names(given, X.shape[2])
-        check_finite_scores(X, rows.classes.tolist(), names)
-        return replace(rows, X=X, names=names, named=given is not None)
+        check_finite_scores(X, rows.classes.tolist(), names, gaps)
+        return replace(rows, X=X, names=names, named=given is not None).with_gaps(gaps)
 
     @classmethod
     def of_scores(
@@ -186,8 +190,22 @@ class Rows:
         return replace(rows, names=names, named=given is not None)
 
     def finite(self) -> Rows:
-        columns.check_finite(self.flat_scores(), self.names)
+        columns.check_finite(self.flat_scores(), self.names, gaps=self.may_have_gaps)
         return self
+
+    def with_gaps(self, allowed: bool) -> Rows:
+        """Return the same scores, of which some may be missing if that is ``allowed``."""
+        if not allowed:
+            return self
+        if columns.is_sparse(self.X):
+            raise ValueError('missing="fill" needs dense scores. A sparse matrix has 0 for a gap.')
+        gaps = np.isnan(self.X)
+        columns.check_some_score((gaps.all(axis=-1).T & self.counted).T)
+        if (empty := gaps[self.counted].reshape(-1, len(self.names)).all(axis=0)).any():
+            raise ValueError(
+                f"The model {self.names[empty.argmax()]!r} has no score. Leave it out."
+            )
+        return replace(self, may_have_gaps=True).finite()
 
     def __len__(self) -> int:
         return len(self.y)
@@ -219,7 +237,7 @@ class Rows:
         if self.order is not None:
             return Ordered(self.classes, self.is_positive)
         kind = TwoClasses if self.is_positive.ndim == 1 else Classes if self.exclusive else Labels
-        return kind(self.classes, self.is_positive)
+        return kind(self.classes, self.is_positive, self.known)
 
     def flat_scores(self) -> Any:
         """Return a view of the scores as a matrix, with a line for each row and class."""
@@ -229,9 +247,23 @@ class Rows:
         """Return those lines as two-class rows. A line is positive if its row has its class."""
         if (marks := self.is_positive.ravel()).shape == self.is_positive.shape:
             return self
-        weight = None if self.weight is None else self.weight.repeat(len(self.classes))
-        classes = np.array([False, True])
-        return Rows(self.flat_scores(), marks, classes, marks, weight, names=self.names)
+        weight = None if (by_label := self.label_weights()) is None else by_label.ravel()
+        about: dict[str, Any] = {"names": self.names, "may_have_gaps": self.may_have_gaps}
+        return Rows(self.flat_scores(), marks, np.array([False, True]), marks, weight, **about)
+
+    @property
+    def known(self) -> np.ndarray | None:
+        """Of several labels, a mask of those that each row has; None if no row lacks one."""
+        if self.exclusive or self.y.dtype.kind != "f":
+            return None
+        return None if (known := ~np.isnan(self.y)).all() else known
+
+    def label_weights(self) -> np.ndarray | None:
+        """Return weights in the shape of ``is_positive``, with 0 where a label is not known."""
+        if (known := self.known) is None and self.weight is None:
+            return None
+        weight = np.broadcast_to(self.full_weight, self.is_positive.T.shape).T
+        return weight if known is None else weight * known
 
     @property
     def exclusive(self) -> bool:
@@ -281,12 +313,22 @@ class Rows:
             sides = ((s.codes[s.is_positive], s.codes[~s.is_positive]) for s in splits)
             return np.bool_(any(np.isin(*both).any() for both in sides))
         marks = self.is_positive[positions]
+        if self.known is not None:
+            return np.array([own.has_pairs(positions) for own in replace(self, X=None).by_label()])
         if self.strata is None or not len(positions):
             return marks.any(axis=0) & ~marks.all(axis=0)
         codes = columns.as_codes(self.strata[positions], "strata", len(positions))[1]
         order = np.argsort(codes, kind="stable")
         marks, same = marks[order], np.diff(codes[order]) == 0
         return (marks[1:] != marks[:-1])[same].any(axis=0)
+
+    def by_label(self) -> Iterator[Rows]:
+        """Yield each label's two-class rows. Those that lack the label have the weight 0."""
+        weights = self.label_weights()
+        for k, marks in enumerate(self.is_positive.T):
+            own = {"y": marks, "is_positive": marks, "classes": np.array([False, True])}
+            X, weight = (None if each is None else each[:, k] for each in (self.X, weights))
+            yield replace(self, X=X, weight=weight, **own)
 
     def has_both_classes(self, positions: np.ndarray) -> bool:
         return bool(self.has_pairs(positions).all())
@@ -310,10 +352,10 @@ def refuse_order(y: Any) -> None:
 
 def _marks(column: np.ndarray, label: Any, n_rows: int | None) -> np.ndarray:
     name = f"Label {str(label)!r} of y"
-    values = columns.as_numbers(column, name, n_rows)
-    if set(columns.distinct_labels(values)) != {0, 1}:
-        raise ValueError(f"{name} must hold 0 and 1, and both of them.")
-    return values == 1
+    values = columns.as_floats(columns.as_column(column, name, n_rows), name)
+    if set(columns.distinct_labels(values[~np.isnan(values)])) != {0, 1}:
+        raise ValueError(f"{name} must hold 0 and 1, and both of them; NaN means not known.")
+    return values
 
 
 def count_rows(X: Any) -> int:

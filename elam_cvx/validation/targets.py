@@ -57,6 +57,7 @@ class TwoClasses:
 
     classes: np.ndarray
     is_positive: np.ndarray
+    known: np.ndarray | None = None  # as in `Rows`
 
     every_class: ClassVar[str] = "both classes"
 
@@ -115,10 +116,12 @@ class Labels(TwoClasses):
     def contests(self, multi_class: str = "ovr") -> Contests:
         n_rows, n_classes = self.is_positive.shape
         each = np.arange(n_classes).repeat(n_rows)
-        return Contests(np.tile(np.arange(n_rows), n_classes), each, each)
+        kept = slice(None) if self.known is None else self.known.T.ravel()
+        return Contests(np.tile(np.arange(n_rows), n_classes)[kept], each[kept], each[kept])
 
     def check_weights(self, weight: np.ndarray) -> None:
-        has_pairs = (weight @ self.is_positive > 0) & (weight @ ~self.is_positive > 0)
+        is_negative = ~self.is_positive if self.known is None else self.known ^ self.is_positive
+        has_pairs = (weight @ self.is_positive > 0) & (weight @ is_negative > 0)
         if not has_pairs.all():
             label = self.classes.tolist()[has_pairs.argmin()]
             raise ValueError(

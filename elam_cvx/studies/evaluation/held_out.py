@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from elam_cvx.blend.facts import quiet_fits
+from elam_cvx.blend.fill import Fill
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.scales import Logit, apply_transforms
@@ -116,7 +117,10 @@ def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None, in_sample:
     if isinstance(core, ELAMClassifier):
         core.predict(take(X, np.arange(1)))  # for its check of the columns
         models = dict(zip(blend.names, np.moveaxis(model_scores(core, X), -1, 0), strict=True))
-        score = blend.blended_score(models)
+        score, models = (
+            blend.blended_score(models),
+            {n: x for n, x in models.items() if not np.isnan(x).any()},
+        )
         in_sample |= _has_digest(X, rows, getattr(core, "_digest", None))
         in_sample |= len(rows.y) > core.oof_rows_[-1] and _is_training_set(
             blend, blend.blended_score(core.oof_scores_), rows, core.oof_rows_
@@ -151,24 +155,26 @@ def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> FoldScores:
         scores, train = core.oof_scores_, train[core.oof_rows_]
     else:
         scores = model_scores(core, fitted_core(fitted, take(rows.X, train))[1])
-    weight = None if rows.weight is None else rows.weight[train]
-    if rows.only_ranks:
-        trained, score = replace(rows, X=None).take(train), core.blend_.blended_score(tested)
-        return FoldScores.of(
-            core.blend_, test, score, *_ranking_rivals(core, scores, trained, tested)
-        )
-    if is_sparse(tested):  # its columns are features, which no one would use alone or average
-        linear = baselines.logistic_weights(scores, rows.is_positive[train], weight)
-        score = core.blend_.blended_score(tested)
-        return FoldScores.of(core.blend_, test, score, {LOGISTIC: tested @ linear}, {})
-    models = dict(zip(core.names_, np.moveaxis(tested, -1, 0), strict=True))
-    rivals = {AVERAGE: _combined(models.values(), np.ones(len(models)))}
     trained = replace(rows, X=None).take(train)
-    for name, find_weights in BASELINES.items():
-        seen, new = _as_logits(scores, tested, trained) if name == LOGISTIC else (scores, tested)
-        weights = find_weights(_centred_in_strata(seen, trained), trained.is_positive, weight)
-        rivals[name] = _combined(np.moveaxis(new, -1, 0), weights)
-    score = core.blend_.blended_score(models)
+    weight, score = trained.weight, core.blend_.blended_score(tested)
+    if core.blend_.fill is not None:  # the rivals get a fill too, from the same rows
+        fill = Fill.of(trained.with_scores(scores, core.names_))
+        scores, tested = fill.applied(scores), fill.applied(tested)
+    if rows.only_ranks:
+        rivals, models = _ranking_rivals(core, scores, trained, tested)
+    elif is_sparse(tested):  # its columns are features, which no one would use alone or average
+        linear = baselines.logistic_weights(scores, trained.is_positive, weight)
+        rivals, models = {LOGISTIC: tested @ linear}, {}
+    else:
+        models = dict(zip(core.names_, np.moveaxis(tested, -1, 0), strict=True))
+        rivals = {AVERAGE: _combined(models.values(), np.ones(len(models)))}
+        labels = trained.is_positive if trained.known is None else trained.y
+        for name, find_weights in BASELINES.items():
+            seen, new = (
+                _as_logits(scores, tested, trained) if name == LOGISTIC else (scores, tested)
+            )
+            weights = find_weights(_centred_in_strata(seen, trained), labels, weight)
+            rivals[name] = _combined(np.moveaxis(new, -1, 0), weights)
     return FoldScores.of(core.blend_, test, score, rivals, models)
 
 
@@ -283,7 +289,8 @@ def _is_training_set(blend: Blend, score: np.ndarray, rows: Rows, where: Any) ->
     if not isinstance(first := blend.parts[0], FrozenBlend):
         return first.was_fitted_on(score)
     score, is_positive = (np.atleast_2d(a.T)[0] for a in (score, rows.is_positive[where]))
-    weights = [None] if rows.weight is None else [rows.weight[where], None]
+    own = rows if rows.known is None else next(replace(rows, X=None).by_label())
+    weights = [None] if own.weight is None else [own.weight[where], None]
     return any(
         first.cuts.are_of(Tally.of(is_positive, score, weight))
         for weight in weights

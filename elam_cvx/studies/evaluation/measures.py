@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -91,11 +93,18 @@ def _probabilities(
 
 def _forecast(rows: Rows, positions: np.ndarray, stated: np.ndarray) -> tuple[float, float]:
     """Among classes the Brier score adds up their own; among labels both are means."""
-    y, weights = rows.is_positive[positions], {"sample_weight": rows.full_weight[positions]}
-    columns = list(zip(np.atleast_2d(y.T), np.atleast_2d(stated.T), strict=True))
-    briers = [metrics.brier_score_loss(*column, pos_label=True, **weights) for column in columns]
+    tested = replace(rows, X=None).take(positions)
+    y, weights = tested.is_positive, {"sample_weight": tested.full_weight}
+    each = list(
+        zip([tested] if y.ndim == 1 else tested.by_label(), np.atleast_2d(stated.T), strict=True)
+    )
+
+    def by_column(measure: Any) -> list[float]:
+        return [measure(own.is_positive, p, sample_weight=own.full_weight) for own, p in each]
+
+    briers = by_column(partial(metrics.brier_score_loss, pos_label=True))
     if not isinstance(rows.target, Classes):
-        return np.mean([metrics.log_loss(*c, **weights) for c in columns]), np.mean(briers)
+        return float(np.mean(by_column(metrics.log_loss))), float(np.mean(briers))
     totals = stated.sum(axis=1, keepdims=True, dtype=float)
     if not np.allclose(totals, 1, atol=0.01):
         return np.nan, np.nan
@@ -111,7 +120,8 @@ def confusion(parts: list[FoldScores], rows: Rows) -> list[list[float]]:
     weight = rows.full_weight[positions] / np.bincount(positions)[positions]
     said, (true, size) = np.concatenate([part.labels for part in parts]), rows.target.outcomes
     cells = (size * true[positions] + said).reshape(len(positions), -1)
-    counts = np.bincount(cells.ravel(), weight.repeat(cells.shape[1]), size**2)
+    known = 1.0 if rows.known is None else rows.known[positions].ravel()
+    counts = np.bincount(cells.ravel(), weight.repeat(cells.shape[1]) * known, size**2)
     return counts.reshape(size, size).astype(float).tolist()
 
 

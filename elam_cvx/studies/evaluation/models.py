@@ -39,7 +39,7 @@ def rows_of(model: Any, X: Any, y: Any, sample_weight: Any, **others: Any) -> Ro
     if isinstance(core, ELAMClassifier) or not (is_mapping(X) or has_class_axis(X)):
         check = Rows.of if isinstance(core, ELAMBlender | FrozenBlend) else Rows.of_several
         return check(indexable(X)[0], y, sample_weight, **others)
-    rows = Rows.of_any_scores(X, y, sample_weight, **others)
+    rows = Rows.of_any_scores(X, y, sample_weight, options_of(model).fills, **others)
     if rows.named and rows.X.ndim > 2:
         return replace(rows, X=dict(zip(rows.names, np.moveaxis(rows.X, -1, 0), strict=True)))
     return replace(rows, X=pd.DataFrame(rows.X, columns=list(X))) if rows.named else rows
@@ -65,7 +65,7 @@ def prepared(model: Any, rows: Rows, random_state: Any) -> tuple[Any, bool]:
     core = list(_layers(model))[-1]
     if not isinstance(core, ELAMClassifier):
         if core is model:  # here, so that a fault is reported by its row in X
-            Rows.of_any_scores(rows.X, rows.y).finite()
+            Rows.of_any_scores(rows.X, rows.y, gaps=options_of(core).fills).finite()
         return model, False
     if rows.strata is not None:
         raise ValueError("strata is for an ELAMBlender; a stack has pairs='within-fold'.")
@@ -126,7 +126,11 @@ def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
 def options_of(model: Any) -> BlendOptions:
     """Those of the estimator inside ``model``. A `FrozenBlend` knows only its positive class."""
     if isinstance(model, Blend):
-        return BlendOptions(scale=model.scale, pos_label=model.pos_label)
+        return BlendOptions(
+            scale=model.scale,
+            pos_label=model.pos_label,
+            missing="error" if model.fill is None else "fill",
+        )
     if isinstance(model, FrozenEstimator):
         return options_of(model.estimator)
     core = list(_layers(model))[-1]
@@ -138,7 +142,8 @@ def options_of(model: Any) -> BlendOptions:
 def model_scores(core: Any, X: Any) -> np.ndarray:
     """Every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
     if isinstance(core, ELAMClassifier):
-        return all_columns(dict(dict.items(core.named_estimators_)), X, core.blend_.wanted)
+        fitted = dict(dict.items(core.named_estimators_))
+        return all_columns(fitted, X, core.blend_.wanted, core.blend_.fill is not None)
     return as_class_scores(X, core.classes_.tolist()) if has_class_axis(X) else as_scores(X)
 
 
