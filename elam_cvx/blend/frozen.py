@@ -47,8 +47,8 @@ class FrozenBlend(WeightedSum):
         The map that each used model's score goes through, by name. None on the raw scale.
     calibration : callable
         From the blended score to the probability of the positive class.
-    cuts : CostCuts
-        The best threshold for every cost.
+    cuts : CostCuts or None
+        The best threshold for every cost. If None, ``cost_cuts`` finds them from the curve.
     cost : float or None
     named : bool
         False if the names were made up, and so a frame without them is read by position.
@@ -74,7 +74,7 @@ class FrozenBlend(WeightedSum):
     scale: str
     transforms: Mapping[str, Transform]
     calibration: Calibration
-    cuts: CostCuts
+    cuts: CostCuts | None
     cost: float | None = None
     named: bool = True
     pos_place: int = 1
@@ -135,12 +135,20 @@ class FrozenBlend(WeightedSum):
         return (self,)
 
     @property
+    def cost_cuts(self) -> CostCuts:
+        """The best threshold for every cost. Many fits never ask, so it is found on demand."""
+        if self.cuts is not None:
+            return self.cuts
+        assert self.curve is not None
+        return self.curve.cost_cuts
+
+    @property
     def threshold(self) -> float:
         if self.own_threshold is not None:
             return self.own_threshold
         if self.operating_point is not None and self.curve is not None:
             return self.curve.at(self.operating_point)
-        return self.calibration.crossing() if self.cost is None else self.cuts.at(self.cost)
+        return self.calibration.crossing() if self.cost is None else self.cost_cuts.at(self.cost)
 
     @property
     def cut(self) -> float:
@@ -199,7 +207,7 @@ class FrozenBlend(WeightedSum):
         """
         if self.curve is None:
             return self
-        curve, cuts = pool(self.curve, self.cuts, self.threshold)
+        curve, cuts = pool(self.curve, self.cost_cuts, self.threshold)
         has_rule = self.cost is not None or self.operating_point is not None
         return replace(
             self, curve=curve, cuts=cuts, own_threshold=self.threshold if has_rule else None
@@ -214,7 +222,7 @@ class FrozenBlend(WeightedSum):
     def to_dict(self) -> dict[str, Any]:
         """Return the `pooled` blend as lists, numbers and text, ready for ``json.dumps``."""
         classes, point, stored = encode_classes(self.classes), self.operating_point, self.pooled()
-        cuts, own = stored.cuts, stored.own_threshold
+        cuts, own = stored.cost_cuts, stored.own_threshold
         return {
             **self.sum_fields(),
             "classes": classes if self.pos_place else classes[::-1],
@@ -242,19 +250,18 @@ def refuse_other_classes(found: np.ndarray, fitted: np.ndarray) -> None:
 
 
 def fit_decisions(tally: ranking.Tally, method: str) -> dict[str, Any]:
-    """Fit a blend's calibration by ``method``, with its cuts and its curve.
+    """Fit a blend's calibration by ``method``, and make its curve.
 
     The methods are "none", "isotonic", "sigmoid", and "sigmoid of log-odds".
     The tally is all that this step needs of the rows, so a histogram can stand in for them.
     """
-    runs = Runs.of(tally)
     calibration: Calibration
     if method == "none":
         calibration = Clipped()
     elif method == "isotonic":
-        calibration = Isotonic.of(runs)
+        calibration = Isotonic.of(Runs.of(tally))
     elif method == "sigmoid of log-odds":
         calibration = Sigmoid.of_probabilities(tally)
     else:
         calibration = Sigmoid.fit(tally)
-    return {"calibration": calibration, "cuts": CostCuts.of(runs), "curve": Curve.of(tally)}
+    return {"calibration": calibration, "cuts": None, "curve": Curve.of(tally)}

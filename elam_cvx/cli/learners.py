@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from elam_cvx.tables.features import Encoding
 
 NAMES = ("logistic", "naive_bayes", "kernel", "forest", "boosting", "shallow_boosting")
+_SHARED_FROM = 3_000  # rows, below which starting the workers takes longer than they save
 
 
 def default_learners(
@@ -81,7 +82,10 @@ def add_stack_arguments(parser: argparse.ArgumentParser) -> None:
         help="compare rows across folds, or only within one (default: pooled)",
     )
     group.add_argument(
-        "--jobs", type=int, default=1, metavar="N", help="fits at once; -1 is one a core (1)"
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="fits at once (one a core, but 1 for a small table)",
     )
 
 
@@ -108,7 +112,8 @@ def make_stack(args: argparse.Namespace, cases: Cases) -> tuple[ELAMClassifier, 
         X, cv = pd.DataFrame(X, cases.time), _SplitByIndex(args.cv)
     options = vars(blend_options(args, [name for name, _ in learners])).copy()
     del options["multi_label"]  # a stack has one label
-    stack = ELAMClassifier(learners, cv=cv, pairs=args.pairs, n_jobs=args.jobs, **options)
+    n_jobs = args.jobs if args.jobs is not None else -1 if len(X) >= _SHARED_FROM else 1
+    stack = ELAMClassifier(learners, cv=cv, pairs=args.pairs, n_jobs=n_jobs, **options)
     return stack, X, encoding
 
 

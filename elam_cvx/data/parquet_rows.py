@@ -21,6 +21,8 @@ T = TypeVar("T")
 class ParquetSource(StreamSource):
     """Rows that are read again for each pass, one row group at a time for each thread."""
 
+    rereads = True
+
     def __init__(
         self, files: ParquetFiles, names: Sequence[str], target: str, weight: str | None
     ) -> None:

@@ -25,6 +25,7 @@ class RowSource(ABC):
 
     n_models: int
     owned = False  # True if no one else can change them
+    rereads = False  # True if each pass must decode the rows from files again
 
     @property
     def longest(self) -> int:

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from elam_cvx.decisions.roots import rising_root
 from elam_cvx.decisions.thresholds import FAR, Runs, between
 from elam_cvx.ranking import Tally
 from elam_cvx.validation.columns import as_array, as_floats
@@ -204,35 +205,40 @@ def _fit_line(
 ) -> tuple[float, float]:
     """Slope and intercept of the logistic regression on sorted ``z``.
 
-    The likelihood is concave, so each is the root of a monotone function. Bracketed roots cannot
-    be led astray by an outlier, as plain Newton steps can.
+    The likelihood is concave, so each is the root of a rising function.
     """
-    from scipy.optimize import brentq
-
     if len(z) > 8 * _ROUGH_POINTS:
         z, ones, zeros = _condense(z, ones, zeros)
-    total, share = ones + zeros, ones.sum()
-    odds = np.log(share / zeros.sum())
+    total, share = ones + zeros, float(ones.sum())
+    odds = offset = math.log(share) - math.log(zeros.sum())
 
     def intercept(slope: float) -> float:
-        if not with_intercept:
-            return 0.0
+        nonlocal offset
         line = slope * z
-        low, high = odds - line.max() - 1, odds - line.min() + 1
-        return brentq(lambda b: total @ _expit(line + b) - share, low, high, maxiter=500)
 
-    def derivative(log_slope: float) -> float:
-        slope = np.exp(log_slope)
-        return float((total * _expit(slope * z + intercept(slope)) - ones) @ z)
+        def excess(b: float) -> tuple[float, float]:
+            p = _expit(line + b)
+            return float(total @ p) - share, float(total @ (p * (1 - p)))
 
-    low, high = np.log(_LEAST_SLOPE), 2.0
-    if derivative(low) >= 0:
-        return _LEAST_SLOPE, intercept(_LEAST_SLOPE)
-    while derivative(high) < 0:
-        if high > np.log(_FARTHEST):
-            return float(np.exp(high)), intercept(np.exp(high))
+        low, high = odds - float(line.max()) - 1, odds - float(line.min()) + 1
+        offset = rising_root(excess, low, high, offset) if with_intercept else 0.0
+        return offset
+
+    def derivative(log_slope: float) -> tuple[float, float]:
+        slope = math.exp(log_slope)
+        p = _expit(slope * z + intercept(slope))
+        bends = total * p * (1 - p)
+        centre = bends @ z / bends.sum() if with_intercept and bends.any() else 0.0
+        return float((total * p - ones) @ z), slope * float(bends @ (z - centre) ** 2)
+
+    low, high = math.log(_LEAST_SLOPE), 2.0
+    if derivative(low)[0] >= 0:
+        return _LEAST_SLOPE, offset
+    while derivative(high)[0] < 0:
+        if high > math.log(_FARTHEST):
+            return math.exp(high), offset
         low, high = high, high + 4.0
-    slope = float(np.exp(brentq(derivative, low, high, maxiter=500)))
+    slope = math.exp(rising_root(derivative, low, high, high - 1.5))
     return slope, intercept(slope)
 
 

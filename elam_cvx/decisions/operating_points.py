@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elam_cvx.decisions.thresholds import between, far_ends
+from elam_cvx.decisions.thresholds import CostCuts, between, convex_runs, far_ends
 from elam_cvx.ranking import Tally
 from elam_cvx.summation import running_sum
 
@@ -59,6 +60,12 @@ class Curve:
         cuts = np.concatenate([[above], between(values[1:], values[:-1]), [below]])
         counts = None if tally.counts is None else tally.counts[::-1]
         return cls(cuts, tally.positives[::-1], tally.negatives[::-1], counts)
+
+    @cached_property
+    def cost_cuts(self) -> CostCuts:
+        """The best of the cuts for every cost."""
+        starts, rates = convex_runs(self.positives[::-1], self.negatives[::-1])
+        return CostCuts(rates, self.cuts[::-1][np.append(starts, len(self.positives))])
 
     def flagged(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight of the positives and of the negatives above each cut."""

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from elam_cvx.decisions.operating_points import Curve
-from elam_cvx.decisions.thresholds import CostCuts, convex_runs
+from elam_cvx.decisions.thresholds import CostCuts
 
 FEWEST_ROWS = 20
 MOST_CUTS = 100_000  # bounds the size of a saved blend
@@ -33,9 +33,7 @@ def pool(curve: Curve, cost_cuts: CostCuts, threshold: float) -> tuple[Curve | N
 
     ones, zeros = (np.add.reduceat(side, kept[:-1]) for side in (curve.positives, curve.negatives))
     pooled = Curve(curve.cuts[kept], ones, zeros, counts=np.full(len(ones), FEWEST_ROWS))
-    starts, rates = convex_runs(ones[::-1], zeros[::-1])
-    cuts = CostCuts(rates, pooled.cuts[::-1][np.append(starts, len(ones))])
-    return (pooled if rows_above[-1] >= FEWEST_ROWS else None), cuts
+    return (pooled if rows_above[-1] >= FEWEST_ROWS else None), pooled.cost_cuts
 
 
 def _spread_places(n_parts: int, most: int) -> np.ndarray:

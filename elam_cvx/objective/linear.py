@@ -5,21 +5,26 @@ With scores s = X w, the gradient in w is X' times the slopes in s, and the Hess
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from elam_cvx.data.block import Block
+from elam_cvx.data.scores import needs_each_error
 from elam_cvx.objective.base import Point
-from elam_cvx.objective.sums.common import Curvatures, Slopes, Summer
+from elam_cvx.objective.sums.common import Combiner, Curvatures, Slopes, Summer
+
+_COMBINED_COLUMNS = 100  # beyond which the sums of a run's rows are as large as the run
 
 
 class LinearPoint(Point):
     """A pair risk at the weights ``w``. ``size`` has each column's largest centred score."""
 
     def __init__(self, summer: Summer, size: np.ndarray, w: np.ndarray) -> None:
-        self.w, self._size, self._sum = w, size, summer(partial(_scores, w))
+        self.w, self._size, self._sum = w, size, summer(_Model(w, size))
         self.value, self.noise = self._sum.value, self._sum.noise
 
     def differentiate(self) -> np.ndarray:
@@ -32,8 +37,24 @@ class LinearPoint(Point):
         return self._sum.differences()
 
 
-def _scores(w: np.ndarray, block: Block, factor: float) -> np.ndarray:
-    return block.blend(w if factor == 1 else w * factor)
+class _Model(Combiner):
+    def __init__(self, w: np.ndarray, size: np.ndarray) -> None:
+        self._w, self._size = w, size
+
+    @property
+    def reach(self) -> float:
+        # The error bound for large scores needs the rows themselves.
+        usable = len(self._w) <= _COMBINED_COLUMNS and not needs_each_error(self._size, False)
+        return float(self._size @ np.abs(self._w)) if usable else math.inf
+
+    def __call__(self, run: Block, factor: float) -> np.ndarray:
+        return run.blend(self._w if factor == 1 else self._w * factor)
+
+    def combine(self, run: Block, weights: Any) -> np.ndarray:
+        return run.scores().combine(weights)
+
+    def as_run(self, sums: np.ndarray) -> Block:
+        return Block(raw=sums, side=np.zeros(len(sums), np.uint8))
 
 
 def _gradient(size: np.ndarray, block: Block, slopes: Slopes) -> np.ndarray:

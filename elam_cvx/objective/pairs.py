@@ -116,7 +116,7 @@ class AllPairs(Pairs):
         census = self.census
         longest = min(int(census.counts.sum()), self.rows.longest)
         mass = float(census.masses.prod())
-        return summation.on(PairedRows(self.rows, mass, longest))
+        return summation.on(PairedRows(self.rows, mass, longest, rereads=self.rows.rereads))
 
     def gather(self, purpose: str) -> Block:
         return self.rows.gather(purpose)

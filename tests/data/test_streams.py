@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from elam_cvx import ELAMBlender, PairwiseProblem
 from elam_cvx.constraints import MaxShare
+from elam_cvx.data.parquet_rows import ParquetSource
 from elam_cvx.io import load_model
 from tests.support.commands import run
 from tests.support.samples import make_scores
@@ -248,3 +249,22 @@ def test_columns_that_do_not_suit_several_classes(frame, cause):
     frame.assign(y=WORDS).to_parquet("s.parquet")
     with pytest.raises(ValueError, match=cause):
         ELAMBlender().fit("s.parquet", "y")
+
+
+@pytest.mark.parametrize("n_levels", [None, 2], ids=["distinct", "tied"])
+def test_one_read_gives_the_value_and_the_gradient(n_levels, monkeypatch):
+    """Heavy ties would round too much in the rows' moments, so they take a second read."""
+    rng = np.random.default_rng(0)
+    X, y = rng.random((60_000, 2)), rng.integers(2, size=60_000)
+    X = (X if n_levels is None else np.floor(n_levels * X)) + np.outer(y, [0.3, 0.1])
+    weight, w = rng.integers(3, size=len(y)) / 3 + (n_levels or 0), np.array([5.0, -2.0])
+    pd.DataFrame(X, columns=["a", "b"]).assign(y=y, weight=weight).to_parquet("rows.parquet")
+    streamed, reads = PairwiseProblem("rows.parquet", "y", sample_weight="weight"), []
+    over_stored = ParquetSource.over_stored
+    monkeypatch.setattr(
+        ParquetSource, "over_stored", lambda *given: reads.append(1) or over_stored(*given)
+    )
+    point, exact = streamed.risk.at(w), PairwiseProblem(X, y, sample_weight=weight).gradient(w)
+    assert (np.abs(point.gradient - exact) <= point.gradient_error).all()
+    assert point.gradient_error.max() < 1e-12
+    assert len(reads) == (1 if n_levels is None else 2)

@@ -14,6 +14,9 @@ sample weights c, and N[b, l] likewise over its negatives. With K' the table of 
 and the same, negated, with P for a negative. Pass one collects the moments. The bracket is one
 polynomial a cell, called its field; pass two reads it at every row. Cells further
 apart than the kernel's span are on the loss's straight tails, and need only masses and means.
+
+If a pass is costly, the first also collects R[a, k] = sum_i c_i T_k(u_i) x_i, the moments of the
+rows themselves. The gradient of a linear model is then the sum of those times the field.
 """
 
 from __future__ import annotations
@@ -25,11 +28,11 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from elam_cvx.data.comparisons import Comparisons
-from elam_cvx.objective.sums.chebyshev import TERMS, Kernel, basis
+from elam_cvx.objective.sums.chebyshev import SLICE_TERMS, SLICES, TERMS, Kernel, basis, slice_basis
 from elam_cvx.objective.sums.common import (
+    Combiner,
     Curvatures,
     PairedRows,
     PairSum,
@@ -40,48 +43,48 @@ from elam_cvx.objective.sums.common import (
     add_each,
     pair_gram,
 )
-from elam_cvx.objective.sums.placement import Placement, place
-from elam_cvx.summation import running_sum
+from elam_cvx.objective.sums.placement import (
+    SLICED_CELLS,
+    CellTable,
+    Placement,
+    SlicedPlacement,
+    place,
+    slot_weights,
+)
+from elam_cvx.summation import ROUNDOFF, running_sum
 
 Band = tuple[slice, slice, np.ndarray]
 
 _STEERING_TERMS = 3  # curvature to half a percent
 _WINDOW_ENTRIES = 200_000
 _BAND = 64
-_DENSE_ENTRIES = 50_000  # below this, building a sparse matrix costs more than it saves
+_REACH = SLICED_CELLS / 2 - 2  # cells on either side of 0, within which the rows' moments are few
+_FULLEST_SLICE = 5_000  # rows, beyond which adding them one by one rounds too much for a gradient
+_LATER_SUMS = 128  # a bound on the roundoffs of merging the runs, and of the final product
 
 
 @dataclass(frozen=True, eq=False)
-class CellTable:
-    """Numbers for each side of each cell: ``values`` has shape (2, n_cells, ...).
+class _RowMoments:
+    """``fullest`` is the most rows that one run had in one slice."""
 
-    Strata come only from a single block, so such tables are never merged.
-    """
+    table: CellTable
+    fullest: int
 
-    cells: np.ndarray
-    strata: np.ndarray | None
-    values: np.ndarray
-
-    def __add__(self, other: CellTable) -> CellTable:
-        if np.array_equal(self.cells, other.cells):
-            return CellTable(self.cells, None, self.values + other.values)
-        cells = np.union1d(self.cells, other.cells)
-        values = np.zeros((2, len(cells), *self.values.shape[2:]))
-        for part in (self, other):
-            values[:, np.searchsorted(cells, part.cells)] += part.values
-        return CellTable(cells, None, values)
-
-    def at(self, placement: Placement) -> np.ndarray:
-        """The values for one block's cells."""
-        if placement.cells is self.cells or np.array_equal(placement.cells, self.cells):
-            return self.values
-        return self.values[:, np.searchsorted(self.cells, placement.cells)]
+    def __add__(self, other: _RowMoments) -> _RowMoments:
+        return _RowMoments(self.table + other.table, max(self.fullest, other.fullest))
 
 
 class CellSum(PairSum):
     def __init__(self, paired: PairedRows, kernel: Kernel, scorer: Scorer) -> None:
         self._scorer, self._paired, self._kernel = scorer, paired, kernel
-        self._table = table = paired.rows.fold(_moments, operator.add, scorer, kernel.width)
+        self._row_moments: _RowMoments | None = None
+        if paired.rereads and isinstance(scorer, Combiner) and scorer.reach < _REACH * kernel.width:
+            table, self._row_moments = paired.rows.fold(
+                _all_moments, add_each, scorer, kernel.width
+            )
+        else:
+            table = paired.rows.fold(_moments, operator.add, scorer, kernel.width)
+        self._table = table
         self._line, self._span, extent = _lay_out(table, kernel.span)
         moments = table.values
         # For positives: the negatives' loss and its slope, then bounds on the errors of both.
@@ -192,8 +195,22 @@ class CellSum(PairSum):
         if self._tail_slopes is not None:
             field[0, :, 0] += self._tail_slopes[0]
             field[1, :, 0] -= self._tail_slopes[1]
-        slopes = CellTable(table.cells, table.strata, field / paired.mass)
+        field /= paired.mass
+        if self._row_moments is not None and self._row_moments.fullest <= _FULLEST_SLICE:
+            return self._slopes_of_moments(field, self._row_moments, take)
+        slopes = CellTable(table.cells, table.strata, field)
         return paired.rows.fold(_slopes, operator.add, self._scorer, kernel.width, slopes, take)
+
+    def _slopes_of_moments(self, field: np.ndarray, found: _RowMoments, take: TakeSlopes) -> Any:
+        """Hand over the rows' moments as a run, whose slopes are the field's coefficients."""
+        assert isinstance(self._scorer, Combiner)
+        coefficients, sums = field[:, :, :TERMS], found.table.values
+        # A slice's rows are added one by one, then a cell's slices, and then the runs as a tree.
+        relative = ROUNDOFF * (found.fullest + SLICES * SLICE_TERMS + _LATER_SUMS)
+        sizes = np.abs(coefficients) @ np.abs(slice_basis()).sum(axis=0).max(axis=0)
+        errors = (field[:, :, TERMS] + relative * sizes) * self._table.values[:, :, 0]
+        run = self._scorer.as_run(sums.reshape(-1, sums.shape[-1]))
+        return take(run, Slopes(coefficients.ravel(), errors.ravel, float(errors.sum())))
 
     def curvatures(self, take: TakeCurvatures, exact: bool) -> np.ndarray | None:
         paired, table = self._paired, self._table
@@ -282,6 +299,18 @@ def _moments(block: Comparisons, scorer: Scorer, width: float) -> CellTable:
     return CellTable(placement.cells, placement.strata, placement.moments(block.weight))
 
 
+def _all_moments(
+    block: Comparisons, scorer: Combiner, width: float
+) -> tuple[CellTable, _RowMoments]:
+    placement = _placement(block, scorer, width)
+    assert isinstance(placement, SlicedPlacement)
+    sums = placement.row_moments(block.weight, partial(scorer.combine, block))
+    fullest = int(np.bincount(placement.slot).max())
+    return _moments(block, scorer, width), _RowMoments(
+        CellTable(placement.cells, None, sums), fullest
+    )
+
+
 def _slopes(
     block: Comparisons, scorer: Scorer, width: float, slopes: CellTable, take: TakeSlopes
 ) -> Any:
@@ -306,25 +335,9 @@ def _curvatures(
     slot, places = placement.in_cells()
     terms = block.weighted(basis(places, n_terms))
     coefficients = field.reshape(-1, n_terms).T.take(slot, axis=1, mode="clip")
-    moments = partial(_slot_weights, slot, terms, field.size // n_terms)
+    moments = partial(slot_weights, slot, terms, field.size // n_terms)
     if not (found := take(block, Curvatures(np.einsum("tn,tn->n", terms, coefficients), moments))):
         return ()
     return found[0], CellTable(
         placement.cells, placement.strata, found[1].reshape(*field.shape, -1)
     )
-
-
-def _slot_weights(slot: np.ndarray, terms: np.ndarray, n_slots: int) -> Any:
-    """Return a matrix whose row for each slot and term holds that term at the slot's entries."""
-    n_terms, n_rows = terms.shape
-    if n_slots * terms.size <= _DENSE_ENTRIES:
-        dense = np.zeros((n_slots, n_terms, n_rows))
-        dense[slot, :, np.arange(n_rows)] = terms.T
-        return dense.reshape(-1, n_rows)
-    entries = np.empty((n_rows, n_terms), dtype=np.int32)
-    values = np.empty((n_rows, n_terms))
-    first = slot * n_terms
-    for k in range(n_terms):  # NumPy is slow along so short an axis
-        entries[:, k], values[:, k] = first + k, terms[k]
-    starts = np.arange(0, terms.size + 1, n_terms, dtype=np.int32)
-    return sparse.csc_array((values.ravel(), entries.ravel(), starts), (n_slots * n_terms, n_rows))

@@ -55,6 +55,30 @@ TakeSlopes = Callable[[Any, Slopes], Any]
 TakeCurvatures = Callable[[Any, Curvatures], tuple[np.ndarray, ...]]
 
 
+class Combiner(ABC):
+    """A `Scorer` of a linear model, which can also add up the rows behind the scores.
+
+    A weighted sum of rows acts as one more row. So a sum over pairs may reduce the rows to a few
+    such sums in its first pass, and later hand over their slopes in place of the rows' own.
+    """
+
+    @property
+    @abstractmethod
+    def reach(self) -> float:
+        """No score is further from 0. It is infinite if the rows should not be combined."""
+
+    @abstractmethod
+    def __call__(self, run: Any, factor: float) -> np.ndarray: ...
+
+    @abstractmethod
+    def combine(self, run: Any, weights: Any) -> np.ndarray:
+        """Return a sum of the run's rows for each row of the matrix ``weights``."""
+
+    @abstractmethod
+    def as_run(self, sums: np.ndarray) -> Any:
+        """Return a run whose rows are these sums."""
+
+
 class PairSum(ABC):
     """The mean loss over pairs, at some scores. The constructor makes the first pass.
 
@@ -117,12 +141,15 @@ class PairedRows:
         The most entries in one run.
     share : float
         The share of that mass which the pairs among these entries have.
+    rereads : bool
+        Whether a pass is so costly that a sum should make only one, if it can.
     """
 
     rows: Runs
     mass: float
     longest: int
     share: float = 1.0
+    rereads: bool = False
 
     @property
     def rounding(self) -> float:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.objective.sums.chebyshev import SLICE_TERMS, SLICES, TERMS, power_basis, slice_basis
@@ -13,6 +16,9 @@ from elam_cvx.objective.sums.common import (
     Scorer,
 )
 from elam_cvx.summation import binned_sums
+
+SLICED_CELLS = 48  # a run of so many cells is always cut into slices
+_DENSE_ENTRIES = 50_000  # below this, building a sparse matrix costs more than it saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +82,18 @@ class SlicedPlacement(Placement):
         moments = sums.reshape(SLICE_TERMS, -1, SLICES) @ slice_basis()
         return moments.sum(axis=0).reshape(2, -1, TERMS)
 
+    def row_moments(
+        self, weight: np.ndarray | None, combine: Callable[[Any], np.ndarray]
+    ) -> np.ndarray:
+        """Return the same moments of the rows themselves: shape (2, n_cells, TERMS, n_columns)."""
+        powers = np.empty((SLICE_TERMS, len(self.place)))
+        powers[0] = 1.0 if weight is None else weight
+        for k in range(1, SLICE_TERMS):
+            np.multiply(powers[k - 1], self.place, out=powers[k])
+        sums = combine(slot_weights(self.slot, powers, 2 * len(self.cells) * SLICES))
+        by_slice = slice_basis().transpose(2, 1, 0).reshape(TERMS, -1)
+        return by_slice @ sums.reshape(2, len(self.cells), SLICES * SLICE_TERMS, -1)
+
     def evaluate(self, field: np.ndarray) -> np.ndarray:
         powers = (field.reshape(-1, TERMS) @ slice_basis().swapaxes(1, 2)).reshape(SLICE_TERMS, -1)
         return _horner(powers, self.slot, self.place)
@@ -98,7 +116,11 @@ def place(block: Comparisons, scorer: Scorer, width: float) -> Placement:
     n_cells = last - first + 1
     if not math.isfinite(n_cells):
         raise ValueError("The blended scores overflow float64: rescale the scores or lower C.")
-    if block.strata is None and n_cells <= max(48, len(block) / SLICES) and abs(first) < 2.0**40:
+    if (
+        block.strata is None
+        and n_cells <= max(SLICED_CELLS, len(block) / SLICES)
+        and abs(first) < 2.0**40
+    ):
         whole = np.floor(scores)
         scores -= whole
         slot = whole.astype(np.intp)
@@ -125,3 +147,46 @@ def _distinct(whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     shifted = (whole - low).astype(np.intp)
     occupied = np.bincount(shifted) > 0
     return np.flatnonzero(occupied) + low, (np.cumsum(occupied) - 1)[shifted]
+
+
+@dataclass(frozen=True, eq=False)
+class CellTable:
+    """Numbers for each side of each cell: ``values`` has shape (2, n_cells, ...).
+
+    Strata come only from a single block, so such tables are never merged.
+    """
+
+    cells: np.ndarray
+    strata: np.ndarray | None
+    values: np.ndarray
+
+    def __add__(self, other: CellTable) -> CellTable:
+        if np.array_equal(self.cells, other.cells):
+            return CellTable(self.cells, None, self.values + other.values)
+        cells = np.union1d(self.cells, other.cells)
+        values = np.zeros((2, len(cells), *self.values.shape[2:]))
+        for part in (self, other):
+            values[:, np.searchsorted(cells, part.cells)] += part.values
+        return CellTable(cells, None, values)
+
+    def at(self, placement: Placement) -> np.ndarray:
+        """The values for one block's cells."""
+        if placement.cells is self.cells or np.array_equal(placement.cells, self.cells):
+            return self.values
+        return self.values[:, np.searchsorted(self.cells, placement.cells)]
+
+
+def slot_weights(slot: np.ndarray, terms: np.ndarray, n_slots: int) -> Any:
+    """Return a matrix whose row for each slot and term holds that term at the slot's entries."""
+    n_terms, n_rows = terms.shape
+    if n_slots * terms.size <= _DENSE_ENTRIES:
+        dense = np.zeros((n_slots, n_terms, n_rows))
+        dense[slot, :, np.arange(n_rows)] = terms.T
+        return dense.reshape(-1, n_rows)
+    entries = np.empty((n_rows, n_terms), dtype=np.int32)
+    values = np.empty((n_rows, n_terms))
+    first = slot * n_terms
+    for k in range(n_terms):  # NumPy is slow along so short an axis
+        entries[:, k], values[:, k] = first + k, terms[k]
+    starts = np.arange(0, terms.size + 1, n_terms, dtype=np.int32)
+    return sparse.csc_array((values.ravel(), entries.ravel(), starts), (n_slots * n_terms, n_rows))

@@ -292,7 +292,7 @@ def _is_training_set(blend: Blend, score: np.ndarray, rows: Rows, where: Any) ->
     own = rows if rows.known is None else next(replace(rows, X=None).by_label())
     weights = [None] if own.weight is None else [own.weight[where], None]
     return any(
-        first.cuts.are_of(Tally.of(is_positive, score, weight))
+        first.cost_cuts.are_of(Tally.of(is_positive, score, weight))
         for weight in weights
         if weight is None or weight.any()
     )
