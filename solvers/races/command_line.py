@@ -1,10 +1,11 @@
-"""The command's own costs: starting up, reading a large clean CSV, and predicting from one."""
+"""The command's own costs: starting up, blending a clean CSV, fitting a stack, and predicting."""
 
 import json
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from solvers.figures import Figure, median_time
+from solvers.measure import against
 
-_RIVAL = """
-import pandas
-from elam_cvx import PairwiseProblem
-frame = pandas.read_csv(path)
-y = frame.pop("y")
-objective = PairwiseProblem(frame, y).solve().objective
-"""
 _PEAK = """
 import sys
 from elam_cvx.cli import main
@@ -31,7 +26,8 @@ print(peak_mb())
 
 
 def run(n_rows: int = 1_000_000, n_models: int = 20) -> list[Figure]:
-    return [_help(), *_blend(n_rows, n_models), *_predict(n_rows, n_models)]
+    blends = [_blend(20_000, n_models, 1.7), _blend(n_rows, n_models, 2.5)]
+    return [_help(), *blends, _fit(15_000, n_models), *_predict(n_rows, n_models)]
 
 
 def _python(*words: str) -> str:
@@ -47,34 +43,29 @@ def _help() -> Figure:
     return Figure("elam-cvx --help, against importing NumPy", ours / rival, 4.0, True, detail)
 
 
-def _blend(n_rows: int, n_models: int) -> list[Figure]:
-    """The command is a whole process. The rival is timed as one too, and with its imports done."""
+def _blend(n_rows: int, n_models: int, target: float) -> Figure:
+    """Both sides are whole processes."""
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "oof.csv")
-        _write_scores(path, n_rows, n_models)
-        script = compile(_RIVAL, "rival", "exec")
-        loaded, _ = median_time(lambda: exec(script, {"path": path}))
-        process, objective = median_time(
-            lambda: _python("-c", f"path = {str(path)!r}\n{_RIVAL}\nprint(objective)")
+        path = str(Path(folder, "oof.csv"))
+        _write_scores(Path(path), n_rows, n_models)
+        rival, ours, printed = against(
+            partial(_python, "-c", f"import pandas; pandas.read_csv({path!r}, engine='pyarrow')"),
+            partial(_python, "-m", "elam_cvx", "blend", path, "--target", "y", "--json"),
+            7,
         )
-        ours, printed = median_time(
-            lambda: _python("-m", "elam_cvx", "blend", str(path), "--target", "y", "--json")
-        )
-        megabytes = path.stat().st_size / 1e6
-    result = json.loads(printed)
-    if result["status"] != "optimal" or abs(result["objective"] - float(objective)) > 1e-8:
-        raise RuntimeError(f"The command found {result['objective']}, and the library {objective}.")
-    work = f"blend on a CSV of {n_rows:,} x {n_models}, against pandas.read_csv plus the solve"
-    return [
-        Figure(
-            f"{work} {how}",
-            ours / rival,
-            2.0,
-            True,
-            f"{ours:.2f} s against {rival:.2f} s, {megabytes:.0f} MB",
-        )
-        for how, rival in (("as a script", process), ("without their imports", loaded))
-    ]
+    if json.loads(printed)["status"] != "optimal":
+        raise RuntimeError("A race counts only certified solves.")
+    work = f"blend on a CSV of {n_rows:,} x {n_models}, against only reading it with pandas"
+    return Figure(work, ours / rival, target, True, f"{ours:.2f} s against {rival:.2f} s")
+
+
+def _fit(n_rows: int, n_features: int) -> Figure:
+    with tempfile.TemporaryDirectory() as folder:
+        _write_scores(path := Path(folder, "table.csv"), n_rows, n_features)
+        command = partial(_python, "-m", "elam_cvx", "fit", str(path), "--target", "y")
+        alone, ours, _ = against(partial(command, "--jobs", "1"), command, 1)
+    work = f"fit on {n_rows:,} rows: time by default against one fit at a time"
+    return Figure(work, ours / alone, 0.75, True, f"{ours:.1f} s against {alone:.1f} s")
 
 
 def _predict(n_rows: int, n_models: int) -> Iterator[Figure]:

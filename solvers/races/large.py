@@ -39,7 +39,7 @@ def _many_rows() -> Iterator[Figure]:
     works: list[tuple[str, float, Callable[[], Solution]]] = [
         ("the logistic loss", 9, solve),
         ("ELAMBlender(scale='raw').fit", 15, partial(fit, "raw")),
-        ('the same with scale="auto"', 40, partial(fit, "auto")),
+        ('the same with scale="auto"', 20, partial(fit, "auto")),
         ("the squared hinge", 20, partial(solve, loss="squared_hinge")),
         ("the hinge to 1e-6", 45, partial(solve, loss="hinge", tol=1e-6)),
     ]
@@ -48,7 +48,7 @@ def _many_rows() -> Iterator[Figure]:
 
     memory = allocated_mb(solve)
     work_done = "1,000,000 x 20: memory against the input's"
-    yield Figure(work_done, 1e6 * memory / scores.nbytes, 0.5, True, f"{memory:.0f} MB")
+    yield Figure(work_done, 1e6 * memory / scores.nbytes, 0.3, True, f"{memory:.0f} MB")
     tenfold, large = time_ours(*generated(10_000_000, 20), repeats=3)
     work_done = "10,000,000 x 20: time against 1,000,000 x 20"
     yield Figure(work_done, tenfold / ours, 11, True, describe(tenfold, large))

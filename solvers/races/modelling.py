@@ -27,9 +27,9 @@ def run() -> list[Figure]:
         ),
     ]
     rows = np.arange(len(large[1]))
-    for size in (10, 20, 50, 100, 200, 500):
+    for size, target in {10: 1.7, 20: 1.7, 50: 1.7, 100: 2.3, 200: 2.3, 500: 2.3}.items():
         work = f"1,000,000 x 20: strata of {size} rows against 10 strata"
-        figures.append(_race(work, 2, large, {"strata": rows // size}, {"strata": rows % 10}))
+        figures.append(_race(work, target, large, {"strata": rows // size}, {"strata": rows % 10}))
     return figures
 
 

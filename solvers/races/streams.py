@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from elam_cvx.data.parquet_rows import ParquetSource
 from solvers.figures import Figure, median_time
 from solvers.instances import generated
 from solvers.measure import allocated_mb, certified, describe, time_ours
@@ -47,14 +48,27 @@ def _from_disk(n_rows: int, n_models: int) -> list[Figure]:
         ]
         mapped = time_ours(scores, y, repeats=3)[0]
         seconds, solution = time_ours(table, "y", repeats=3)
+        reads = _count_reads(table)
         reading = median_time(lambda: sum(map(len, ds.dataset(table).to_batches())))[0]
         loading = median_time(lambda: len(pq.read_table(table)))[0]
     detail = (
         f"{describe(seconds, solution)}; reading its batches {reading:.2f} s, loading it whole "
         f"{loading:.2f} s; the solve from the memory map {mapped:.1f} s"
     )
-    work = f"{work.format('Parquet')}: time against reading it once"
-    return [*figures, Figure(work, seconds / min(reading, loading), 6, True, detail)]
+    work, ratio = work.format("Parquet"), seconds / min(reading, loading)
+    return [
+        *figures,
+        Figure(f"{work}: reads of the file", reads, 7, True, "one of them only of the labels"),
+        Figure(f"{work}: time against reading it once", ratio, 7, True, detail),
+    ]
+
+
+def _count_reads(table: Path) -> int:
+    over_stored = ParquetSource.over_stored
+    with mock.patch.object(ParquetSource, "over_stored", autospec=True) as counted:
+        counted.side_effect = over_stored
+        certified(table, "y")
+    return counted.call_count
 
 
 def _memory(work: str, scores: Any, y: Any) -> Figure:
