@@ -15,7 +15,7 @@ from elam_cvx.labels import Survival
 from solvers.figures import Figure
 from solvers.measure import against, allocated_mb, certified, describe
 
-_FREE = {"bounds": (None, None), "penalty": Ridge(1e-4)}
+_FREE: dict[str, Any] = {"bounds": (None, None), "penalty": Ridge(1e-4)}
 
 
 def run() -> list[Figure]:
