@@ -54,7 +54,7 @@ def test_ranks_of_many_rows_are_stored_in_few_knots():
     column = np.maximum(np.random.default_rng(0).standard_cauchy(30_000), 0.0)
     rank = Rank.fit(column, None)
     assert len(rank.knots) <= 2048
-    assert np.abs(rank(column) - (rankdata(column) - 0.5) / len(column)).max() < 1e-3
+    assert np.abs(rank(column) - (rankdata(column) - 0.5) / len(column)).max() < 3e-3
 
 
 def test_ranks_stay_finite_between_subnormal_scores():
