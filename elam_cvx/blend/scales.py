@@ -19,7 +19,7 @@ SCALE_WORDS = {
     "rank": "the scores' ranks",
 }
 
-_MOST_KNOTS = 2048  # bounds the size of a saved blend
+_MOST_KNOTS = 256  # bounds the size of a saved blend, and of its SQL
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +43,10 @@ class Rank:
         below = np.cumsum(mass)
         ranks = np.maximum.accumulate((below - mass / 2) / below[-1])
         if len(knots) > _MOST_KNOTS:
-            # Both neighbours of each level are kept, so that a heavy tie keeps its own rank.
-            after = np.searchsorted(ranks, np.linspace(0, 1, _MOST_KNOTS // 2))
+            # The levels crowd toward both ends, where a rare class lies. Both neighbours of each
+            # are kept, so that a heavy tie keeps its own rank.
+            levels = np.sin(np.linspace(0, np.pi / 2, _MOST_KNOTS // 2)) ** 2
+            after = np.searchsorted(ranks, levels)
             kept = np.unique(np.clip([after - 1, after], 0, len(knots) - 1))
             knots, ranks = knots[kept], ranks[kept]
         return cls(knots.astype(np.float64), ranks)

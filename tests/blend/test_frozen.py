@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 
 from elam_cvx import ELAMBlender
 from elam_cvx.blend.frozen import FrozenBlend
@@ -53,8 +54,12 @@ def test_damage_to_any_field_is_refused(scale, calibration):
 def test_ranks_of_many_rows_are_stored_in_few_knots():
     column = np.maximum(np.random.default_rng(0).standard_cauchy(30_000), 0.0)
     rank = Rank.fit(column, None)
-    assert len(rank.knots) <= 2048
-    assert np.abs(rank(column) - (rankdata(column) - 0.5) / len(column)).max() < 3e-3
+    assert len(rank.knots) <= 256
+    exact = (rankdata(column) - 0.5) / len(column)
+    error = np.abs(rank(column) - exact)
+    assert error.max() < 3e-3
+    assert error[exact > 0.999].max() < 5e-4
+    assert error[column == 0].max() < 1e-15
 
 
 def test_ranks_stay_finite_between_subnormal_scores():
@@ -71,3 +76,19 @@ def test_a_frozen_blend_predicts_without_scikit_learn():
     text = json.dumps(ELAMBlender(scale="logit").fit(S, Y).blend_.to_dict())
     done = subprocess.run([sys.executable, "-c", code], input=text, capture_output=True, text=True)
     assert done.stdout.strip() == "[]", done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::elam_cvx.errors.BlendWarning")
+def test_few_knots_cost_no_auc_on_real_tables(pools_folder, monkeypatch):
+    def mean_test_auc():
+        found = []
+        for pool in map(np.load, sorted(pools_folder.glob("*.0.npz"))):
+            model = ELAMBlender(scale="rank").fit(pool["scores"], pool["y"])
+            score = model.decision_function(pool["test_scores"])
+            found.append(roc_auc_score(pool["y_test"], score))
+        return np.mean(found)
+
+    coarse = mean_test_auc()
+    monkeypatch.setattr("elam_cvx.blend.scales._MOST_KNOTS", 10**9)
+    assert coarse > mean_test_auc() - 1e-4
