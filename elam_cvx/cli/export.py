@@ -10,7 +10,7 @@ from elam_cvx.cli.settings import add_rule_arguments, sets_threshold
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s BLEND.json --to {sql,python} [options]"
-    parser.epilog = "Example: elam-cvx export blend.json --to sql --table scores --out blend.sql"
+    parser.epilog = "Example: elam-cvx export blend.json --dialect postgres --out blend.sql"
     add = parser.add_argument
     add("model", metavar="BLEND.json", help="from 'blend --save'")
     add("--to", type=str.lower, choices=("sql", "python"), help="default: by --out, or else sql")
@@ -20,25 +20,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("probability", "score", "label"),
         help="what the SQL gives (probability)",
     )
-    add("--table", help="qualify the SQL's columns with this table's name")
+    add(
+        "--dialect",
+        type=str.lower,
+        metavar="NAME",
+        help="the database, such as postgres, duckdb, sqlite or bigquery (standard SQL)",
+    )
+    add("--table", help="qualify the SQL's columns with this table's name, such as schema.t")
     add_rule_arguments(parser.add_argument_group("another threshold than the saved one"))
 
 
 def run(args: argparse.Namespace) -> int:
+    from elam_cvx import io
     from elam_cvx.files.atomic import atomic_path, check_outputs
-    from elam_cvx.io.export import export_python, export_sql
 
     check_outputs([args.out], [args.model])
     language = args.to or ("python" if str(args.out).endswith(".py") else "sql")
-    if language == "python" and (args.output or args.table):
-        raise ValueError("--output and --table are for SQL. The Python function gives all three.")
+    if language == "python" and (args.output or args.dialect or args.table):
+        raise ValueError(
+            "--output, --dialect and --table are for SQL. The Python function gives the score, the"
+            " probability and the label."
+        )
     if language == "sql" and args.output != "label" and sets_threshold(args):
         raise ValueError("A threshold would have no effect on this SQL. Add --output label.")
     saved = load_deciding(args, ())
     if language == "python":
-        code = export_python(saved)
+        code = io.export_python(saved)
     else:
-        code = export_sql(saved, output=args.output or "probability", table=args.table) + "\n"
+        output = args.output or "probability"
+        code = io.export_sql(saved, args.dialect, output=output, table=args.table) + "\n"
     if args.out is not None:
         with atomic_path(args.out) as temporary:
             temporary.write_bytes(code.encode())

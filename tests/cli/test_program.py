@@ -36,7 +36,9 @@ def test_help_imports_nothing_heavy():
 def test_blend_and_predict_import_only_what_they_need(oof):
     modules = imported_by(["blend oof.csv --target y --id id --save b.json"])
     assert not modules & {"cvxpy", "matplotlib", "skops", "dask", "jinja2", "sklearn.ensemble"}
-    assert not imported_by(["predict b.json oof.csv --out p.csv"]) & {"sklearn", "cvxpy"}
+    assert "sqlglot" not in modules
+    modules = imported_by(["predict b.json oof.csv --out p.csv", "export b.json --to python"])
+    assert not modules & {"sklearn", "cvxpy", "sqlglot"}
 
 
 def test_demo():

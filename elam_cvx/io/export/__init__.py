@@ -1,0 +1,1 @@
+"""A blend of two classes as code that needs nothing of ours: SQL, or a Python function."""
