@@ -1,4 +1,4 @@
-"""A blend of two classes as a Python function that imports only the standard library."""
+"""A ranking or a blend of two classes as a function in plain Python."""
 
 from __future__ import annotations
 
@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.scales import Logit
+from elam_cvx.blend.weighted import WeightedSum
 from elam_cvx.decisions.calibration import Isotonic, Sigmoid
-from elam_cvx.io.export.exportable import MOST_EXPONENT, binary_blend, class_labels
+from elam_cvx.io.export.exportable import MOST_EXPONENT, class_labels, one_formula
 
 if TYPE_CHECKING:
     from elam_cvx.io.export.exportable import Exportable
 
 _PYTHON = '''\
 def predict(row):
-    """A blend's score, probability and label, for a mapping from its models' names to scores."""
+    """Return a blend's results for a mapping from its models' names to their scores."""
     from bisect import bisect_right
-    from math import exp, isfinite, log
+    from math import exp, isinf, isnan, log
 
     def clip(x, low=0.0, high=1.0):
         return min(max(x, low), high)
@@ -32,33 +34,85 @@ def predict(row):
         along = (x - knots[k - 1]) / (knots[k] - knots[k - 1])
         return values[k - 1] + along * (values[k] - values[k - 1])
 
-    def read(name):
-        if row[name] is None or not isfinite(x := float(row[name])):
+    def scaled(name, scale):
+        x = float("nan" if row[name] is None else row[name])
+        if isinf(x) or (isnan(x) and not {fills}):
             raise ValueError(f"{{name!r}} is missing or infinite.")
-        return x
+        return None if isnan(x) else scale(x)
 
-    score = 0.0
-{terms}    probability = {probability}
+    cells = [
+{cells}    ]
+{filling}    score = 0.0
+    for factor, x in zip({factors}, cells):
+        score += factor * x
+{results}'''
+_FILLING = """\
+    lines = {lines}
+    known = [(x - centre) * gain for x, (centre, gain, _, _) in zip(cells, lines) if x is not None]
+    if not known:
+        return dict.fromkeys({keys})
+    mean = sum(known) / len(known)
+    cells = [a + b * mean if x is None else x for x, (_, _, a, b) in zip(cells, lines)]
+"""
+_DECISIONS = """\
+    probability = {probability}
     label = {positive} if score > {threshold!r} else {negative}
     return {{"score": score, "probability": probability, "label": label}}
-'''
+"""
 
 
 def export_python(model: Exportable) -> str:
-    """The source of ``predict(row)``, which gives a dict of score, probability and label.
+    """Return the source of a function ``predict(row)``, which needs only Python itself.
 
-    ``model`` is a fitted or loaded blend of two classes. The function needs only Python itself.
+    That function takes a mapping from the models' names to their scores. It returns a dict of the
+    score, the probability and the label; for a ranker, of the score alone. If the blend fills in
+    missing scores and the row has none at all, the dict's values are None.
+
+    Parameters
+    ----------
+    model : a fitted or loaded ranker, or blend of two classes
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> from elam_cvx import ELAMBlender
+    >>> from elam_cvx.io import export_python
+    >>> blender = ELAMBlender().fit({"a": [0.9, 0.3, 0.6, 0.2]}, [1, 1, 0, 0])
+    >>> exec(export_python(blender), code := {})
+    >>> code["predict"]({"a": 0.8})["label"]
+    1
     """
-    blend, terms = binary_blend(model), []
-    for name, share in zip(
-        blend.used_names, blend.normalized_weights[blend.used].tolist(), strict=True
-    ):
-        x, transform = f"read({name!a})", blend.transforms.get(name)
-        if isinstance(transform, Logit):
-            x = _logit(x, transform)
-        elif transform is not None:
-            x = f"between({x}, {_tuple(transform.knots)}, {_tuple(transform.ranks)})"
-        terms.append(f"score += {share!r} * {x}")
+    blend, filling = one_formula(model), ""
+    results, keys = '    return {"score": score}\n', ["score"]
+    if isinstance(blend, FrozenBlend):
+        results, keys = _decisions(blend), ["score", "probability", "label"]
+    if (fill := blend.fill) is not None:
+        lines = np.column_stack([fill.centres, fill.gains, fill.intercepts, fill.slopes])
+        filling = _FILLING.format(lines=tuple(map(tuple, lines.tolist())), keys=keys)
+    cells = (f"scaled({name!a}, lambda x: {_scale(blend, name)})" for name in blend.needed_names)
+    return _PYTHON.format(
+        fills=fill is not None,
+        cells="".join(f"        {cell},\n" for cell in cells),
+        filling=filling,
+        factors=_tuple(blend.factors[blend.needed]),
+        results=results,
+    )
+
+
+def _scale(blend: WeightedSum, name: str) -> str:
+    pivot, transform = (blend.reversed or {}).get(name), blend.transforms.get(name)
+    x = "x" if pivot is None else f"{float(pivot)!r} - x"
+    if isinstance(transform, Logit):
+        return _logit(x, transform)
+    if transform is not None:
+        return f"between({x}, {_tuple(transform.knots)}, {_tuple(transform.ranks)})"
+    return x
+
+
+def _decisions(blend: FrozenBlend) -> str:
     curve, probability = blend.calibration, "clip(score)"
     if isinstance(curve, Sigmoid):
         linked = "score" if curve.link is None else _logit("score", curve.link)
@@ -67,12 +121,8 @@ def export_python(model: Exportable) -> str:
     elif isinstance(curve, Isotonic):
         probability = f"between(score, {_tuple(curve.knots)}, {_tuple(curve.probabilities)})"
     negative, positive = map(ascii, class_labels(blend))
-    return _PYTHON.format(
-        terms="".join(f"    {line}\n" for line in terms),
-        probability=probability,
-        threshold=float(blend.cut),
-        positive=positive,
-        negative=negative,
+    return _DECISIONS.format(
+        probability=probability, threshold=float(blend.cut), positive=positive, negative=negative
     )
 
 

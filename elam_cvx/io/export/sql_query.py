@@ -52,9 +52,17 @@ class Query:
         """
         if self._table:
             return exp.Dot.build([self._quoted(part) for part in (*self._table, name)])
-        if self.dialect is None and _PLAIN_NAME.fullmatch(name) and name not in _keywords():
+        if self.dialect is None and _needs_no_quotes(name):
             return exp.column(name, quoted=False)
         return exp.Column(this=self._quoted(name))
+
+    def check_unmistakable(self, names: Sequence[str]) -> None:
+        """Refuse names that SQLite, if it lacked their columns, would take for missing scores."""
+        if self.dialect is None and not self._table and not all(map(_needs_no_quotes, names)):
+            raise ValueError(
+                "Give dialect= (--dialect) or table= (--table). Without them SQLite would fill in "
+                "a misspelt column as if its scores were missing."
+            )
 
     def may_read_as_number(self, name: str) -> bool:
         """Tell whether SQLite, if it lacked this column, could take the name for a number."""
@@ -127,6 +135,10 @@ def _table_parts(table: str) -> list[str]:
         part[1:-1].replace('""', '"') if len(part) > 2 and part[0] == part[-1] == '"' else part
         for part in parts
     ]
+
+
+def _needs_no_quotes(name: str) -> bool:
+    return bool(_PLAIN_NAME.fullmatch(name)) and name not in _keywords()
 
 
 @cache
