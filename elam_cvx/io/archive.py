@@ -8,6 +8,7 @@ import shlex
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,13 @@ MANIFEST = "manifest.json"
 _TRUSTED = frozenset(
     {
         "numpy.dtype",
+        "numpy.mean",
+        "scipy._lib.array_api_compat.numpy._aliases.asarray",
         "scipy.interpolate._bsplines.BSpline",
+        "scipy.sparse._csc.csc_array",
+        "scipy.sparse._csc.csc_matrix",
+        "scipy.sparse._csr.csr_array",
+        "scipy.sparse._csr.csr_matrix",
         "sklearn._loss._loss.CyExponentialLoss",
         "sklearn._loss._loss.CyHalfBinomialLoss",
         "sklearn._loss.link.HalfLogitLink",
@@ -28,29 +35,35 @@ _TRUSTED = frozenset(
         "sklearn._loss.loss.HalfBinomialLoss",
         "sklearn.calibration._CalibratedClassifier",
         "sklearn.calibration._SigmoidCalibration",
+        "sklearn.calibration._TemperatureScaling",
         "sklearn.compose._column_transformer._RemainderColsList",
         "sklearn.compose._column_transformer.make_column_selector",
         "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
         "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
         "sklearn.metrics._dist_metrics.EuclideanDistance64",
         "sklearn.metrics._dist_metrics.ManhattanDistance64",
+        "sklearn.multiclass._ConstantPredictor",
         "sklearn.neighbors._ball_tree.BallTree",
         "sklearn.neighbors._kd_tree.KDTree",
         "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
         "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
         "sklearn.tree._tree.Tree",
         "sklearn.utils._bunch.Bunch",
+        "sklearn.utils.validation.check_array",
     }
-    # What searches and feature selectors keep from their fit.
+    # What searches, feature selectors and Gaussian processes keep from their fit.
     | {
         f"sklearn.{module}.{name}"
         for module, names in {
             "feature_selection._mutual_info": "mutual_info_classif",
             "feature_selection._univariate_selection": "chi2 f_classif",
+            "gaussian_process._gpc": "_BinaryGaussianProcessClassifierLaplace",
+            "gaussian_process.kernels": "ConstantKernel DotProduct Exponentiation ExpSineSquared "
+            "Matern Product RationalQuadratic RBF Sum WhiteKernel",
             "metrics._classification": "accuracy_score balanced_accuracy_score brier_score_loss "
             "f1_score log_loss precision_score recall_score",
             "metrics._ranking": "average_precision_score roc_auc_score",
-            "metrics._scorer": "_MultimetricScorer _PassthroughScorer _Scorer",
+            "metrics._scorer": "_CurveScorer _MultimetricScorer _PassthroughScorer _Scorer",
             "model_selection._split": "GroupKFold KFold RepeatedStratifiedKFold ShuffleSplit "
             "StratifiedGroupKFold StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit",
         }.items()
@@ -63,27 +76,50 @@ def dump(models: Mapping[str, Any]) -> bytes:
     import skops.io
 
     try:
-        if any(_requesters(models, set())):
+        if any(_has_requests(part) or _has_partial(part) for part in _parts(models, set())):
             models = copy.deepcopy(models)
-            for part in list(_requesters(models, set())):
-                del part._metadata_request
+            for part in list(_parts(models, set())):
+                _simplify(part)
         return skops.io.dumps(dict(models))
     except Exception as error:  # skops passes on whatever an object's own methods raise
         raise ValueError(f"skops cannot store the base models ({error}). Use pickle.") from error
 
 
-def _requesters(item: Any, seen: set[int]) -> Iterator[Any]:
-    """The parts with routing requests, which serve only a fit, and are cyclic for skops."""
+def _has_requests(part: Any) -> bool:
+    return "_metadata_request" in vars(part)
+
+
+def _has_partial(part: Any) -> bool:
+    """Tell whether it transforms by a function with keywords, as boosting with categories does."""
+    from sklearn.preprocessing import FunctionTransformer
+
+    return type(part) is FunctionTransformer and type(part.func) is partial and not part.func.args
+
+
+def _simplify(part: Any) -> None:
+    """Restate an estimator so that it predicts the same, and skops can store and trust it.
+
+    Routing requests serve only a fit, and are cyclic. A ``partial`` is not trusted, since it
+    would let a forged file choose all the arguments of any function that is.
+    """
+    if _has_requests(part):
+        del part._metadata_request
+    if _has_partial(part):
+        part.func, part.kw_args = part.func.func, part.func.keywords | (part.kw_args or {})
+
+
+def _parts(item: Any, seen: set[int]) -> Iterator[Any]:
+    """Yield every estimator within ``item``."""
     if id(item) in seen:
         return
     seen.add(id(item))
     is_part = hasattr(item, "get_metadata_routing") and not isinstance(item, type)
-    if is_part and "_metadata_request" in vars(item):
+    if is_part:
         yield item
     inner = vars(item) if is_part or type(item).__name__ == "_CalibratedClassifier" else item
     if isinstance(inner, dict | list | tuple):
         for part in dict.values(inner) if isinstance(inner, dict) else inner:
-            yield from _requesters(part, seen)
+            yield from _parts(part, seen)
 
 
 def pack(content: bytes, manifest: bytes) -> bytes:

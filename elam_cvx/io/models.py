@@ -99,7 +99,7 @@ def load_model(path: StrPath, *, trusted: Collection[str] = ()) -> SavedModel:
     ----------
     path : str or path
     trusted : list of str, optional
-        Types from outside scikit-learn that a stack may use, such as
+        Types beyond scikit-learn's usual ones that a stack may use, such as
         ``"lightgbm.sklearn.LGBMClassifier"``. The error for a stack that needs some names them.
     """
     name = os.fspath(path)
