@@ -23,7 +23,13 @@ class _Reading(NamedTuple):
 
 
 def label_text(label: Any) -> str:
-    return f"{label:g}" if isinstance(label, float | np.floating) else str(label)
+    is_float = isinstance(label, float | np.floating)
+    return str(label).removesuffix(".0") if is_float else str(label)
+
+
+def says_class(name: str) -> bool:
+    """Tell whether a column's name has a word such as ``class`` before a number."""
+    return any(_CLASS_WORD.fullmatch(name[: found.start()]) for found in re.finditer(r"\d+", name))
 
 
 def class_columns(names: Sequence[str], classes: Sequence[Any]) -> dict[str, dict[int, str]]:
@@ -37,14 +43,14 @@ def class_columns(names: Sequence[str], classes: Sequence[Any]) -> dict[str, dic
     at_start = _Matcher(classes, [r"()(){}[\W_](.*)"])
     inside = _Matcher(classes, [rf"(.*?)({_BOUNDARY}){{}}[\W_](.+)"])
     chosen, rivals = {}, {}
-    for name in names:
-        last, first = at_end.read(name), at_start.read(name)
-        other = first or inside.read(name)
+    for name, text in zip(names, _without_point_zero(names, classes), strict=True):
+        last, first = at_end.read(text), at_start.read(text)
+        other = first or inside.read(text)
         if last and other and other.evidence == last.evidence:
             rivals[name] = other
         if last and other:
             chosen[name] = other if other.evidence > last.evidence else last
-        elif found := last or first or inside.read(name, only_announced=True):
+        elif found := last or first or inside.read(text, only_announced=True):
             chosen[name] = found
     if rivals and _is_complete(rivals.values(), len(classes)):
         unclear = [name for name in rivals if rivals[name].place != chosen[name].place]
@@ -67,13 +73,32 @@ def class_columns(names: Sequence[str], classes: Sequence[Any]) -> dict[str, dic
     return groups
 
 
+def _without_point_zero(names: Sequence[str], classes: Sequence[Any]) -> Sequence[str]:
+    """Turn ``a_1.0`` into ``a_1``, for classes that were floats when the columns were named.
+
+    Names stay as they are if the point parts a model from its class, as in ``m1.0`` and ``m1.2``.
+    """
+    labels = [re.escape(label_text(label)) for label in classes]
+    if all(any(re.search(rf"\d\.{label}$", name) for name in names) for label in labels):
+        return names
+    any_label = "|".join(labels)
+    as_float = re.compile(rf"(.*(?<!\d)(?<!\d\.)(?:{any_label}))\.0(?!\d)")
+    # In lr_1.0_2 the float belongs to the model, unless all the classes occur as floats.
+    all_floats = all(any(re.search(rf"{label}\.0", name) for name in names) for label in labels)
+    ends_whole = re.compile(rf".*(?<![\d.])({any_label})\W?")
+    return [
+        as_float.sub(r"\1", name, count=1) if all_floats or not ends_whole.fullmatch(name) else name
+        for name in names
+    ]
+
+
 class _Matcher:
     """Finds a class in a name. A form's groups are the text before, a separator, and the rest."""
 
     def __init__(self, classes: Sequence[Any], forms: Sequence[str]) -> None:
         longest_first = sorted(enumerate(map(label_text, classes)), key=lambda pair: -len(pair[1]))
         self._patterns = [
-            (place, re.compile(form.format(re.escape(text) + r"(?:\.0)?"), flags))
+            (place, re.compile(form.format(re.escape(text)), flags))
             for form in forms
             for flags in (0, re.IGNORECASE)
             for place, text in longest_first

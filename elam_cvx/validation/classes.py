@@ -17,7 +17,9 @@ _AXIS_ERRORS = 3.0  # standard errors of a correlation
 
 def has_class_axis(scores: Any) -> bool:
     if is_mapping(scores):
-        return any(np.shape(each)[1:] not in ((), (1,)) for each in scores.values())
+        return any(
+            _is_by_label(each) or np.shape(each)[1:] not in ((), (1,)) for each in scores.values()
+        )
     if isinstance(scores, list | tuple):
         return (
             bool(scores)
@@ -25,6 +27,44 @@ def has_class_axis(scores: Any) -> bool:
             and any(isinstance(cell, list | tuple | np.ndarray) for cell in scores[0])
         )
     return getattr(scores, "ndim", 0) == 3
+
+
+def with_label_columns(scores: Any, n_labels: int) -> Any:
+    """Turn each model's list of (n_rows, 2) arrays, one a label, into a matrix of the labels.
+
+    Such a list is what ``predict_proba`` gives for several labels. Other scores stay as they are.
+    """
+    if is_mapping(scores) and any(map(_is_by_label, scores.values())):
+        return {
+            name: _label_matrix(given, f"Model {str(name)!r}") if _is_by_label(given) else given
+            for name, given in scores.items()
+        }
+    if isinstance(scores, list | tuple) and scores and all(map(_is_by_label, scores)):
+        matrices = {f"x{j}": _label_matrix(given, f"Model {j}") for j, given in enumerate(scores)}
+        check_aligned(matrices)
+        return np.stack(list(matrices.values()), axis=-1)
+    if not _is_by_label(scores) or len(scores) != n_labels:
+        return scores
+    # A list of rows, each of shape (labels, models), has the same form if there are two models.
+    may_be_rows = all(len(part) == n_labels for part in scores)
+    if may_be_rows and not all(np.allclose(np.sum(part, axis=1), 1) for part in scores):
+        return scores
+    return _label_matrix(scores, "scores")[..., None]
+
+
+def _is_by_label(given: Any) -> bool:
+    is_list = isinstance(given, list | tuple) and len(given) > 1
+    return is_list and all(getattr(part, "ndim", 0) == 2 for part in given)
+
+
+def _label_matrix(parts: Sequence[Any], owner: str) -> np.ndarray:
+    for k, part in enumerate(parts):
+        if part.shape != (len(parts[0]), 2):
+            raise ValueError(
+                f"{owner} is a list with an array for each label, so each needs the shape "
+                f"({len(parts[0])}, 2): the scores of 0 and of 1. Array {k} has {part.shape}."
+            )
+    return np.column_stack([as_array(part, owner)[:, 1] for part in parts])
 
 
 def in_class_order(columns: dict[int, str], classes: Sequence[Any], owner: str) -> list[str]:
@@ -52,6 +92,12 @@ def class_matrix(given: Any, classes: Sequence[Any], model: str) -> np.ndarray:
     counted = tuple(map(str, range(len(classes))))
     if names is not None and (names != counted or set(names) == set(map(label_text, classes))):
         columns = max(class_columns(names, classes).values(), key=len, default={})
+        if not columns:
+            raise ValueError(
+                f"{owner} has the columns {listed(names)}, whose names do not match the classes "
+                f"{listed(map(label_text, classes))}. Name the columns after the classes, or pass "
+                "an array with the columns in that order."
+            )
         order = [names.index(name) for name in in_class_order(columns, classes, owner)]
         if len(names) > len(order):
             extra = [name for name in names if name not in columns.values()]
@@ -63,6 +109,7 @@ def class_matrix(given: Any, classes: Sequence[Any], model: str) -> np.ndarray:
 
 def as_class_scores(scores: Any, classes: Sequence[Any]) -> np.ndarray:
     """An array of shape (n_rows, n_classes, n_models), with the classes in this order."""
+    scores = with_label_columns(scores, len(classes))
     if not is_mapping(scores):
         array = as_floats(as_array(scores, "scores"), "scores")
         if array.ndim != 3 or not array.size:

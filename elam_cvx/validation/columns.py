@@ -16,6 +16,10 @@ from elam_cvx.validation.settings import check_distinct
 EXACT_INTEGERS = 2**53  # up to here, a float64 holds every integer
 _MOST_LABELS = 12
 _CHUNK_ENTRIES = 1 << 17  # about a megabyte, which stays in cache
+_FOR_SEVERAL_CLASSES = (
+    " For several classes, a blend takes scores of shape (rows, classes, models). A "
+    "StackingClassifier does not give those: use ELAMClassifier in its place."
+)
 
 
 class _NotNumbers(ValueError, TypeError):
@@ -29,7 +33,9 @@ def chunks(n_rows: int, n_columns: int = 1) -> Iterator[slice]:
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """``np.asarray``, which by itself would use whatever lies under a mask."""
+    """``np.asarray``, which by itself would look under a mask, and wrap a sparse matrix whole."""
+    if is_sparse(values):
+        return values.toarray()
     if np.any(getattr(values, "_mask", False)) and isinstance(values, np.ma.MaskedArray):
         row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
         raise ValueError(f"{name} has a masked cell in row {row}. Fill it in or remove the row.")
@@ -157,12 +163,11 @@ def two_classes(
         raise ValueError(f"y {found}; two classes are needed to form pairs.")
     if len(labels) > 2:
         continuous = is_continuous(labels)
+        advice = "" if continuous else _FOR_SEVERAL_CLASSES
         raise ValueError(
             "Only binary classification is supported. y must have two classes, but has "
             f"{min(len(labels), _MOST_LABELS)}{' or more' * (len(labels) >= _MOST_LABELS)} "
-            f"{'continuous values' if continuous else 'classes'}: {shown}."
-            + " For several classes, a blend takes scores of shape (rows, classes, models)."
-            * (not continuous)
+            f"{'continuous values' if continuous else 'classes'}: {shown}.{advice}"
         )
     try:
         classes = np.array(sorted(labels), dtype)
@@ -181,9 +186,10 @@ def check_masses(classes: np.ndarray, has_weight: Sequence[Any]) -> None:
         ("positive", "negative"), classes[::-1].tolist(), has_weight, strict=True
     ):
         if not has:
+            named = "" if isinstance(label, bool) else f" (class {label!r})"
             raise ValueError(
-                f"sample_weight is zero for every {side} row (class {label!r}), which leaves at "
-                "most one class."
+                f"sample_weight is zero for every {side} row{named}, which leaves at most one "
+                "class."
             )
 
 

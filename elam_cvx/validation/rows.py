@@ -14,6 +14,7 @@ from elam_cvx.validation.classes import (
     check_finite_scores,
     has_class_axis,
     one_class,
+    with_label_columns,
 )
 from elam_cvx.validation.targets import Classes, Labels, PositiveClass, Target, TwoClasses, Wanted
 
@@ -111,6 +112,8 @@ class Rows:
         """Like `of_scores`, but they may have an axis for the classes. Two keep only one's."""
         if not has_class_axis(scores):
             return cls.of_scores(scores, y, sample_weight, **others)
+        if len(shape := np.shape(y)) == 2:
+            scores = with_label_columns(scores, shape[1])
         rows = cls.of_several(scores, y, sample_weight, **others)
         has_two, in_order = type(rows.target) is TwoClasses, rows.classes
         if has_two:

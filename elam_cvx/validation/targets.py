@@ -87,7 +87,8 @@ class TwoClasses:
 
     def name_kind(self, kind: int) -> str:
         """Return words for the rows that have this code in `kinds`, to start a sentence with."""
-        return "One class of y"
+        side, label = ("negative", "positive")[kind], self.classes.tolist()[kind]
+        return f"The {side} class of y" if isinstance(label, bool) else f"The class {label!r} of y"
 
     def name_lack(self, has_pairs: np.ndarray) -> str:
         """Return words for what some rows have, given `Rows.has_pairs` of them."""
@@ -127,6 +128,10 @@ class Labels(TwoClasses):
 
     def count_positives(self, positions: np.ndarray) -> int | None:
         return None
+
+    def name_kind(self, kind: int) -> str:
+        label = self.classes.tolist()[self.is_positive.sum(axis=0).argmin()]
+        return f"The value {kind} of the label {label!r}"
 
     def name_lack(self, has_pairs: np.ndarray) -> str:
         return f"no pairs for the class {self.classes.tolist()[has_pairs.argmin()]!r}"
