@@ -46,7 +46,8 @@ def run(args: argparse.Namespace) -> int:
     from elam_cvx.stacking import ELAMBlender
     from elam_cvx.tables.writing import check_table_name, write_table
 
-    check_outputs([args.out, args.report], [*args.files, args.labels, args.shares, args.model])
+    read = [*args.files, args.labels, args.queries, args.shares, args.model]
+    check_outputs([args.out, args.report], read)
     check_table_name(args.out)
     _refuse_unused(args)
     model: Any
@@ -146,6 +147,7 @@ def compare(
                 args.warnings(),
                 checksums,
                 cases.classes,
+                cases.features,
             )
             write_page(args.report, f"Predicting {aim} from {source}", sections)
     return found[0]
@@ -153,24 +155,26 @@ def compare(
 
 def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool]:
     """Return the saved blend, its models' scores, the rows, and whether it was fitted on those."""
+    import numpy as np
 
-    from elam_cvx.io.predictions import score_reader
+    from elam_cvx.io.predictions import match_numbering, score_reader
     from elam_cvx.tables.features import EmptyFeatures
     from elam_cvx.tables.scores import locate_scores, score_frame
-    from elam_cvx.tables.spelling import key
+    from elam_cvx.tables.spelling import value_key
 
     saved = load_deciding(args, args.trust)
-    labels = [key(str(label)) for label in saved.blend_.column_labels]
-    args.classes_by = "model" if labels else None
+    labels = [value_key(str(label)) for label in saved.blend_.column_labels]
+    args.classes_by, args.model_classes = "model" if labels else None, saved.blend_.column_labels
     if args.positive is None and (positive := saved.blend_.pos_label) is not None:
         args.positive = str(positive)
     cases = inputs.load_cases(args, checksum=True)
-    if labels not in ([], [key(str(label)) for label in cases.classes]):
+    if labels not in ([], [value_key(str(label)) for label in cases.classes]):
         raise ValueError(
-            f"The rows have the classes {cases.classes}, and the model {saved.classes_.tolist()}."
-            " Each class needs some rows."
+            f"The rows have the labels {cases.classes}, and the model {saved.classes_.tolist()}."
+            " They must be the same, and in the same order."
         )
     tables, blend = [table for table, _ in cases.free], saved.blend_
+    match_numbering(saved, tables, labelled=args.labels is None)
     target = str(cases.roles.target)
     saved = replace(saved, columns=saved.columns | {"target": target})
     others = [*cases.roles.named().values(), *args.ignore, "id"]
@@ -178,13 +182,15 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
     empty = EmptyFeatures(saved.base_models.never_missing() if saved.base_models else ())
     empty.see(tables[0])
     empty.check(tables[0].path)
+    cases.features = saved.base_models.missing_shares() if saved.base_models else {}
     in_sample = _was_fitted_on(saved, cases, others)
     for name in blend.names if saved.base_models is None and hasattr(scores, "columns") else ():
         if name not in scores:
             with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
                 found = locate_scores(tables, [name], blend.names, others, target=target)
                 scores[name] = score_frame(found)[name]
-    return replace(saved, blend_=blend.coded(), base_models=None), scores, cases, in_sample
+    blend = replace(blend.coded(), classes=np.array(cases.classes)) if labels else blend.coded()
+    return replace(saved, blend_=blend, base_models=None), scores, cases, in_sample
 
 
 def _was_fitted_on(saved: SavedModel, cases: Cases, others: list[str]) -> bool:

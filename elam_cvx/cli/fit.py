@@ -60,7 +60,7 @@ def _write_out_of_fold(path: str, stack: ELAMClassifier, cases: Cases) -> None:
         columns[column] = table.text(column).to_numpy()[stack.oof_rows_]
     added = {} if cases.fold is not None else {"fold": stack.oof_folds_}
     for name, scores in zip(stack.names_, stack.oof_scores_.T, strict=True):
-        titles = [f"{name}_{cases.classes[k]}" for k in stack.blend_.column_labels] or [name]
+        titles = [f"{name}_{label}" for label in stack.blend_.column_labels] or [name]
         added |= dict(zip(titles, np.atleast_2d(scores), strict=True))
     for name, values in added.items():
         columns[f"oof_{name}" if name in columns else name] = values

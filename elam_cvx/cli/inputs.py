@@ -57,6 +57,9 @@ def add_column_arguments(parser: argparse.ArgumentParser, *, raw: bool = False) 
     group.add_argument("--fold", metavar="COL", help="each row's fold, to cross-validate by")
     group.add_argument("--group", metavar="COL", help="rows of one group stay in one fold")
     group.add_argument("--time", metavar="COL", help="cross-validate from earlier to later rows")
+    group.add_argument(
+        "--queries", metavar="FILE", help="LightGBM's .query file: each query's number of rows"
+    )
     add_names(group, "--ignore", "ignore", "columns to leave out")
     if raw:
         add_names(group, "--features", "use", "use these columns only")
@@ -76,12 +79,32 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--first-index", type=int, choices=(0, 1), help="where a LIBSVM file starts to count"
     )
+    group.add_argument(
+        "--first-pair",
+        choices=("label", "feature"),
+        help="whether LIBSVM lines start with label:weight, or with a feature and have no label",
+    )
+    group.add_argument(
+        "--no-header",
+        action="store_true",
+        default=None,
+        help="the table has none: call its columns column_1, column_2, ...",
+    )
 
 
 def file_options(args: argparse.Namespace) -> FileOptions:
     from elam_cvx.tables.readers import FileOptions
 
-    return FileOptions(args.sep, args.decimal, args.encoding, args.sheet, args.first_index)
+    return FileOptions(
+        args.sep,
+        args.decimal,
+        args.encoding,
+        args.sheet,
+        args.first_index,
+        args.first_pair,
+        args.no_header,
+        getattr(args, "queries", None),
+    )
 
 
 def roles_of(args: argparse.Namespace) -> Roles:
@@ -102,6 +125,7 @@ def roles_of(args: argparse.Namespace) -> Roles:
         drop_unlabelled=args.drop_unlabelled,
         targets=getattr(args, "targets", ()),
         classes_by=getattr(args, "classes_by", None),
+        model_classes=getattr(args, "model_classes", ()),
     )
 
 

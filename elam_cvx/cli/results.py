@@ -85,23 +85,19 @@ def check_files(args: argparse.Namespace) -> None:
     for path in [*args.apply, *filter(None, [args.like])]:
         if not os.path.exists(path):
             raise ValueError(f"{path}: no such file. Check the name and the folder.")
-    inputs = [*args.files, *args.apply, args.labels, args.shares, args.like]
+    inputs = [*args.files, *args.apply, args.labels, args.queries, args.shares, args.like]
     check_outputs([args.save, args.out, args.report, getattr(args, "oof_out", None)], inputs)
     check_table_name(getattr(args, "oof_out", None))
     check_table_name(args.out)
 
 
 def fitted(fit: Callable[[], Model], cases: Cases) -> Model:
-    """A command fits on booleans or codes. Its warnings and notes get the files' own labels."""
-    import numpy as np
-
+    """A command fits two classes as booleans. Its warnings and notes get the files' own labels."""
     from elam_cvx.blend.facts import Fit, quiet_fits, record_of
 
     with quiet_fits():
         model = fit()
     record = replace(record_of(model), labels=tuple(cases.classes)).warn()
-    if cases.roles.targets:
-        record = replace(record, blend=replace(record.blend, classes=np.array(cases.classes)))
     return record if isinstance(model, Fit) else model._keep(record)  # type: ignore[return-value]
 
 
@@ -118,7 +114,7 @@ def write_outputs(
     from elam_cvx.io.saved import freeze
 
     saved = freeze(model)
-    saved = replace(  # it was fitted on codes, and gets the files' own labels
+    saved = replace(  # two classes were fitted as booleans, and get the files' own labels
         saved,
         blend_=replace(saved.blend_, classes=np.array(cases.classes)),
         inputs=[{"name": os.path.basename(t.path), "sha256": t.sha256} for t in cases.tables],

@@ -51,8 +51,10 @@ def wanted(args: argparse.Namespace) -> bool:
 def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
     from elam_cvx.blend.fit import fit_blend
     from elam_cvx.tables import large
+    from elam_cvx.tables.readers import warn_of_unheeded
 
     _refuse_flags(args)
+    warn_of_unheeded(inputs.file_options(args), args.files, heeded=())
     path, roles = args.files[0], inputs.roles_of(args)
     if is_array(args):
         scores, cases = large.open_arrays(path, args.labels, roles)
@@ -79,6 +81,7 @@ def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
 def _refuse_flags(args: argparse.Namespace) -> None:
     refused = {"--report": args.report, "--strata": args.strata, "--proof": args.proof}
     refused |= {"--drop-unlabelled": args.drop_unlabelled, "--targets": args.targets}
+    refused["--queries"] = args.queries
     if is_array(args):
         if args.labels is None:
             raise ValueError(f"{args.files[0]} has no labels. Give them as --labels Y.npy.")

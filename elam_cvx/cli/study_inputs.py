@@ -14,7 +14,7 @@ from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.settings import add_seed, number
 
 _ARRAYS = ("sample_weight", "strata", "fold", "group")
-_COLUMN_FLAGS = ("positive", "labels", "id", "time", *_ARRAYS)
+_COLUMN_FLAGS = ("positive", "labels", "id", "time", "queries", *_ARRAYS)
 
 
 def add_term_arguments(group: Any) -> None:
@@ -82,7 +82,7 @@ def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[s
     if "cases" not in training:
         tested = _read_archive(args.test)
         return {"test_scores": tested["scores"], "y_test": tested["y"]}
-    unused = dict.fromkeys(("sample_weight", "strata"))  # the test AUC is over all pairs alike
+    unused = dict.fromkeys(("sample_weight", "strata", "queries"))  # the test AUC is over all pairs
     same = argparse.Namespace(
         **vars(args) | {"positive": str(training["cases"].classes[1])} | unused
     )

@@ -22,12 +22,12 @@ from elam_cvx.tables.joining import id_columns, join, may_have_ids, output_ids, 
 from elam_cvx.tables.pages import open_table
 from elam_cvx.tables.readers import FileOptions
 from elam_cvx.tables.scores import locate_scores, score_frame
-from elam_cvx.tables.table import SparseTable, Table, read_table, warn
+from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.template import Template
 from elam_cvx.tables.writing import write_pages
 from elam_cvx.text import listed
 
-_NO_COLUMNS = ("first_index", "class_column")
+_NO_COLUMNS = ("first_index", "class_column", "n_columns")
 
 
 class _OutOfStep(Exception):
@@ -57,7 +57,9 @@ def predict_files(
 
     def attempt(read: Callable[..., Table]) -> Counts:
         opened = partial(read, options=options)
-        pages = _predictions(saved, paths, id_name, opened, like, as_labels, counts := Counts())
+        pages = _predictions(
+            saved, paths, id_name, opened, options, like, as_labels, counts := Counts()
+        )
         write_pages(pages, out)
         return counts
 
@@ -76,6 +78,7 @@ def _predictions(
     paths: Sequence[str],
     id_name: str | None,
     opened: Callable[..., Table],
+    options: FileOptions,
     like: str | None,
     as_labels: bool,
     counts: Counts,
@@ -84,8 +87,11 @@ def _predictions(
     classes = blend.column_labels
     wanted = [id_name or usual_id or "id", *input_names(saved), *map(str, classes)]
     tables, template = [opened(path, wanted=wanted) for path in paths], None
+    match_numbering(saved, tables)
     if like is not None:
-        template = Template(opened(like, wanted=wanted[:1]), id_name or usual_id, classes)
+        layout = opened(like, wanted=wanted[:1], options=replace(options, no_header=None))
+        template = Template(layout, id_name or usual_id, classes)
+    check_options(options, [*tables, *([template.table] if template else [])])
     if id_name == usual_id and not any(may_have_ids(table, id_name) for table in tables):
         id_name = None  # only the file of labels had them
     for name in (usual_id, template and template.id):
@@ -144,6 +150,17 @@ def _in_step(
             raise _OutOfStep
         align()
         yield slice(None)
+
+
+def match_numbering(saved: SavedModel, tables: Sequence[Table], labelled: bool = False) -> None:
+    """Give a lone table without a header the column numbers of the model's training file.
+
+    It may lack the training file's labels, unless it is known to be ``labelled``.
+    """
+    width = saved.columns.get("n_columns")
+    if width and len(tables) == 1 and tables[0].schema.is_numbered:
+        may_lack = len(saved.inputs) == 1 and not labelled  # a second input held the labels
+        tables[0].match_numbering(int(width), saved.columns.get("target") if may_lack else None)
 
 
 def input_names(saved: SavedModel) -> list[str]:

@@ -15,7 +15,7 @@ import sklearn
 from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.plain import to_plain
 from elam_cvx.stacking.scoring import used_columns
-from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, never_missing, width
+from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, missing_in, never_missing, width
 from elam_cvx.tables.table import Table, table_of, warn
 from elam_cvx.validation.rows import count_rows
 
@@ -68,6 +68,12 @@ class BaseModels:
             digest=getattr(stack, "_digest", None),
         )
 
+    def missing_shares(self) -> dict[str, float | None]:
+        """Return each input feature's share of missing values in training, or None if unknown."""
+        if self.encoding is not None:
+            return missing_in(self.encoding)
+        return {**dict.fromkeys(self.features or ()), **self.missing}
+
     def never_missing(self) -> list[str]:
         """Return the features that had a value in every training row."""
         if self.encoding is not None:
@@ -106,7 +112,7 @@ class BaseModels:
             "n_features": self.n_features,
             "features": self.features,
             "encoding": self.encoding,
-            "missing": self.missing,
+            "missing": self.missing_shares(),
             "digest": self.digest,
             "probe": self._make_probe(blend),
         }

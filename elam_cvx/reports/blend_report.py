@@ -18,7 +18,7 @@ from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.sample import sample_rows
 from elam_cvx.errors import BlendWarning
 from elam_cvx.files.content import sha256
-from elam_cvx.io.saved import SavedModel
+from elam_cvx.io.saved import SavedModel, freeze
 from elam_cvx.reports import fit_sections, result_sections
 from elam_cvx.reports.page import Section, write_page
 from elam_cvx.reports.recommendation import recommend
@@ -101,8 +101,12 @@ def sections_of(
     said: Sequence[str],
     checksums: Mapping[str, Any],
     labels: Sequence[Any] = (),
+    features: Mapping[str, float | None] | None = None,
 ) -> list[Section]:
-    """``options`` are the evaluation's, ``said`` are warnings, and ``labels`` name the classes."""
+    """``options`` are the evaluation's, ``said`` are warnings, and ``labels`` name the classes.
+
+    ``features`` has the shares of missing values in a table that a command encoded for a stack.
+    """
     core, _ = fitted_core(model, None)
     blend = getattr(core, "blend_", core)
     fit = record_of(core) if hasattr(core, "solution_") else None
@@ -143,6 +147,8 @@ def sections_of(
             result_sections.cost_section(judged, blend),
         ]
     sections.append(fit_sections.weights_section(blend))
+    if features := features or _features_of(core):
+        sections.append(fit_sections.features_section(features))
     how = {"random_state": 0, "level": table.attrs["level"], "n_folds": table.attrs["n_folds"]}
     how |= {k: v if np.isscalar(v) else "given" for k, v in options.items() if v is not None}
     if fit and n_bootstrap and not table.attrs["frozen"]:
@@ -158,6 +164,12 @@ def sections_of(
     sums = sums or [("Fingerprint of the rows", fingerprint([rows.X, rows.y, rows.weight]))]
     settings = fit.settings if fit else getattr(core, "settings", {})
     return [*sections, fit_sections.record_section(sums, settings, how)]
+
+
+def _features_of(core: Any) -> Mapping[str, float | None]:
+    """Return a stack's features with their shares of missing values; for a blend, nothing."""
+    base = freeze(core).base_models if isinstance(core, ELAMClassifier | SavedModel) else None
+    return {} if base is None else base.missing_shares()
 
 
 def _models(model: Any, rows: Rows, n_bootstrap: int, level: float, seed: int) -> list[Section]:

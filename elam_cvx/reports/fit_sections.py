@@ -20,6 +20,7 @@ from elam_cvx.studies.solver_study.machine import describe_machine
 from elam_cvx.text import gap_text, intervals, number, outward
 
 _MOST_UNUSED = 15
+_MOST_FEATURES = 200
 
 
 def weights_section(blend: Blend) -> Section:
@@ -35,6 +36,24 @@ def weights_section(blend: Blend) -> Section:
     return Section(
         "Weights", text, table, plots.plot_weights(blend) if blend.weights.ndim == 1 else None
     )
+
+
+def features_section(missing: Mapping[str, float | None]) -> Section:
+    """Return the list of a stack's input features, from each one's share of missing values."""
+    names = sorted(missing, key=lambda name: -(missing[name] or 0))[:_MOST_FEATURES]
+    text = (
+        "The stack's input features, with the share of the training rows in which each was missing."
+    )
+    if len(names) < len(missing):
+        text += f" These are the {len(names)} most often missing of {len(missing):,}."
+    shares = [_share_text(missing[name]) for name in names]
+    return Section("Features", text, pd.DataFrame({"Feature": names, "Missing": shares}))
+
+
+def _share_text(share: float | None) -> str:
+    if share is None:
+        return "not recorded"
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def certificate_section(fit: Fit) -> Section:

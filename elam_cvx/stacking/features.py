@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elam_cvx.validation.columns import column_names, is_sparse, model_names
+from elam_cvx.validation.columns import column_keys, column_names, is_sparse, model_names
 from elam_cvx.validation.rows import Rows
 
 
@@ -34,8 +34,10 @@ def digest_of(X: Any, rows: Rows) -> str | None:
 
 
 def missing_shares(X: Any) -> dict[str, float]:
-    """Return each column's share of missing values, for a pandas frame or a NumPy matrix."""
-    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2:
+    """Return each column's share of missing values, for a frame or a NumPy matrix."""
+    if len(getattr(X, "shape", ())) != 2:
         return {}
+    if not isinstance(X, pd.DataFrame | np.ndarray):  # polars and Arrow, a column at a time
+        return {str(key): float(pd.isna(np.asarray(X[key])).mean()) for key in column_keys(X) or ()}
     names = column_names(X) or model_names(None, X.shape[1])
     return dict(zip(names, np.mean(pd.isna(X), axis=0).tolist(), strict=True))

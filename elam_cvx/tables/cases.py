@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx.tables.dialects import add_queries, libsvm_roles
 from elam_cvx.tables.joining import is_id_name, join
 from elam_cvx.tables.labels import read_groups, read_times
-from elam_cvx.tables.libsvm import LABEL
+from elam_cvx.tables.libsvm import LABEL, QUERY
 from elam_cvx.tables.readers import FileOptions
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.spelling import value_key
-from elam_cvx.tables.table import SparseTable, Table, read_table, warn
+from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.targets import holders, read_targets
 from elam_cvx.text import listed, shown
 
@@ -26,7 +27,7 @@ class Cases:
     """Labelled rows. All of ``tables`` have them in one order.
 
     ``y`` is true for ``classes[1]``, the positive class. With more classes it has their
-    positions, and with several labels a column for each. Folds, groups, strata and times are
+    names, and with several labels it is a frame of them. Folds, groups, strata and times are
     numbered from 0. ``free`` has each table's columns that have no role yet, and ``left_out`` the
     reason for each that turned out to be neither model nor feature.
     """
@@ -34,7 +35,7 @@ class Cases:
     roles: Roles
     tables: list[Table]
     free: list[tuple[Table, list[str]]]
-    y: np.ndarray
+    y: Any
     classes: list[Any]
     sample_weight: np.ndarray | None = None
     fold: np.ndarray | None = None
@@ -43,6 +44,7 @@ class Cases:
     strata: np.ndarray | None = None
     segment: np.ndarray | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    features: dict[str, float | None] = field(default_factory=dict)  # a stack's; shares missing
     n_streamed: int | None = None  # if set, the tables hold only the first of this many rows
 
     @property
@@ -66,6 +68,8 @@ class Cases:
         """What a saved model keeps of how its file was read."""
         table = self.tables[0]
         counted = {"first_index": str(table.first_index)} if isinstance(table, SparseTable) else {}
+        if table.schema.is_numbered and len(self.free) == 1:
+            counted["n_columns"] = str(len(set(table.names) - {QUERY}))
         first = any(
             table.schema.is_array and len(table.names) == 2 and table.schema.score == "x0"
             for table in self.tables
@@ -126,19 +130,21 @@ def read_cases(
     sources = list(tables)
     if labels is not None:
         tables.append(read_table(labels, wanted=wanted, options=options, checksum=checksum))
+    check_options(options := options or FileOptions(), tables)
     if isinstance(tables[0], SparseTable):
-        roles = replace(roles, target=LABEL)
+        roles = libsvm_roles(tables[0], roles)
     elif labels is not None and tables[-1].schema.is_array:
         if len(tables[-1].names) > 1:
             raise ValueError(f"{labels} must hold one label a row, not {len(tables[-1].names)}.")
-        tables[-1].rename("x0", roles.target or LABEL)
+        tables[-1].rename({"x0": roles.target or LABEL})
         roles = replace(roles, target=tables[-1].names[0])
     elif labels is None and tables[0].schema.is_array and len(tables[0].names) < 3:
         raise ValueError(f"{paths[0]} has no labels. Name a file that has them with --labels.")
-    named = roles.by_flag()
     if not roles.targets:
         roles.label_column(paths[0])
     join(tables, roles.id, may_have_more=tables[len(sources) :])
+    roles = add_queries(tables[0], options.queries, roles)
+    named = roles.by_flag()
 
     def read(flag: str, reader: Callable[[Table, str], np.ndarray]) -> np.ndarray | None:
         return reader(*holders(tables, named[flag], flag)[-1]) if flag in named else None
@@ -162,7 +168,7 @@ def read_cases(
         roles=roles,
         tables=tables,
         free=[(t, [name for name in t.names if (t, name) not in taken]) for t in sources],
-        y=y,
+        y=_with_names(y, classes, roles),
         classes=classes,
         sample_weight=read("--sample-weight", _read_weights),
         fold=read("--fold", read_groups),
@@ -171,6 +177,15 @@ def read_cases(
         strata=read("--strata", read_groups),
         segment=read("--segment", _read_segments),
     )
+
+
+def _with_names(y: Any, classes: list[Any], roles: Roles) -> Any:
+    """Give several classes or labels their own names, so that the library's messages use those."""
+    if roles.targets:
+        import pandas as pd
+
+        return pd.DataFrame(y, columns=classes)
+    return np.array(classes)[y] if len(classes) > 2 else y
 
 
 def _read_segments(table: Table, name: str) -> np.ndarray:

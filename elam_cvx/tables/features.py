@@ -47,8 +47,10 @@ def learn_encoding(cases: Cases, categorical: Sequence[str] = ()) -> Encoding:
         reason = None if asked and share is not None else bookkeeping(table, name)
         if reason is None and name not in forced and (share or 0) >= _NUMERIC_SHARE:
             values = _numbers(table, name, ", or name the column with --categorical or --ignore")
-            gaps = bool(np.isnan(values).any())
-            encoding.append({"name": name, "median": float(np.nanmedian(values)), "gaps": gaps})
+            median, missing = float(np.nanmedian(values)), float(np.isnan(values).mean())
+            encoding.append(
+                {"name": name, "median": median, "gaps": missing > 0, "missing": missing}
+            )
             continue
         if reason is None:
             keys, codes = _categories(table, name)
@@ -57,13 +59,21 @@ def learn_encoding(cases: Cases, categorical: Sequence[str] = ()) -> Encoding:
                 counts[level] += count
             if asked or len(counts) <= max(len(table) / 2, 10):
                 common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
-                encoding.append({"name": name, "levels": common})
+                encoding.append(
+                    {"name": name, "levels": common, "missing": counts[""] / len(table)}
+                )
                 continue
             reason = "whose text differs in most rows"
         cases.leave_out(table, name, reason, "--features")
     if not encoding:
         raise ValueError(f"{table.path} has no column to learn from. Name some with --features.")
+    cases.features = missing_in(encoding)
     return encoding
+
+
+def missing_in(encoding: Encoding) -> dict[str, float | None]:
+    """Return each column's share of missing values in training. Older files do not have it."""
+    return {entry["name"]: entry.get("missing") for entry in encoding}
 
 
 def width(encoding: Encoding) -> int:

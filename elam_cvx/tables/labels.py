@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from elam_cvx.tables.spelling import MISSING, value_key
 from elam_cvx.tables.table import Table, warn
 from elam_cvx.text import listed, shown
+from elam_cvx.validation.class_names import label_text
 from elam_cvx.validation.rows import MOST_CLASSES
 
 # Each pair is (negative, positive).
@@ -155,6 +157,24 @@ def read_classes(
     order = sorted(labels, key=labels.__getitem__)
     places = [-1 if value in absent else order.index(value) for value in keys]
     return np.array(places)[codes], [labels[value] for value in order]
+
+
+def check_classes(table: Table, name: str, classes: Sequence[object]) -> None:
+    """Refuse labels that are not a saved model's ``classes``, or that lack some of those."""
+    cells, codes = table.distinct(name)
+    keys, titles = [value_key(cell) for cell in cells], [label_text(label) for label in classes]
+    known = set(map(value_key, titles))
+    for code, value in enumerate(keys):
+        if value not in known and value not in MISSING:
+            raise ValueError(
+                f"{table.where(name, int((codes == code).argmax()))}: {shown(cells[code])} is not "
+                f"one of the model's classes ({listed(titles)}). Mend the label or remove the row."
+            )
+    if absent := [title for title in titles if value_key(title) not in keys]:
+        raise ValueError(
+            f"{table.path}, column {shown(name)} lacks the model's "
+            f"{'classes' if absent[1:] else 'class'} {listed(absent)}. Each class needs some rows."
+        )
 
 
 def _positive_class(found: list[str], pos_label: str | None) -> str | None:

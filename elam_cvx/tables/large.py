@@ -15,8 +15,8 @@ from elam_cvx.files.content import sha256
 from elam_cvx.files.limits import max_bytes
 from elam_cvx.tables.arrays import load_array
 from elam_cvx.tables.cases import Cases
-from elam_cvx.tables.classes import count_models
-from elam_cvx.tables.labels import read_classes, read_labels
+from elam_cvx.tables.classes import are_classes, count_models
+from elam_cvx.tables.labels import ROWS_OF_A_CLASS, read_classes, read_labels
 from elam_cvx.tables.readers import Grid
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
@@ -101,9 +101,10 @@ class LargeTable:
         (head,), roles = self.cases.tables, self.cases.roles
         column = pa.chunked_array([pa.array(labels)])
         table = _table(f"{head.path} (its distinct labels)", [self.target], [column])
-        name, counts = table.names[0], self._counts(labels)
+        has_spellings = len({value_key(str(label)) for label in labels}) < len(labels)
+        name, counts = table.names[0], self._counts(labels) if has_spellings else None
         found = read_classes(table, name, counts) if roles.pos_label is None else None
-        if found and found[0].min() >= 0 and count_models(head, found[1]) > 1:
+        if found and found[0].min() >= 0 and self._are_classes(table, labels, *found):
             (codes, self.cases.classes), classes = found, np.array(found[1])
         else:
             codes, self.cases.classes = read_labels(table, name, roles.pos_label, "", counts)
@@ -111,10 +112,18 @@ class LargeTable:
         members = (np.flatnonzero(codes == k).tolist() for k in range(len(classes)))
         return classes, [[labels[j] for j in each] for each in members]
 
-    def _counts(self, labels: list[Any]) -> np.ndarray | None:
-        """Count the rows of each label, if some are spellings of one. It costs a pass."""
-        if len({value_key(str(label)) for label in labels}) == len(labels):
-            return None
+    def _are_classes(
+        self, table: Table, labels: list[Any], codes: np.ndarray, classes: list[Any]
+    ) -> bool:
+        """Decide as for any table. The rows are counted only if the columns leave a doubt."""
+        (head,) = self.cases.tables
+        if count_models(head, classes) > 1:
+            return True
+        common = np.bincount(codes, self._counts(labels)).min() >= ROWS_OF_A_CLASS
+        return are_classes([head], (table, table.names[0]), codes, classes, common)
+
+    def _counts(self, labels: list[Any]) -> np.ndarray:
+        """Count the rows of each label. It costs a pass."""
         counts: Counter[Any] = Counter()
         for file in self.files.files:
             for batch in file.batches([self.target], _HEAD_ROWS):

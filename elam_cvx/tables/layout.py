@@ -63,6 +63,40 @@ def _is_name(cell: str) -> bool:
     )
 
 
+def _are_float_classes(cells: Sequence[str]) -> bool:
+    """Tell whether a row is 0.0, 1.0, 2.0 and so on, or the same from 1."""
+    in_order = ([f"{k}.0" for k in range(start, start + len(cells))] for start in (0, 1))
+    return len(cells) > 2 and sorted(cells, key=lambda cell: (len(cell), cell)) in in_order
+
+
+def numbered_header(rows: Sequence[Sequence[str]]) -> list[str] | None:
+    """Return names for the columns of a table that is said to have no header.
+
+    The flag covers all of a command's files, so it is None for one that plainly has a header: a
+    first row without a number, in which a word stands above a number.
+    """
+    rows = [row for row in rows if any(map(str.strip, row)) and not is_remark(row)]
+    if not rows:
+        return None
+    top, below = rows[0], rows[1:2]
+    above_numbers = [a for row in below for a, b in zip(top, row, strict=False) if is_number(b)]
+    if not any(map(is_number, top)) and any(key(cell) not in MISSING for cell in above_numbers):
+        return None
+    ((width, _),) = Counter(map(len, rows)).most_common(1)
+    return numbered_names(width)
+
+
+def numbered_names(width: int) -> list[str]:
+    return [f"column_{k}" for k in range(1, width + 1)]
+
+
+def header_doubt(names: Collection[str]) -> str:
+    """Return a sentence to add to a message about a header that has only numbers, or else ""."""
+    if not names or not all(map(is_number, names)):
+        return ""
+    return " Its first row has only numbers: if it has no header, give --no-header."
+
+
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int | None:
     """The position of the row of column names, above which are only titles.
 
@@ -77,11 +111,14 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int |
     for position, cells in enumerate(filled):
         if not cells or is_remark(rows[position]):
             continue
-        matches = len(wanted.intersection(map(key, cells)))
+        is_data = len(cells) >= usual and any(map(_FRACTION.fullmatch, cells))
+        is_data = is_data and not (position == 0 and _are_float_classes(cells))
+        found = wanted.intersection(map(key, cells))
+        # Among fractions, a whole number that a flag names is a label and no column's name.
+        matches = sum(not (is_data and name.lstrip("+-").isdecimal()) for name in found)
         under_index = len(rows[position]) == usual == 2 and not rows[position][0].strip()
         if 2 * len(cells) < usual + (not matches) and not under_index:
             continue
-        is_data = len(cells) >= usual and any(map(_FRACTION.fullmatch, cells))
         if is_data and best is not None and usual == 1 and not best_merit[0]:
             # Titles are as wide as a single column, whose header is the last word above it.
             named = (k for k in range(best, position) if filled[k] and _is_name(filled[k][0]))

@@ -15,6 +15,7 @@ from elam_cvx.tables.large import holds_parquet
 from elam_cvx.tables.layout import HEAD_ROWS
 from elam_cvx.tables.libsvm import is_libsvm
 from elam_cvx.tables.readers import (
+    OF_PARQUET,
     FileOptions,
     Gap,
     Grid,
@@ -101,5 +102,6 @@ def _parquet_pages(path: str, wanted: Collection[str]) -> Iterator[Grid]:
         return
     for file in files.files:
         for batch in file.batches(names, step, threads=True):
-            yield Grid(names, batch.columns, range(n_read + 1, n_read + len(batch) + 1))
+            rows = range(n_read + 1, n_read + len(batch) + 1)
+            yield Grid(names, batch.columns, rows, heeded=OF_PARQUET)
             n_read += len(batch)

@@ -24,6 +24,7 @@ class Roles:
     drop_unlabelled: bool = False
     targets: Sequence[str] = ()  # several binary labels, in place of ``target``
     classes_by: str | None = None  # what may show several classes: "columns", "counts" or "model"
+    model_classes: Sequence[object] = ()  # of a saved model of several, which the rows must have
 
     @property
     def is_raw(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from elam_cvx.tables.layout import header_doubt
 from elam_cvx.tables.readers import Grid
 from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key
 from elam_cvx.text import shown
@@ -42,6 +43,10 @@ class Schema:
         The file has no header, and its columns are called x0, x1, ...
     score : str or None
         The column that such a file is about, if it is one model's.
+    is_numbered : bool
+        The user said that the table has no header, and its columns are column_1, column_2, ...
+    heeded : frozenset of str
+        The fields of `FileOptions` that apply to the file.
     """
 
     places: Mapping[str, int]
@@ -51,15 +56,17 @@ class Schema:
     is_mark_stated: bool
     is_array: bool
     score: str | None
+    is_numbered: bool
+    heeded: frozenset[str]
 
-    def renamed(self, old: str, new: str) -> Schema:
-        """Return this schema with one column under another name."""
-        names = {name: new if name == old else name for name in self.places}
+    def renamed(self, changes: Mapping[str, str]) -> Schema:
+        """Return this schema with some columns under other names."""
+        names = {name: changes.get(name, name) for name in self.places}
         return replace(
             self,
             places=MappingProxyType({names[n]: k for n, k in self.places.items()}),
             number_shares=MappingProxyType({names[n]: s for n, s in self.number_shares.items()}),
-            score=new if self.score == old else self.score,
+            score=self.score and names[self.score],
         )
 
 
@@ -76,6 +83,8 @@ def infer_schema(path: str, grid: Grid, decimal: str | None = None) -> Schema:
         is_mark_stated=bool(decimal),
         is_array=grid.is_array,
         score=_score_column(grid.columns) if grid.is_array else None,
+        is_numbered=grid.is_numbered,
+        heeded=grid.heeded,
     )
 
 
@@ -110,7 +119,8 @@ def _name_columns(path: str, grid: Grid) -> tuple[dict[str, int], set[str]]:
             name = f"(column {position + 1})"
             unnamed.add(name)
         if name in places:
-            raise ValueError(f"{path} has two columns named {shown(name)}. Rename one.")
+            doubt = header_doubt(grid.names)
+            raise ValueError(f"{path} has two columns named {shown(name)}. Rename one.{doubt}")
         places[name] = position
     return places, unnamed
 

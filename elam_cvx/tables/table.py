@@ -10,10 +10,11 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,9 @@ from elam_cvx.errors import BlendWarning
 from elam_cvx.files.atomic import StrPath
 from elam_cvx.files.content import read_bytes
 from elam_cvx.files.limits import check_size, check_width
-from elam_cvx.tables.readers import FileOptions, Grid, read_grid
+from elam_cvx.tables.layout import header_doubt, numbered_names
+from elam_cvx.tables.libsvm import QUERY
+from elam_cvx.tables.readers import FileOptions, Grid, read_grid, warn_of_unheeded
 from elam_cvx.tables.schema import (
     SAMPLE_ROWS,
     Schema,
@@ -61,6 +64,12 @@ def read_table(
     return table
 
 
+def check_options(options: FileOptions, tables: Sequence[Table]) -> None:
+    """Warn of the options that apply to none of these files."""
+    heeded = {name for table in tables for name in table.schema.heeded}
+    warn_of_unheeded(options, [table.path for table in tables], heeded)
+
+
 def table_of(frame: Any) -> Table:
     """A data frame, to be read by the same rules as a file."""
     if not hasattr(frame, "columns"):
@@ -74,6 +83,12 @@ def table_of(frame: Any) -> Table:
 
 def warn(message: str) -> None:
     warnings.warn(message, BlendWarning, stacklevel=2)
+
+
+def _are_consecutive(numbers: Sequence[str]) -> bool:
+    """Tell whether a header's numbers count up in some order, as classes and pandas' columns do."""
+    values = sorted(parse_number(text, ".") or 0.0 for text in numbers)
+    return bool((np.diff(values) == 1).all())
 
 
 class Table:
@@ -108,6 +123,8 @@ class Table:
         self._hold(grid)
         if tidy:
             self._drop_blank_rows()
+        if (doubt := header_doubt(self.names)) and not _are_consecutive(self.names):
+            warn(f"{path}: took the first row as the header.{doubt}")
         if not len(self):
             raise ValueError(f"{path} has no rows below its header. Save the table again.")
         n_filled = len(self)
@@ -154,12 +171,37 @@ class Table:
             raise ValueError(
                 f"{self.path} has no column {shown(name)} for {purpose}. "
                 + suggest(name, self.names)
+                + header_doubt(self.names)
             )
         return found
 
-    def rename(self, old: str, new: str) -> None:
-        self._columns[new] = self._columns.pop(old)
-        self._adopt(self.schema.renamed(old, new))
+    def rename(self, changes: Mapping[str, str]) -> None:
+        self._columns = {changes.get(name, name): cells for name, cells in self._columns.items()}
+        self._numbers.clear()
+        self._adopt(self.schema.renamed(changes))
+
+    def add_column(self, name: str, values: np.ndarray) -> None:
+        """Add a column of numbers to a table that is not paged."""
+        self._columns[name] = pa.chunked_array([values])
+        places = {**self.schema.places, name: max(self.schema.places.values(), default=-1) + 1}
+        self._adopt(replace(self.schema, places=MappingProxyType(places)))
+
+    def match_numbering(self, width: int, label: str | None) -> None:
+        """Number a table without a header as the training file was, which had ``width`` columns.
+
+        This one may lack the column ``label``. With any other width the columns would shift.
+        """
+        names = numbered_names(width)
+        unlabelled = [name for name in names if name != label]
+        own = [name for name in self.names if name != QUERY]  # which another file may have added
+        if len(own) == len(unlabelled):
+            self.rename(dict(zip(own, unlabelled, strict=True)))
+        elif len(own) != width:
+            raise ValueError(
+                f"{self.path} has {len(own)} columns without a header, and the training "
+                f"file had {width}. Give the same columns in the same order; only the label may be "
+                "left out."
+            )
 
     def use_score(self, name: str) -> None:
         """Take this one of an array's two probabilities as the positive class's."""

@@ -7,8 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.tables.classes import count_models
-from elam_cvx.tables.labels import ROWS_OF_A_CLASS, read_classes, read_labels, unlabelled
+from elam_cvx.tables.classes import are_classes
+from elam_cvx.tables.labels import (
+    ROWS_OF_A_CLASS,
+    check_classes,
+    read_classes,
+    read_labels,
+    unlabelled,
+)
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.table import Column, Table, warn
 
@@ -16,7 +22,7 @@ _REMEDY = "; --drop-unlabelled leaves out all such rows"
 
 
 class Targets(NamedTuple):
-    """``y`` as in `Cases`, and every column that holds labels."""
+    """``y`` as booleans or as positions in ``classes``, and every column that holds labels."""
 
     y: np.ndarray
     classes: list[Any]
@@ -77,15 +83,15 @@ def _label_columns(found: list[Column], sources: Sequence[Table]) -> list[Column
 
 def _several(table: Table, name: str, sources: Sequence[Table], roles: Roles) -> Any:
     """A third label is a class only if something bears that out; else it is reported as a slip."""
+    if roles.model_classes:
+        check_classes(table, name, roles.model_classes)
     found = read_classes(table, name) if roles.classes_by and roles.pos_label is None else None
     if found is None:
         return None
     y, classes = found
     common = np.bincount(y[y >= 0]).min() >= ROWS_OF_A_CLASS
-    if roles.classes_by == "columns":  # one set alone may be models called m0, m1 and m2
-        return (
-            found if sum(count_models(source, classes) for source in sources) + common > 1 else None
-        )
+    if roles.classes_by == "columns":
+        return found if are_classes(sources, (table, name), y, classes, common) else None
     return found if common or roles.classes_by == "model" else None
 
 

@@ -8,6 +8,8 @@ import pytest
 from sklearn.datasets import load_iris
 
 from elam_cvx import ELAMBlender
+from elam_cvx.io import save_model
+from elam_cvx.validation.class_names import class_columns
 from tests.support.commands import run
 from tests.support.pages import Page
 from tests.support.samples import class_sample
@@ -129,3 +131,102 @@ def test_several_labels(sharing):
     expected, table = ELAMBlender(multi_label=sharing).fit(S, marks), pd.read_csv("p.csv")
     assert table.filter(like="probability").to_numpy() == pytest.approx(expected.predict_proba(NEW))
     assert (table.filter(like="label").to_numpy() == expected.predict(NEW)).all()
+
+
+def wide(heads, y, models=MODELS[:2], scores=S):
+    columns = {
+        f"{model}_{head}": scores[:, k, j]
+        for j, model in enumerate(models)
+        for k, head in enumerate(heads)
+    }
+    frame = pd.DataFrame(columns).assign(y=y)
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    return frame
+
+
+BOTH_WAYS = pytest.mark.parametrize("data", ["t.csv", "t.parquet --stream"])
+RARE = np.where((Y == 2) & (np.cumsum(Y == 2) > 3), 0, Y)
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize("models", [["a", "b"], ["m0", "m1"], ["lr_0.1", "lr_1.0"]])
+def test_classes_that_are_written_as_floats(data, models):
+    wide([0.0, 1.0, 2.0], Y * 1.0, models)
+    expected = ELAMBlender(scale="raw").fit(S[..., :2], Y).weights_
+    found = run(f"blend {data} --target y --scale raw --json").json["weights"]
+    assert found == pytest.approx(dict(zip(models, expected, strict=True)), abs=1e-4)
+
+
+def test_float_classes_as_the_whole_header_and_in_a_saved_model():
+    write(np.array([0.0, 1.0, 2.0]))
+    for path in OOF.split():
+        pd.read_csv(path)[["0.0", "1.0", "2.0"]].to_csv(path, index=False)
+    found = run(f"blend {DATA} --json").json["weights"]
+    assert list(found.values()) == pytest.approx(FITTED.weights_)
+    frame = wide([0.0, 1.0, 2.0], Y * 1.0, MODELS)
+    fitted = ELAMBlender().fit(dict(zip(MODELS, S.transpose(2, 0, 1), strict=True)), Y * 1.0)
+    assert fitted.predict_proba(frame) == pytest.approx(FITTED.predict_proba(S))
+    save_model(fitted, "m.json")
+    judged = run("evaluate t.csv --target y --model m.json --json").json
+    assert judged["methods"][0]["auc"] == pytest.approx(FITTED.training_auc_)
+
+
+def test_a_point_may_still_part_a_numbered_model_from_its_class():
+    names = [f"m{j}.{k}" for j in range(3) for k in range(3)]
+    expected = {f"m{j}": {k: f"m{j}.{k}" for k in range(3)} for j in range(3)}
+    assert class_columns(names, [0, 1, 2]) == expected
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    ("labels", "model", "scores"),
+    [
+        (NAMES, "a", 3 * S),
+        (np.arange(3), "class", 3 * S),
+        (np.arange(3), "a", S / S.sum(axis=1, keepdims=True)),
+    ],
+)
+def test_one_model_with_a_rare_class(data, labels, model, scores):
+    wide(labels, labels[RARE], [model], scores)
+    result = run(f"blend {data} --target y --scale raw --json").json
+    expected = ELAMBlender(scale="raw").fit(scores[..., :1], RARE).certificate_.objective
+    assert result["classes"] == labels.tolist()
+    assert result["objective"] == pytest.approx(expected)
+
+
+@BOTH_WAYS
+def test_labels_that_do_not_match_the_columns(data):
+    wide(NAMES, Y)
+    run(f"blend {data} --target y").assert_refused("'0'", "'lgb_cat'", "do not match")
+    wide(range(3), NAMES[Y])
+    run(f"blend {data} --target y").assert_refused("'cat'", "'lgb_0'", "do not match")
+
+
+def test_a_label_without_a_column_is_named_with_its_row():
+    wide(NAMES, [*NAMES[Y[:5]], "dgo", *NAMES[Y[6:]]])
+    run("blend t.csv --target y").assert_refused("row 7", "no column for the class 'dgo'")
+
+
+def test_messages_name_classes_and_labels():
+    frame = wide(NAMES, NAMES[RARE])
+    assert "class 'eel' of y has only 3 rows" in run("evaluate t.csv --target y").err
+    frame.assign(w=(RARE != 1) * 1, s=(RARE == 1) * 1).to_csv("t.csv", index=False)
+    run("blend t.csv --target y --sample-weight w --ignore s").assert_refused("class 'dog'")
+    run("blend t.csv --target y --strata s --ignore w").assert_refused("class 'dog'")
+    marks = frame.drop(columns="y").assign(cat=(RARE == 0) * 1, eel=(RARE == 2) * 1)
+    marks.filter(regex="cat|eel").to_csv("t.csv", index=False)
+    assert "label 'eel' has only 3 rows" in run("evaluate t.csv --targets cat eel").err
+    assert "Label 'cat'" in run("blend t.csv --targets cat eel --multi-label separate -C 1e-9").err
+
+
+def test_later_rows_must_have_a_saved_models_classes():
+    frame = wide(NAMES, NAMES[Y])
+    run("blend t.csv --target y --save m.json")
+    command = "evaluate later.csv --target y --model m.json"
+    frame[Y > 0].to_csv("later.csv", index=False)
+    run(command).assert_refused("lacks the model's class 'cat'")
+    frame[Y == 2].to_csv("later.csv", index=False)
+    run(command).assert_refused("lacks the model's classes 'cat', 'dog'")
+    frame.assign(y=[*NAMES[Y[:-1]], "fox"]).to_csv("later.csv", index=False)
+    run(command).assert_refused("row 61", "'fox' is not one of the model's classes")
