@@ -82,7 +82,7 @@ def _without_point_zero(names: Sequence[str], classes: Sequence[Any]) -> Sequenc
     if all(any(re.search(rf"\d\.{label}$", name) for name in names) for label in labels):
         return names
     any_label = "|".join(labels)
-    as_float = re.compile(rf"(.*(?<!\d)(?<!\d\.)(?:{any_label}))\.0(?!\d)")
+    as_float = re.compile(rf"(.*(?<!\d)(?:{any_label}))\.0(?!\d)")
     # In lr_1.0_2 the float belongs to the model, unless all the classes occur as floats.
     all_floats = all(any(re.search(rf"{label}\.0", name) for name in names) for label in labels)
     ends_whole = re.compile(rf".*(?<![\d.])({any_label})\W?")

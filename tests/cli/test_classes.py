@@ -176,6 +176,8 @@ def test_a_point_may_still_part_a_numbered_model_from_its_class():
     names = [f"m{j}.{k}" for j in range(3) for k in range(3)]
     expected = {f"m{j}": {k: f"m{j}.{k}" for k in range(3)} for j in range(3)}
     assert class_columns(names, [0, 1, 2]) == expected
+    floats = {f"m{j}": {k: f"m{j}.{k}.0" for k in range(3)} for j in range(3)}
+    assert class_columns([f"{name}.0" for name in names], [0, 1, 2]) == floats
 
 
 @BOTH_WAYS
