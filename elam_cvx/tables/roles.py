@@ -24,6 +24,7 @@ class Roles:
     drop_unlabelled: bool = False
     targets: Sequence[str] = ()  # several binary labels, in place of ``target``
     classes_by: str | None = None  # what may show several classes: "columns", "counts" or "model"
+    model_classes: Sequence[object] = ()  # of a saved model of several, which the rows must have
     graded: bool = False  # whether ``target`` holds grades
     event: str | None = None  # with it, ``target`` holds survival times
 
