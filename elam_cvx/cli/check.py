@@ -46,12 +46,15 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"--tol must be at least 0, not {args.tol:g}.")
     if args.scale == "auto":
         raise ValueError("Weights belong to one scale. Give --scale raw, logit or rank.")
+    document = read_document(args.weights)
+    scale, blend = _scale_of(document, args)
+    if blend is not None:  # it knows how its columns were read
+        args.missing = args.missing if blend.fill is None else "fill"
+        args.reverse = [*args.reverse, *(blend.parts[0].reversed or ())]
     cases, scores = inputs.load_scores(args)
     settings.assume_features(args, scores)
     proofs.check_early(args, scores)
-    document = read_document(args.weights)
     weights = weights_in(document, args.weights, inputs.names_of(scores))
-    scale, blend = _scale_of(document, args)
     with progress("Certifying"):
         problem = proofs.stated_problem(args, cases, scores, scale, blend)
         given = _judge(problem, weights, rescale=False)

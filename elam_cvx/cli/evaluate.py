@@ -86,7 +86,9 @@ def _refuse_unused(args: argparse.Namespace) -> None:
         settings.refuse_unused(args, about_stacks, "that describes a stack. Add --stack.")
     else:
         settings.refuse_unused(
-            args, ["--graded", "--survival"], "a stack's models are classifiers."
+            args,
+            ["--graded", "--survival", "--missing", "--reverse"],
+            "a stack takes features and classes.",
         )
     if args.report is None:
         settings.refuse_unused(args, ["--bootstrap"], "only --report uses that.")
@@ -99,7 +101,16 @@ def _refuse_unused(args: argparse.Namespace) -> None:
     settings.add_blender_arguments(of_a_fit)
     settings.add_rule_arguments(of_a_rule)
     flags = [flag for flag in _flags(of_a_fit) if flag not in _flags(of_a_rule)]
-    flags += ["--cv", "--fold", "--time", "--models", "--jobs", "--bootstrap"]
+    flags += [
+        "--cv",
+        "--fold",
+        "--time",
+        "--models",
+        "--jobs",
+        "--bootstrap",
+        "--missing",
+        "--reverse",
+    ]
     settings.refuse_unused(args, flags, "--model judges a saved model as it is, and fits nothing.")
 
 
@@ -192,6 +203,8 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
             with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
                 found = locate_scores(tables, [name], blend.names, others, target=target)
                 scores[name] = score_frame(found)[name]
+    if blend.fill is not None:
+        scores = inputs.without_empty_rows(cases, scores)
     blend = blend.coded().labelled(cases.classes) if labels else blend.coded()
     return replace(saved, blend_=blend, base_models=None), scores, cases, in_sample
 

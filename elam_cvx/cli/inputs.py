@@ -10,6 +10,7 @@ import codecs
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from elam_cvx import defaults
 from elam_cvx.cli.lists import add_names
 from elam_cvx.cli.output import progress
 
@@ -33,6 +34,14 @@ def add_score_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(classes_by="columns")
     add_column_arguments(parser)
     add_names(parser, "--targets", "targets", "several binary labels at once, in place of --target")
+    group = parser.add_argument_group("missing and reversed scores")
+    group.add_argument(
+        "--missing",
+        choices=("error", "fill"),
+        default=defaults.MISSING,
+        help="refuse a missing score (the default), or predict it from the row's other scores",
+    )
+    add_names(group, "--reverse", "reverse", "models in which a high score means negative")
     add_file_arguments(parser)
 
 
@@ -121,6 +130,8 @@ def roles_of(args: argparse.Namespace) -> Roles:
         target=time,
         graded=getattr(args, "graded", False),
         event=event,
+        fills=getattr(args, "missing", None) == "fill",
+        reverse=getattr(args, "reverse", ()),
         pos_label=args.positive,
         id=args.id,
         sample_weight=args.sample_weight,
@@ -163,11 +174,33 @@ def load_scores(
     args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
 ) -> tuple[Cases, Any]:
     """The rows (``.y`` as booleans, ``.sample_weight``, ``.fold``...) and a column per model."""
+    from elam_cvx.cli.orientation import pivots_of, turn_round
     from elam_cvx.tables.scores import read_scores
 
     cases = load_cases(args, paths, checksum=checksum)
     with progress("Reading the scores"):
-        return cases, read_scores(cases)
+        scores = read_scores(cases)
+    cases.pivots = pivots_of(scores, cases.roles.reverse)
+    turn_round(scores, cases.pivots)
+    return cases, without_empty_rows(cases, scores) if cases.roles.fills else scores
+
+
+def without_empty_rows(cases: Cases, scores: Any) -> Any:
+    """Drop the rows that have no score at all from ``cases``, and return the others' scores."""
+    from elam_cvx.tables.scores import has_some_score
+    from elam_cvx.tables.table import warn
+    from elam_cvx.validation.columns import is_sparse
+    from elam_cvx.validation.rows import take
+
+    if is_sparse(scores) or (usable := has_some_score(scores)).all():
+        return scores
+    table, first = cases.tables[0], int(usable.argmin())
+    warn(
+        f"{table.path}: left out {(~usable).sum():,} rows that have no score at all, the first in "
+        f"row {table.row(first)}."
+    )
+    cases.keep(kept := usable.nonzero()[0])
+    return take(scores, kept)
 
 
 def names_of(scores: Any) -> tuple[str, ...]:

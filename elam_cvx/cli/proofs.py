@@ -51,14 +51,17 @@ def stated_problem(
     from elam_cvx.problem.core import Problem
     from elam_cvx.validation.rows import Rows
 
-    rows = Rows.of_any_scores(scores, cases.y, cases.sample_weight, strata=cases.strata)
+    rows = Rows.of_any_scores(
+        scores, cases.y, cases.sample_weight, cases.roles.fills, strata=cases.strata
+    )
     kind, options = kind_of(rows), settings.blend_options(args, rows.names)
     kind.check(options)
     transforms = dict(zip(rows.names, fit_transforms(rows.flat(), scale), strict=True))
     if blend is not None:
         own = blend.parts[0].transforms
-        transforms |= {name: own.get(name) for name in blend.used_names if name in transforms}
-    pairs = kind.pairs(scaled(rows, list(transforms.values())), options)
+        transforms |= {name: own.get(name) for name in blend.needed_names if name in transforms}
+    fill = blend.fill if blend is not None and blend.names == rows.names else None
+    pairs = kind.pairs(scaled(rows, list(transforms.values()), fill), options)
     return Problem(pairs, kind.problem_options(options.without(left_out)))
 
 

@@ -115,7 +115,7 @@ def write_outputs(
     saved = freeze(model)
     saved = replace(  # two classes were fitted as booleans, and get the files' own labels
         saved,
-        blend_=saved.blend_.labelled(cases.classes),
+        blend_=saved.blend_.labelled(cases.classes).with_reversed(cases.pivots),
         inputs=[{"name": os.path.basename(t.path), "sha256": t.sha256} for t in cases.tables],
         columns=cases.recorded_columns(),
         base_models=saved.base_models and replace(saved.base_models, encoding=encoding),
@@ -152,6 +152,8 @@ def print_fit(
                 "classes": cases.classes,
                 "n_rows": cases.n_streamed or len(cases.y),
                 "left_out": cases.left_out,
+                "reversed": list(cases.pivots),
+                "missing": blend.fill and dict(zip(blend.names, blend.fill.shares, strict=True)),
                 "notes": list(fit.notes()),
                 **({} if comparison is None else {"evaluation": comparison}),
             }
@@ -161,6 +163,8 @@ def print_fit(
         say(line)
     say()
     say(cases.describe_target())
+    for name, pivot in cases.pivots.items():
+        say(f"{name} is reversed: the weight applies to {pivot:g} minus its score.")
     if cases.recorded_columns().get("first_index") == "1" and blend.names[0] == "x0":
         say("The file counts its columns from 1, so x0 is its index 1.")
     if comparison is not None:

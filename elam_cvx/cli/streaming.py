@@ -41,8 +41,8 @@ def is_array(args: argparse.Namespace) -> bool:
 
 
 def wanted(args: argparse.Namespace) -> bool:
-    if inputs.is_ordered(args):
-        reason = "grades and survival times pair rows from all over a file, which is loaded whole."
+    if inputs.is_ordered(args) or args.missing == "fill" or args.reverse:
+        reason = "with --graded, --survival, --missing or --reverse, a file is loaded whole."
         settings.refuse_unused(args, ["--stream", "--scheduler"], reason)
         return False
     if args.stream or args.scheduler is not None or is_array(args):

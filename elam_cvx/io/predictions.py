@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elam_cvx.blend.frozen_classes import ClassBlends
+from elam_cvx.blend.frozen_classes import Blend, ClassBlends
 from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.errors import TooLargeError
 from elam_cvx.io.saved import SavedModel
@@ -22,11 +22,12 @@ from elam_cvx.tables.features import EmptyFeatures, plain_frame
 from elam_cvx.tables.joining import id_columns, join, may_have_ids, output_ids, read_ids
 from elam_cvx.tables.pages import open_table
 from elam_cvx.tables.readers import FileOptions
-from elam_cvx.tables.scores import locate_scores, score_frame
+from elam_cvx.tables.scores import has_some_score, locate_scores, score_frame
 from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.template import Template
 from elam_cvx.tables.writing import write_pages
 from elam_cvx.text import listed
+from elam_cvx.validation.rows import take
 
 _NO_COLUMNS = ("first_index", "class_column", "n_columns")
 
@@ -39,6 +40,7 @@ class _OutOfStep(Exception):
 class Counts:
     n_rows: int = 0
     n_positive: int = 0  # for two classes
+    n_blank: int = 0  # rows without a prediction
 
 
 def predict_files(
@@ -106,12 +108,17 @@ def _predictions(
         if not counts.n_rows:
             read = score_reader(saved, tables, [id_name or "id"])
             title, ids = output_ids(tables[0], id_name)
-        score = blend.blended_score(read())[order]
+        score, has_score = _scores(blend, read())
+        score, has_score = score[order], has_score[order]
         labels, probability = blend.decide(score), blend.stated(score)
         kinds = {"score": score, "probability": probability, "label": labels}
         if isinstance(blend, FrozenRanking):
             kinds, probability = {"score": score}, score
-        counts.n_positive += int(np.sum(labels == blend.pos_label))
+        counts.n_positive += int(np.sum(labels[has_score] == blend.pos_label))
+        if not has_score.all():
+            counts.n_blank += int(np.sum(~has_score))
+            kinds = {kind: _blanked(values, has_score) for kind, values in kinds.items()}
+            labels, probability = _blanked(labels, has_score), _blanked(probability, has_score)
         if template is not None:
             yield template.filled(labels if as_labels else probability, labels)
         else:
@@ -123,6 +130,26 @@ def _predictions(
             yield pd.DataFrame(named | results)
         counts.n_rows += len(labels)
     empty.check(tables[0].path)
+    if counts.n_blank:
+        warn(f"{tables[0].path}: {counts.n_blank:,} rows have no score at all, and no prediction.")
+
+
+def _scores(blend: Blend, scores: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the blended scores, and which rows have one. A row with no input gets 0."""
+    if blend.fill is None:
+        score = blend.blended_score(scores)
+        return score, np.ones(len(score), bool)
+    has_score = has_some_score(scores)
+    some = blend.blended_score(take(scores, np.flatnonzero(has_score)))
+    score = np.zeros((len(has_score), *some.shape[1:]))
+    score[has_score] = some
+    return score, has_score
+
+
+def _blanked(values: np.ndarray, has_score: np.ndarray) -> np.ndarray:
+    blanked = values.astype(float if values.dtype.kind == "f" else object)
+    blanked[~has_score] = None
+    return blanked
 
 
 def _in_step(
@@ -188,6 +215,8 @@ def score_reader(
             raise ValueError("A stack takes one table of features. Join the files first.")
         read = feature_reader(saved, table, others)
         return lambda: base.scores(read(), blend)
+    for each in tables:
+        each.has_gaps = blend.fill is not None
     if isinstance(blend, ClassBlends):
         skipped = [{each.get(name) for name in others} for each in tables]
         free = [

@@ -18,6 +18,7 @@ from elam_cvx.tables.spelling import value_key
 from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.targets import holders, read_targets
 from elam_cvx.text import listed, shown
+from elam_cvx.validation.rows import take
 
 _FEWEST_IDS = 20  # a column with fewer values is a category, such as a site
 
@@ -46,6 +47,7 @@ class Cases:
     segment: np.ndarray | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     features: dict[str, float | None] = field(default_factory=dict)  # a stack's; shares missing
+    pivots: dict[str, float] = field(default_factory=dict)  # of the models that were turned round
     n_streamed: int | None = None  # if set, the tables hold only the first of this many rows
 
     @property
@@ -107,6 +109,13 @@ class Cases:
                 f"{table.path}: {shown(name)} repeats, so the rows that share it stay in one fold. "
                 "--group or --fold chooses otherwise."
             )
+
+    def keep(self, positions: np.ndarray) -> None:
+        """Drop all other rows."""
+        for table in self.tables:
+            table.keep(positions)
+        for name in ("y", "sample_weight", "fold", "group", "time", "strata", "segment"):
+            setattr(self, name, take(getattr(self, name), positions))
 
     def leave_out(self, table: Table, name: str, reason: str, flag: str) -> None:
         self.left_out[name] = reason

@@ -101,14 +101,20 @@ def read_labels(
     pos_label: str | None,
     remedy: str = "",
     weights: np.ndarray | None = None,
+    gaps: bool = False,
 ) -> tuple[np.ndarray, list[Any]]:
-    """Return which rows are positive, and the negative and the positive class."""
+    """Return which rows are positive, and the negative and the positive class.
+
+    With ``gaps``, a row without a label is no error. It is not positive.
+    """
     keys, codes, spelling, complete = spellings(table, name, pos_label, weights)
     found = list(dict.fromkeys(keys))
 
     def place(value: str) -> str:
         return table.where(name, int((codes == keys.index(value)).argmax()))
 
+    if gaps:
+        found = [value for value in found if value not in _missing(found)] or found
     for value in _missing(found):
         raise ValueError(
             f"{place(value)}: the label is missing. Fill it in or remove the row{remedy}."

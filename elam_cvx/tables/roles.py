@@ -25,6 +25,8 @@ class Roles:
     targets: Sequence[str] = ()  # several binary labels, in place of ``target``
     classes_by: str | None = None  # what may show several classes: "columns", "counts" or "model"
     model_classes: Sequence[object] = ()  # of a saved model of several, which the rows must have
+    fills: bool = False  # whether a model may lack scores
+    reverse: Sequence[str] = ()  # models in which a high score stands for the negative class
     graded: bool = False  # whether ``target`` holds grades
     event: str | None = None  # with it, ``target`` holds survival times
 

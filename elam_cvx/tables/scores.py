@@ -51,6 +51,8 @@ def read_scores(cases: Cases) -> Any:
 
     A LIBSVM file gives its sparse matrix, and several classes a mapping to matrices.
     """
+    for table in cases.tables:
+        table.has_gaps = cases.roles.fills
     if cases.several:
         return read_class_scores(cases.free, cases.classes, cases.roles.use)
     if isinstance(sparse := cases.tables[0], SparseTable):
@@ -79,8 +81,15 @@ def read_scores(cases: Cases) -> Any:
     if not columns:
         raise ValueError("The files have labels but no scores. Give a file for each model.")
     frame = score_frame(columns)
-    _check_whole_numbers(columns)
+    known = set(map(key, cases.roles.reverse))  # to be models, since a flag names them
+    _check_whole_numbers({name: each for name, each in columns.items() if key(name) not in known})
     return frame
+
+
+def has_some_score(scores: Any) -> np.ndarray:
+    """Return a mask of the rows of a frame, or of a mapping to matrices, that can be filled in."""
+    has = np.any([~np.isnan(np.asarray(scores[name], dtype=float)) for name in scores], axis=0)
+    return np.asarray(has if has.ndim == 1 else has.all(axis=1))
 
 
 def locate_scores(
@@ -132,9 +141,9 @@ def _score_columns(cases: Cases, table: Table, names: list[str]) -> list[str]:
 
 def _check_whole_numbers(columns: Mapping[str, Column]) -> None:
     """Whole numbers may be points or votes, but also ids or folds under any name."""
-    whole = [(table, name) for table, name in columns.values() if _whole(table.numbers(name))]
+    whole = [(table, name) for table, name in columns.values() if _whole(table.scores(name))]
     for table, name in whole:
-        spread = np.ptp(table.numbers(name))
+        spread = np.nanmax(values := table.scores(name)) - np.nanmin(values)
         said = (
             f"{table.path}: the column {shown(name)} has only whole numbers, like an id or a fold"
         )

@@ -102,6 +102,8 @@ class Table:
         What the first page showed the columns to be.
     is_paged : bool
         The file has more than one page.
+    has_gaps : bool
+        Whether `scores` gives NaN for a missing cell, which it otherwise refuses.
     """
 
     def __init__(
@@ -115,6 +117,7 @@ class Table:
     ) -> None:
         self.path = path
         self.sha256: str | None = None
+        self.has_gaps = False
         self._rest = iter(rest)
         self._next = next(self._rest, None)
         self.is_paged = self._next is not None
@@ -298,7 +301,9 @@ class Table:
 
     def scores(self, name: str, remedy: str = "") -> np.ndarray:
         """Return a column as finite floats, and refuse whole numbers that those would round."""
-        values = self.numbers(name, remedy=remedy)
+        values = self.numbers(name, missing=True, remedy=remedy)
+        if not self.has_gaps:
+            self.numbers(name, remedy=f"{remedy}. A blend with --missing fill predicts it")
         is_float = pa.types.is_floating(self._columns[name].type)
         if not is_float and (huge := np.abs(values) >= EXACT_INTEGERS).any():
             cells = self.text(name).filter(huge).to_pylist()

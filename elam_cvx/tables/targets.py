@@ -48,8 +48,8 @@ def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles
     several = None if roles.targets else _several(table, column, sources, roles)
     if several is not None:
         lacking = several[0] < 0
-    elif roles.drop_unlabelled:
-        lacking = np.any([unlabelled(*each[-1]) for each in places], axis=0)
+    elif roles.drop_unlabelled or roles.targets:
+        lacking = np.all([unlabelled(*each[-1]) for each in places], axis=0)
     else:
         lacking = np.zeros(0, bool)
     if lacking.any():
@@ -62,10 +62,15 @@ def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles
                 f"{place}: the label is missing. Fill it in or remove the row{remedy}."
             )
         _drop_rows(tables, lacking)
-    found = [_agreed(each, roles.pos_label, several is not None) for each in places]
+    found = [
+        _agreed(each, roles.pos_label, several is not None, bool(roles.targets)) for each in places
+    ]
     columns = [pair for each in places for pair in each]
     if roles.targets:
         y = np.column_stack([marks for marks, _ in found])
+        if (gaps := np.column_stack([unlabelled(*each[-1]) for each in places])).any():
+            y, count = np.where(gaps, np.nan, y), gaps.any(axis=1).sum()
+            warn(f"{table.path}: {count:,} rows lack some label. Each label uses its known rows.")
         return Targets(y, [each[-1][1] for each in places], columns)
     if several is None:
         _choose_class_column(sources, *found[0])
@@ -125,13 +130,13 @@ def _several(table: Table, name: str, sources: Sequence[Table], roles: Roles) ->
 
 
 def _agreed(
-    columns: list[Column], pos_label: str | None, several: bool
+    columns: list[Column], pos_label: str | None, several: bool, gaps: bool
 ) -> tuple[np.ndarray, list[Any]]:
     """The last column's labels, of which the others must be copies."""
 
     def read(table: Table, name: str) -> tuple[np.ndarray, list[Any]]:
         return (several and read_classes(table, name)) or read_labels(
-            table, name, pos_label, _REMEDY
+            table, name, pos_label, _REMEDY, gaps=gaps
         )
 
     *copies, (table, name) = columns

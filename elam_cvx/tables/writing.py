@@ -78,7 +78,7 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
     first = next(tables)
     with ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):
-            writer.write_table(table)
+            writer.write_table(table.cast(first.schema))  # gaps may change a page's types
 
 
 def _defused(frame: pd.DataFrame, guarded: list[str]) -> pd.DataFrame:

@@ -356,8 +356,11 @@ def refuse_order(y: Any) -> None:
 def _marks(column: np.ndarray, label: Any, n_rows: int | None) -> np.ndarray:
     name = f"Label {str(label)!r} of y"
     values = columns.as_floats(columns.as_column(column, name, n_rows), name)
-    if set(columns.distinct_labels(values[~np.isnan(values)])) != {0, 1}:
-        raise ValueError(f"{name} must hold 0 and 1, and both of them; NaN means not known.")
+    if (other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
+        row = int(other.argmax())
+        raise ValueError(f"{name} must hold 0 and 1, or NaN, but has {values[row]:g} in row {row}.")
+    if not ((values == 0).any() and (values == 1).any()):
+        raise ValueError(f"{name} must hold 0 and 1, and both of them.")
     return values
 
 
@@ -376,6 +379,8 @@ def take(X: Any, positions: np.ndarray) -> Any:
         return None if X is None else X[positions]
     if columns.is_mapping(X):
         return {name: take(column, positions) for name, column in X.items()}
+    if hasattr(X, "iloc"):
+        return X.iloc[positions]
     from sklearn.utils import _safe_indexing
 
     return _safe_indexing(X, positions)

@@ -1,0 +1,30 @@
+"""``--reverse``: columns in which a high score stands for the negative class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from elam_cvx.tables.spelling import match_name
+from elam_cvx.validation.columns import column_names
+
+
+def pivots_of(scores: Any, given: Sequence[str]) -> dict[str, float]:
+    """Return what each named column is taken from: 1 for a probability, and otherwise 0."""
+    if not given:
+        return {}
+    if (names := column_names(scores)) is None:
+        raise ValueError("--reverse needs named columns. Features get free weights without it.")
+    columns = {
+        name: np.asarray(scores[name])
+        for name in (match_name(n, names, "--reverse") for n in given)
+    }
+    return {name: float(not ((x < 0) | (x > 1)).any()) for name, x in columns.items()}
+
+
+def turn_round(scores: Any, pivots: Mapping[str, float]) -> None:
+    """Take each of these columns from its pivot, in place."""
+    for name, pivot in pivots.items():
+        scores[name] = pivot - scores[name]
