@@ -1,5 +1,7 @@
 """Grades, survival times and preferences give what their listed pairs give."""
 
+import hashlib
+import json
 import pickle
 
 import cvxpy as cp
@@ -220,3 +222,29 @@ THREE, TIMES = np.eye(3), Survival([1, 2, 3], [1, 0, 1])
 def test_bad_input(build, words):
     with pytest.raises(ValueError, match=words):
         build()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "change"),
+    [
+        ("grades", "grade", np.negative),
+        ("survival", "event", lambda event: 1 - event),
+        ("survival", "event", lambda event: 2 * event),
+        ("preferences", "losers", lambda rows: np.roll(rows, 1)),
+        ("preferences", "losers", lambda rows: rows - 1),
+        ("preferences", "winners", np.flip),
+        ("preferences", "pair_weight", np.negative),
+    ],
+)
+def test_a_proof_fails_on_other_labels(kind, name, change):
+    X, y, _, _ = case(kind)
+    folder = write_proof(PairwiseProblem(X, y, **FREE), "proof")
+    data, proof = (
+        dict(np.load(folder / "data.npz")),
+        json.loads((folder / "proof.json").read_text()),
+    )
+    np.savez(folder / "data.npz", **data | {name: change(data[name])})
+    proof["data_sha256"] = hashlib.sha256((folder / "data.npz").read_bytes()).hexdigest()
+    (folder / "proof.json").write_text(json.dumps(proof))
+    with pytest.raises(ValueError, match=r"claim|wrong|index|in order"):
+        verify.check(folder, say=len)

@@ -144,7 +144,7 @@ FORGERIES = {
         p["problem"].update(lower=[-10] * 4, constraints=[]) or p.update(multipliers=[])
     ),
     "finite number": lambda p: p.update(lower_bound=float("nan")),
-    "unknown format": lambda p: p.update(version=2),
+    "unknown format": lambda p: p.update(version=3),
     "just the keys": lambda p: p.pop("cuts"),
 }
 
