@@ -345,7 +345,8 @@ def as_ranked(y: Any) -> Any:
         if len(names) != 2:
             raise ValueError(f"y must have the two fields event and time, not {list(names)}.")
         return Survival(labels[names[names[0] == flags[0]]], labels[flags[0]])
-    labels = columns.as_labels(labels, "y")
+    if (labels := columns.as_labels(labels, "y")).dtype == bool:
+        return labels
     found = columns.distinct_labels(labels, most=3)
     return labels if len(found) < 3 or isinstance(found[0], str) else Graded(labels)
 

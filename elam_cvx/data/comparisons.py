@@ -22,7 +22,7 @@ from elam_cvx.validation.rows import Rows
 T = TypeVar("T")
 
 MODERATE = 1e50  # sample weights within this factor of 1 can be multiplied and summed safely
-STACKED_ROWS = 160  # up to here, strata of one shape may be summed as one array
+STACKED_ROWS = 128  # up to here, strata of one shape may be summed as one array
 _LEAST_EXPONENT = -900  # of a stratum's mass beside the greatest: it adds nothing, and is normal
 _COUNTED_AT_ONCE = 2**18
 
@@ -102,13 +102,11 @@ class Comparisons:
         if rows.order is None and (codes := rows.stratum_codes()) is not None:
             return Comparisons.within_strata(rows.is_positive, rows.weight, codes)[0]
         if rows.order is None:
-            ones, zeros = (
-                np.flatnonzero(rows.counted & s) for s in (rows.is_positive, ~rows.is_positive)
-            )
-            keep = np.concatenate([ones, zeros])
-            side = (np.arange(len(keep)) >= len(ones)).view(np.uint8)
+            side = np.logical_not(rows.is_positive).view(np.uint8)
+            keep = side.argsort(kind="stable")
+            keep = keep if rows.weight is None else keep[rows.weight[keep] > 0]
             weight = None if rows.weight is None else rows.weight[keep]
-            return Comparisons(side=side, weight=weight, keep=keep)._with_moderate_weights()
+            return Comparisons(side=side[keep], weight=weight, keep=keep)._with_moderate_weights()
         by_row = rows.weight
         if by_row is not None:  # so that a product with a pair's own weight stays in range
             by_row = np.ldexp(by_row, -np.frexp(by_row.max())[1])

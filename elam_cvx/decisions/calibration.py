@@ -43,12 +43,11 @@ class Logit:
         return cls(float(_SMOOTHING * (positives / total)), float(_SMOOTHING * (negatives / total)))
 
     def __call__(self, column: np.ndarray) -> np.ndarray:
-        p = np.array(column, dtype=np.float64)
-        np.clip(p, 0.0, 1.0, out=p)
+        p = np.clip(column, 0.0, 1.0, out=np.empty(np.shape(column)))
         against = np.subtract(1.0, p, out=np.empty_like(p))
         against += self.high
         p += self.low
-        return np.subtract(np.log(p, out=p), np.log(against, out=against), out=p)
+        return np.log(np.divide(p, against, out=p), out=p)
 
     def threshold_for(self, log_odds: float) -> float:
         """Return the t such that ``p > t`` exactly where p's log-odds exceed ``log_odds``."""

@@ -16,10 +16,11 @@ from elam_cvx.objective.sums.batched import BatchedSum, Batches
 from elam_cvx.objective.sums.choice import Summation
 from elam_cvx.objective.sums.common import PairedRows, Summer
 from elam_cvx.objective.sums.listed import ListedSum, list_pairs
-from elam_cvx.objective.sums.stacked import TILE_PAIRS, Stack, StackedSum
+from elam_cvx.objective.sums.stacked import Stack, StackedSum
 
 _LISTED_ROWS = 40  # up to here, listing a stratum's pairs beats any sum that is linear in the rows
 _STACKED_PAIRS = 1_500  # from which the strata of one shape are worth a batch of their own
+_ONE_TILE = 20_000  # pairs of a lone stratum, up to which one array is the quickest sum
 _OWN_BLOCK_ROWS = 2_000  # from here, a stratum is worth its own sum
 _REMEMBERED = 1_000_000  # entries of a stratum, beyond which they are placed twice
 _FUSED_FROM = 300_000  # entries, beyond which a solve keeps nothing for each entry or pair
@@ -67,7 +68,7 @@ def summer_on_scores(entries: Comparisons, n_rows: int, summation: Summation) ->
     if entries.strata is None:
         n_negatives, mass = int(np.count_nonzero(entries.side)), float(entries.masses.prod())
         shape = len(entries) - n_negatives, n_negatives
-        if shape[0] * shape[1] <= TILE_PAIRS // 4:
+        if shape[0] * shape[1] <= _ONE_TILE:
             return partial(StackedSum, Stack(entries, *shape, mass), summation.loss)
     block = Block.indexed(np.empty((n_rows, 1)), entries)  # which only sizes the runs
     if block.strata is None:

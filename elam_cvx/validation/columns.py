@@ -6,6 +6,7 @@ estimator checks look for them.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
     """``np.asarray``, which by itself would look under a mask, and wrap a sparse matrix whole."""
     if is_sparse(values):
         return values.toarray()
-    if np.any(getattr(values, "_mask", False)) and isinstance(values, np.ma.MaskedArray):
+    if hasattr(values, "_mask") and isinstance(values, np.ma.MaskedArray) and values.mask.any():
         row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
         raise ValueError(f"{name} has a masked cell in row {row}. Fill it in or remove the row.")
     try:
@@ -96,7 +97,7 @@ def check_exact(values: Sequence[Any], name: str) -> None:
 def as_numbers(values: Any, name: str, n_rows: int | None = None, where: str = "") -> np.ndarray:
     """``values`` as a finite float64 column."""
     column = as_floats(as_column(values, name, n_rows, where), name).astype(float, copy=False)
-    if len(column) and not np.isfinite([column.min(), column.max()]).all():
+    if len(column) and not (math.isfinite(column.min()) and math.isfinite(column.max())):
         raise ValueError(
             f"{name} has NaN or infinity in row {np.isfinite(column).argmin()}{where}."
         )
@@ -139,14 +140,14 @@ def as_codes(values: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarra
 
 def distinct_labels(y: np.ndarray, most: int = _MOST_LABELS) -> list[Any]:
     """The labels in ``y``, up to the first few, found without a sort."""
-    found: list[Any] = []
+    found: list[Any] = list(y[:1])
     for rows in chunks(len(y)):
         chunk = y[rows]
-        new = np.ones(len(chunk), dtype=bool)
-        for label in found:
+        new = chunk != found[0]
+        for label in found[1:]:
             new &= chunk != label
-        while new.any() and len(found) < most:
-            found.append(chunk[new.argmax()])
+        while len(found) < most and new[first := new.argmax()]:
+            found.append(chunk[first])
             new &= chunk != found[-1]
     return found
 
@@ -159,9 +160,12 @@ def two_classes(
     labels: list[Any], dtype: np.dtype | None = None, pos_label: Any = None
 ) -> np.ndarray:
     """The negative and the positive label, which by default is the greater."""
-    shown = ", ".join(repr(np.asarray(label).tolist()) for label in labels[:5])
+
+    def shown() -> str:
+        return ", ".join(repr(np.asarray(label).tolist()) for label in labels[:5])
+
     if len(labels) < 2:
-        found = f"has only one class, {shown}" if labels else "is empty"
+        found = f"has only one class, {shown()}" if labels else "is empty"
         raise NoPairsError(f"y {found}; two classes are needed to form pairs.")
     if len(labels) > 2:
         continuous = is_continuous(labels)
@@ -171,16 +175,16 @@ def two_classes(
         raise ValueError(
             "Only binary classification is supported. y must have two classes, but has "
             f"{min(len(labels), _MOST_LABELS)}{' or more' * (len(labels) >= _MOST_LABELS)} "
-            f"{'continuous values' if continuous else 'classes'}: {shown}.{advice}"
+            f"{'continuous values' if continuous else 'classes'}: {shown()}.{advice}"
         )
     try:
         classes = np.array(sorted(labels), dtype)
     except TypeError as error:
-        raise ValueError(f"y mixes labels of different types: {shown}.") from error
+        raise ValueError(f"y mixes labels of different types: {shown()}.") from error
     if pos_label is None:
         return classes
     if np.ndim(pos_label) or pos_label not in list(classes):
-        raise ValueError(f"pos_label={pos_label!r} is not one of the labels in y: {shown}.")
+        raise ValueError(f"pos_label={pos_label!r} is not one of the labels in y: {shown()}.")
     return classes if classes[1] == pos_label else classes[::-1].copy()
 
 

@@ -17,6 +17,7 @@ RELEASES = {
 }
 # The defaults that changed on purpose, each with its upgrade step in CHANGELOG.md.
 NEW_FLAG_DEFAULTS = {(command, "--scale") for command in ("blend", "check", "fit", "evaluate")}
+NEW_FLAG_DEFAULTS |= {("fit", "--jobs"), ("evaluate", "--jobs")}
 NEW_DEFAULTS = {
     ("ELAMBlender", "scale"): "'auto'",
     ("ELAMClassifier", "scale"): "'auto'",

@@ -25,7 +25,7 @@ from elam_cvx.objective.sums.common import (
 )
 from elam_cvx.summation import rounding
 
-TILE_PAIRS = 65_536
+_TILE_PAIRS = 250_000
 _LARGEST_EXPONENT = 300.0  # of a score, for which e^s and its reciprocal stay in range
 _LEAST_LOSS = 1e-3  # below which a difference of logarithms has too few digits left
 
@@ -46,7 +46,7 @@ class Stack:
     def tiles(self, *by_entry: np.ndarray | None) -> Iterator[tuple[Any, ...]]:
         """Yield a few strata at a time: their slice, and their part of each array or None."""
         n_strata = len(self.block) // (self.n_positives + self.n_negatives)
-        step = max(1, TILE_PAIRS // (self.n_positives * self.n_negatives))
+        step = max(1, _TILE_PAIRS // (self.n_positives * self.n_negatives))
         views = [None if each is None else self.arranged(each) for each in by_entry]
         for start in range(0, n_strata, step):
             strata = slice(start, start + step)
