@@ -40,6 +40,9 @@ class Columns:
         Of a sparse matrix, whose ``spread`` describes the entries that are not 0.
     extremes : ndarray of shape (2, n_models), or None
         Each dense column's least and greatest score, before any centring.
+    sample_deviation : ndarray or None
+        Of a dense matrix: each column's standard deviation on a sample of the rows.
+        Unlike ``spread``, it suits a column that has one value in most rows.
     """
 
     size: np.ndarray
@@ -49,6 +52,7 @@ class Columns:
     row_length: float = math.inf
     deviation: np.ndarray | None = None
     extremes: np.ndarray | None = None
+    sample_deviation: np.ndarray | None = None
 
     @property
     def sparse(self) -> bool:
@@ -69,6 +73,7 @@ class Columns:
             all(part.probabilities for part in parts),
             max(part.row_length for part in parts),
             parts[0].deviation,
+            sample_deviation=parts[0].sample_deviation,
         )
 
     @classmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from elam_cvx.data.block import Block, Columns
 from elam_cvx.data.source import BlockSource, RowSource
 
 _PROBE_ROWS = 64
+_DEVIATION_ROWS = 2_048
+_DEVIATION_RANGE = 30.0  # times the spread, either way: a sample misses rare values, or hits one
 _RUN = 256
 
 
@@ -30,7 +33,7 @@ class _Findings:
     census: Census
     low: np.ndarray
     high: np.ndarray
-    quartiles: np.ndarray  # shape (n_blocks, 3, n_models)
+    quartiles: np.ndarray  # shape (n_blocks, 4, n_models): the three, and a standard deviation
 
     def __add__(self, other: _Findings) -> _Findings:
         quartiles = np.concatenate([self.quartiles, other.quartiles])
@@ -56,7 +59,7 @@ def survey(rows: RowSource) -> tuple[RowSource, Census, Columns]:
         return _survey_sparse(rows)
     found = rows.fold(_inspect, _Findings.__add__)
     low, high = found.low, found.high
-    lower, median, upper = np.sort(found.quartiles, axis=0)[len(found.quartiles) // 2]
+    lower, median, upper, deviation = np.sort(found.quartiles, axis=0)[len(found.quartiles) // 2]
     with np.errstate(invalid="ignore", over="ignore"):
         spread = np.where(upper > lower, upper - lower, high - low)
         offset = np.abs(median)
@@ -65,8 +68,10 @@ def survey(rows: RowSource) -> tuple[RowSource, Census, Columns]:
         centre = median if needed.any() else None
         origin = 0.0 if centre is None else centre
         size = np.maximum(high - origin, origin - low)
+        deviation = np.clip(deviation, spread / _DEVIATION_RANGE, spread * _DEVIATION_RANGE)
     probabilities = bool(low.min() >= 0 and high.max() <= 1)
-    columns = Columns(size, spread, low == high, probabilities, extremes=np.array([low, high]))
+    measured: dict[str, Any] = {"extremes": np.array([low, high]), "sample_deviation": deviation}
+    columns = Columns(size, spread, low == high, probabilities, **measured)
     return rows if centre is None else rows.centred(centre), found.census, columns
 
 
@@ -104,7 +109,13 @@ def _inspect(block: Block) -> _Findings:
     probe = np.sort(x[:: max(1, len(x) // _PROBE_ROWS)], axis=0)
     quartiles = probe[[len(probe) // 4, len(probe) // 2, 3 * len(probe) // 4]].astype(float)
     low, high = extremes(x)
-    return _Findings(count(block), low, high, quartiles[None])
+    return _Findings(count(block), low, high, np.vstack([quartiles, _deviation(x)])[None])
+
+
+def _deviation(x: np.ndarray) -> np.ndarray:
+    """Each column's standard deviation on some of the rows."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return x[:: max(1, len(x) // _DEVIATION_ROWS)].std(axis=0, dtype=float)
 
 
 def extremes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -71,6 +71,7 @@ class StratifiedPairs(Pairs):
             centred[run] += given.run(run).stored()
         size = np.maximum(centred.max(axis=0), -centred.min(axis=0))
         own = Columns(size, np.minimum(columns.spread, 2 * size), size == 0, columns.probabilities)
+        own = replace(own, sample_deviation=columns.sample_deviation)
         return cls(replace(given, raw=centred, keep=None), own, given, source)
 
     def check_unchanged(self) -> None:
