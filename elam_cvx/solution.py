@@ -191,6 +191,18 @@ class Batch(Protocol):
 
     def gradient(self, w: np.ndarray) -> np.ndarray: ...
 
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores of each pair's positive, and of its negative.
+
+        Both have the shape (n_pairs, n_models), and are sparse if the scores are. An offset that
+        cancels in each pair may have been taken off.
+
+        Examples
+        --------
+        >>> positives, negatives = task.draw(32).rows()
+        >>> slopes = task.loss.derivative((positives - negatives) @ w)
+        """
+
 
 class Task(Protocol):
     """What a user's solver is given.
@@ -204,6 +216,7 @@ class Task(Protocol):
     lower: np.ndarray
     upper: np.ndarray
     plain: bool  # no constraints and no penalty: only lower <= w <= upper
+    constrained: bool  # whether there are constraints besides those bounds
     start: np.ndarray
     seed: int
     options: Mapping[str, Any]
@@ -234,6 +247,14 @@ class Task(Protocol):
         """``draw(n_pairs).gradient(w)``."""
 
     def penalty(self, w: np.ndarray) -> float: ...
+
+    def penalty_gradient(self, w: np.ndarray) -> np.ndarray:
+        """Return the penalty's gradient, or at a kink a subgradient; zeros if there is no penalty.
+
+        Examples
+        --------
+        >>> slope = task.gradient(w) + task.penalty_gradient(w)  # of the whole objective
+        """
 
     def project(self, w: np.ndarray, step: float = 0.0) -> np.ndarray:
         """The feasible u with the least ``|u - w|^2 / 2 + step * penalty(u)``."""

@@ -202,6 +202,7 @@ class Problem:
         random_state: int = 0,
         max_passes: float | None = None,
         rtol: float = 0.0,
+        retry: bool = True,
     ) -> Solution:
         """Find the optimum, with a bound on the distance to it.
 
@@ -224,6 +225,8 @@ class Problem:
             The most pairs that a conic solver is given.
         random_state : int
             The seed of a user's own solver.
+        retry : bool
+            If False, a named solver runs exactly once, and never on a restated problem.
         """
         check_budget(tol, max_iter, time_limit, rtol)
         as_positive(max_pairs, "max_pairs", finite=False)
@@ -254,6 +257,7 @@ class Problem:
             options=dict(solver_options or {}),
             seed=random_state,
             rtol=rtol,
+            retry=retry,
             max_pairs=max_pairs,
             max_passes=passes,
             work=Work(self._n_rows),

@@ -9,10 +9,12 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from elam_cvx.feasible.cone_step import Model
 from elam_cvx.feasible.penalised_box import PenalisedBox
+from elam_cvx.feasible.region import Statement
 from elam_cvx.losses import Loss, Squared
 from elam_cvx.objective.base import Point
 from elam_cvx.objective.metered import Work
@@ -41,6 +43,19 @@ class _Visits:
         return new
 
 
+def _gradient_of(statement: Statement, w: np.ndarray) -> np.ndarray:
+    """Return CVXPY's gradient of the penalty at ``w``."""
+    remedy = "task.project(w, step) takes a proximal step, which needs none."
+    statement.w.value = w
+    try:
+        gradient = statement.penalty.grad.get(statement.w, np.zeros(len(w)))
+    except NotImplementedError as error:
+        raise ValueError(f"CVXPY has no gradient for an atom in the penalty. {remedy}") from error
+    if gradient is None:
+        raise ValueError(f"The penalty has no gradient on or beyond its domain's edge. {remedy}")
+    return np.array(gradient.toarray() if issparse(gradient) else gradient, dtype=float).ravel()
+
+
 class DrawnPairs:
     """An ``elam_cvx.solution.Batch``."""
 
@@ -61,6 +76,11 @@ class DrawnPairs:
         slopes = self._loss.derivative(self._differences(w, "gradient"))
         return self._x.rmatvec(np.subtract(*self._listing.by_row(slopes))) / len(slopes)
 
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        listing = self._listing
+        self._work.rows_read += 2 * len(listing.positive_rows)
+        return self._x.take(listing.positive_rows), self._x.take(listing.negative_rows)
+
 
 class JobTask:
     """The ``elam_cvx.solution.Task`` for a job."""
@@ -77,6 +97,7 @@ class JobTask:
         self._job, self._is_optimal, box = job, is_optimal, job.region.bounds
         self.lower, self.upper = box.lower.copy(), box.upper.copy()
         self.n_models, self.C, self.plain = len(box), float(box.radius.max()), job.region.plain
+        self.constrained = job.region.constrained
         self.start = job.region.project(np.zeros(len(box)) if job.start is None else job.start)
         self.seed, self.tol = job.seed, job.tol
         self.options: Mapping[str, Any] = dict(job.options)
@@ -142,6 +163,20 @@ class JobTask:
 
     def penalty(self, w: np.ndarray) -> float:
         return self._job.region.penalty(np.asarray(w, dtype=float))
+
+    @cached_property
+    def _statement(self) -> Statement:
+        return self._job.region.statement()
+
+    def penalty_gradient(self, w: np.ndarray) -> np.ndarray:
+        region, w = self._job.region, np.asarray(w, dtype=float)
+        if not region.penalised:
+            return np.zeros(len(w))
+        if not isinstance(region, PenalisedBox):
+            return _gradient_of(self._statement, w)
+        # A weight of one sign has no kink at 0: its slope there is that of its own side.
+        sides = 1.0 * (self.upper > 0) - (self.lower < 0)
+        return 2 * region.ridge * w + region.lasso * np.where(w == 0, sides, np.sign(w))
 
     def project(self, w: np.ndarray, step: float = 0.0) -> np.ndarray:
         region, w = self._job.region, np.asarray(w, dtype=float)

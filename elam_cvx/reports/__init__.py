@@ -16,7 +16,8 @@ if TYPE_CHECKING:
         plot_roc,
         plot_weights,
     )
-    from elam_cvx.reports.solver_plots import plot_profiles, plot_scaling
+    from elam_cvx.reports.scaling import plot_scaling
+    from elam_cvx.reports.solver_plots import plot_profiles
 
 __all__ = [
     "latex_table",
@@ -37,7 +38,7 @@ _HOMES = {
     "plot_convergence": "convergence",
     "plot_losses": "loss_plots",
     "plot_profiles": "solver_plots",
-    "plot_scaling": "solver_plots",
+    "plot_scaling": "scaling",
     "write_report": "blend_report",
 }
 

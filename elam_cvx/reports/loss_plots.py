@@ -36,7 +36,7 @@ TITLES = {
 }
 _UNSET = {"folds": "", "n_pairs": "all", "positive_rate": "as given"}
 _MAX_MODELS = 12
-_HEAT: dict[str, Any] = {"cmap": "Blues", "vmin": 0.0, "vmax": 1.0}
+_HEAT: dict[str, Any] = {"cmap": "RdBu", "vmin": -1.0, "vmax": 1.0}  # red is below 0
 
 
 def level_text(factor: str, value: Any) -> str:
@@ -127,7 +127,7 @@ def plot_ranks(table: pd.DataFrame) -> Figure:
 
 
 def plot_model_shares(table: pd.DataFrame) -> Figure | None:
-    """Each loss's mean share of weight on the most used models; None if no fit succeeded."""
+    """Each loss's mean share, with its sign, of the largest weights; None if no fit succeeded."""
     datasets = _datasets(weights_by_fit(first_setting(table)))
     if not datasets:
         return None
@@ -135,18 +135,31 @@ def plot_model_shares(table: pd.DataFrame) -> Figure | None:
     figure, axes = panels(len(datasets), columns=2, height=1.2 + 0.26 * count)
     for ax, (name, rows) in zip(axes, datasets, strict=True):
         shares = rows.pivot_table("share", "model", "loss", sort=False)
-        shares = shares.loc[shares.mean(axis=1).nlargest(_MAX_MODELS).index]
+        # By the greatest size under any loss, so that no loss's chief model is left out.
+        sizes = rows.assign(share=rows["share"].abs()).groupby(["model", "loss"], sort=False)
+        largest = sizes["share"].mean().groupby("model", sort=False).max().nlargest(_MAX_MODELS)
+        title = plain_text(name, 40)
+        if len(largest) < len(shares):
+            title += f": the largest {len(largest)} of {len(shares):,} weights"
+        shares = shares.loc[largest.index]
         ax.pcolormesh(*(np.arange(n + 1) - 0.5 for n in shares.shape[::-1]), shares, **_HEAT)
         for (row, column), share in np.ndenumerate(shares.to_numpy()):
-            text = f"{share:.0%}" if share >= 0.01 else "<1%" if share else ""
-            colour = "white" if share > 0.6 else "black"
+            text, colour = _share_text(share), "white" if abs(share) > 0.6 else "black"
             ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
         losses = [plain_text(loss, 24) for loss in shares.columns]
         ax.set_xticks(range(len(losses)), losses, rotation=25, ha="right")
-        ax.set_title(plain_text(name, 40), fontsize=10)
+        ax.set_title(title, fontsize=10)
         ax.grid(False)
         _name_rows(ax, list(shares.index))
     return figure
+
+
+def _share_text(share: float) -> str:
+    """A weight of 0 is blank, and a small one keeps its sign."""
+    if not abs(share) > 0:
+        return ""
+    size = f"{abs(share):.0%}" if abs(share) >= 0.01 else f"{abs(share):.1%}"
+    return f"\N{MINUS SIGN}{size}" if share < 0 else size
 
 
 def plot_seconds(table: pd.DataFrame) -> Figure | None:

@@ -43,7 +43,23 @@ def write_loss_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> li
         write_table(frame, path)
     optional = ("differences", "ranks", "weights", "time", *map(_factor_key, TITLES))
     drawn = write_sections(folder, "losses", "Loss comparison", _sections(table), optional)
-    return [*tables, write_latex(readable_summary(table), folder / "losses-summary.tex"), *drawn]
+    return [*tables, _write_latex(table, folder / "losses-summary.tex"), *drawn]
+
+
+def _write_latex(table: pd.DataFrame, path: Path) -> Path:
+    """Write a block for each data set and setting, with the paired intervals."""
+    summary = summarize_losses(table)
+    names = ["auc", "difference", "difference_low", "difference_high"]
+    headings, best = {}, {"auc": "max"}
+    if "scored_fpr" in table:
+        names.append("partial_auc")
+        headings["partial_auc"] = f"AUC to {table['scored_fpr'].iloc[0]:g}"
+        best["partial_auc"] = "max"
+    names += [name for name in ("C_binds", "failed") if summary[name].any()]
+    frame = _keys(summary, table).join(summary[names])
+    # With a single loss, it is the settings that compete.
+    within = ["dataset", *(varied(table) if table["loss"].nunique() > 1 else [])]
+    return write_latex(frame, path, headings=headings, best=best, within=within)
 
 
 def readable_summary(table: pd.DataFrame, by: str = "loss") -> pd.DataFrame:
@@ -107,7 +123,7 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
             loss_plots.plot_factor(table, factor),
         )
     if (shares := loss_plots.plot_model_shares(table)) is not None:
-        text = "Mean share of the total weight, for the most used models." + where
+        text = "Each weight over the sum of the weights' sizes, as a mean over the splits." + where
         sections["weights"] = Section("Weights", text, figure=shares)
     if (seconds := loss_plots.plot_seconds(table)) is not None:
         text = "One mark a fit, without tuning. Parallel fits slow each other down." + where

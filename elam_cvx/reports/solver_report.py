@@ -11,6 +11,7 @@ from elam_cvx.reports import solver_plots
 from elam_cvx.reports.convergence import plot_convergence
 from elam_cvx.reports.latex import write_latex
 from elam_cvx.reports.page import Section, write_sections
+from elam_cvx.reports.scaling import plot_scaling
 from elam_cvx.reports.style import MAX_PANELS
 from elam_cvx.studies.solver_study.grids import RULE
 from elam_cvx.studies.solver_study.summary import summarize_solvers, with_methods
@@ -35,8 +36,9 @@ def write_solver_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> 
     write_table(table[table["final"]].drop(columns="final"), tables[0])
     write_table(table.reindex(columns=_ITERATE), tables[1])
     summary = summarize_solvers(table)
-    tables.append(write_latex(summary[shown_columns(summary)], folder / "solvers-summary.tex"))
-    sections, optional = _sections(table), ("scaling", "time-split", "passes", "test-auc")
+    tables.append(write_latex(_for_latex(summary), folder / "solvers-summary.tex"))
+    sections = _sections(table)
+    optional = ("scaling", "time-split", "passes", "profiles-passes", "test-auc")
     return tables + write_sections(folder, "solvers", "Solver comparison", sections, optional)
 
 
@@ -45,6 +47,12 @@ def shown_columns(summary: pd.DataFrame) -> list[str]:
     names = ["setting", "status", "gap", "sample_gap", "test_auc", "passes", "seconds"]
     filled = [name for name in names if (summary[name].notna() & (summary[name] != "")).any()]
     return ["instance", "method", *(n for n in names if n in (*filled, "gap", "seconds"))]
+
+
+def _for_latex(summary: pd.DataFrame) -> pd.DataFrame:
+    """The judge's verdict is the status: imported weights, for one, may well be optimal."""
+    status = summary["status"].mask(summary["solved"] == summary["runs"], "optimal")
+    return summary.assign(status=status)[shown_columns(summary)]
 
 
 def _sections(table: pd.DataFrame) -> dict[str, Section]:
@@ -87,11 +95,19 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
         "time-out never gets there.",
         figure=solver_plots.plot_profiles(table),
     )
-    if (scaling := solver_plots.plot_scaling(table)) is not None:
+    if has_passes:
+        sections["profiles-passes"] = Section(
+            "Performance profiles by passes",
+            "The same in passes over the rows, which do not depend on the machine. Less than a "
+            "pass counts as one. Solvers that report no passes are left out.",
+            figure=solver_plots.plot_profiles(table, x="passes"),
+        )
+    if (scaling := plot_scaling(table)) is not None:
         sections["scaling"] = Section(
             "Scaling of time and memory",
-            "Medians over the seeds. Extra memory is the peak beyond the loaded data and "
-            "libraries, drawn at 0.1 MB if it is less. A run that gave no weights has no point.",
+            "Medians over the seeds. A line joins only instances of one family. Extra memory is "
+            "the peak beyond the loaded data and libraries, drawn at 0.1 MB if it is less. A run "
+            "that gave no weights has no point.",
             figure=scaling,
         )
     if (split := solver_plots.plot_time_split(table)) is not None:
@@ -109,7 +125,8 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
             "Machine and limits",
             f"Each run had its own process, {limits['time_limit']:g} s and "
             f"{limits['memory_limit_mb']:,.0f} MB. "
-            f"Seeds: {', '.join(map(str, timed['seed'].unique()))}.",
+            "A named solver ran once, and any that takes a start began at the feasible weights "
+            f"nearest to 0. Seeds: {', '.join(map(str, timed['seed'].unique()))}.",
             timed[_MACHINE].drop_duplicates(),
         )
     return sections

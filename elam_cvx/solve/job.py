@@ -47,6 +47,8 @@ class Job:
         The solver may stop once its lower bound reaches this.
     reference : callable or None
         Our own optimum, from which an outside solver learns only whether to try again.
+    retry : bool
+        Whether a solver that falls short may run again, on a restated problem.
     """
 
     risk: Objective
@@ -63,6 +65,7 @@ class Job:
     work: Work = field(default_factory=Work)
     reference: Callable[[], Outcome] | None = None
     rtol: float = 0.0
+    retry: bool = True
 
     def allowed(self, objective: float) -> float:
         return allowed_gap(self.tol, self.rtol, objective)

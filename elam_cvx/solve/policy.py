@@ -82,7 +82,7 @@ def _own(backend: Backend, name: str, job: Job) -> Outcome:
     if job.options:
         raise ValueError(f"solver={name!r} has no solver_options; got {sorted(job.options)}.")
     job = job.metered()
-    return _enclosed(job, backend(job), backend)
+    return _enclosed(job, backend(job), backend) if job.retry else backend(job)
 
 
 def _enclosed(job: Job, outcome: Outcome, backend: Backend) -> Outcome:

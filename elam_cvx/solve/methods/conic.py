@@ -43,7 +43,6 @@ def check_pairs(n_pairs: int, max_pairs: float, what: str) -> None:
 
 def solve(job: Job, name: str) -> Outcome:
     """A far bound costs an interior-point method its digits, so a nearer one is tried first."""
-    check_pairs(job.risk.n_pairs, job.max_pairs, f"solver={name.lower()!r}")
     region = job.region
     centre = region.project(np.zeros(len(region.box)))
     reach = _REACH * np.maximum(region.unit, np.abs(centre))
@@ -62,7 +61,16 @@ def solve(job: Job, name: str) -> Outcome:
     return replace(best, **{key: getattr(near, key) + getattr(whole, key) for key in spent})
 
 
+def solve_as_stated(job: Job, name: str) -> Outcome:
+    """Run the solver once, within the user's own bounds. An infinite one is left out."""
+    box, bounds = job.region.box, job.region.bounds
+    is_free = box.width > 0  # the others are held at 0
+    lower, upper = np.where(is_free, [bounds.lower, bounds.upper], [box.lower, box.upper])
+    return _solve(job, name, Box(lower, upper))
+
+
 def _solve(job: Job, name: str, box: Box) -> Outcome:
+    check_pairs(job.risk.n_pairs, job.max_pairs, f"solver={name.lower()!r}")
     import cvxpy as cp
 
     from elam_cvx.feasible.compiled_terms import dual_value, in_units, with_unit_rows
@@ -79,7 +87,9 @@ def _solve(job: Job, name: str, box: Box) -> Outcome:
     v, w = terms.w, cp.multiply(unit, terms.w)
     scaled = [with_unit_rows(constraint, v) for constraint in terms.constraints]
     objective, links = job.risk.expression(w)
-    links += [v >= box.lower / unit, v <= np.where(idle, 1.0, box.upper / unit)]
+    for sign, end in ((-1, box.lower / unit), (1, np.where(idle, 1.0, box.upper / unit))):
+        if len(finite := np.flatnonzero(np.isfinite(end))):
+            links.append(sign * v[finite] <= sign * end[finite])
     # A sum solves faster and more reliably than a mean. CVXPY keeps options, so none is reused.
     problem = cp.Problem(
         cp.Minimize(n_pairs * (objective + terms.penalty)), [row for row, _ in scaled] + links

@@ -23,10 +23,12 @@ def insist(job: Job, name: str) -> Outcome:
     """If an interior-point solver fails or falls short, it gets the problem again, better scaled.
 
     Each new statement covers a box around the solver's own best weights, which shrinks while they
-    lie well inside it. A user who sets options or counts iterations wants one run.
+    lie well inside it. A user who sets options or counts iterations wants none of that.
     """
-    one_run = bool(job.options) or job.max_iter is not None
-    if name not in _INTERIOR_POINT or one_run or job.reference is None:
+    if not job.retry:
+        return conic.solve_as_stated(job, name)
+    is_tuned = bool(job.options) or job.max_iter is not None
+    if name not in _INTERIOR_POINT or is_tuned or job.reference is None:
         return conic.solve(job, name)
     tries = _Tries(job, name)
     tries.make(partial(conic.solve, job, name))

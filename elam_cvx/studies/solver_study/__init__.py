@@ -10,10 +10,12 @@ from elam_cvx.lazy import lazy_exports
 if TYPE_CHECKING:
     from elam_cvx.studies.solver_study.exchange import export_instance, load_instance
     from elam_cvx.studies.solver_study.instances import Instance, make_instance
+    from elam_cvx.studies.solver_study.rivals import LBFGSB
     from elam_cvx.studies.solver_study.study import compare_solvers
     from elam_cvx.studies.solver_study.summary import summarize_solvers
 
 __all__ = [
+    "LBFGSB",
     "Instance",
     "compare_solvers",
     "export_instance",
@@ -24,6 +26,7 @@ __all__ = [
 
 _HOMES = {
     "Instance": "instances",
+    "LBFGSB": "rivals",
     "compare_solvers": "study",
     "export_instance": "exchange",
     "load_instance": "exchange",

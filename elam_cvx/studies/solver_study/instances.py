@@ -18,6 +18,8 @@ from elam_cvx.validation.settings import (
 if TYPE_CHECKING:
     from elam_cvx.problem import PairwiseProblem
 
+GENERATED = "generated"  # the family of the instances from `make_instance`
+
 
 @dataclass(frozen=True, eq=False)
 class Instance:
@@ -35,6 +37,9 @@ pos_label
         Other rows, on which every iterate's AUC is measured.
     recipe : mapping
         The arguments of `make_instance`, if it made this one.
+    family : str, optional
+        A name shared by instances that differ only in size, such as samples of one table. Scaling
+        plots join those. Generated instances are a family already.
     """
 
     scores: Any = field(repr=False)
@@ -55,12 +60,13 @@ pos_label
     test_scores: Any = field(default=None, repr=False)
     y_test: Any = field(default=None, repr=False)
     recipe: Mapping[str, float] = field(default_factory=dict, repr=False)
+    family: str | None = None
 
     def problem(self) -> PairwiseProblem:
         """Check the data and build the problem."""
         from elam_cvx.problem import PairwiseProblem
 
-        own = ("name", "recipe", "test_scores", "y_test")
+        own = ("name", "recipe", "family", "test_scores", "y_test")
         return PairwiseProblem(**{k: v for k, v in vars(self).items() if k not in own})
 
 

@@ -13,13 +13,33 @@ import numpy as np
 from elam_cvx.errors import BlendWarning
 from elam_cvx.losses import resolve_loss
 from elam_cvx.problem import PairwiseProblem
+from elam_cvx.problem.options import ProblemOptions
 from elam_cvx.ranking import Tally, blend_rows
 from elam_cvx.solution import Status
-from elam_cvx.studies.solver_study.instances import Instance
+from elam_cvx.studies.fingerprint import fingerprint
+from elam_cvx.studies.solver_study.instances import GENERATED, Instance
 from elam_cvx.validation.columns import column_names
 from elam_cvx.validation.rows import Rows
 
 _DIVERGED = 1e100
+
+
+def held_out_rows(instance: Instance, problem: PairwiseProblem) -> Rows | None:
+    """Return the instance's test rows, with their columns in the problem's order."""
+    scores, y = instance.test_scores, instance.y_test
+    if scores is None and y is None:
+        return None
+    if scores is None or y is None:
+        raise ValueError("test_scores and y_test go together. Give both.")
+    rows = Rows.of_scores(scores, y, pos_label=instance.pos_label).finite()
+    if rows.classes.tolist() != problem.classes.tolist():
+        raise ValueError(f"y_test has the classes {rows.classes}, and y {problem.classes}.")
+    if rows.named and set(problem.names) <= set(rows.names):
+        return replace(rows, X=rows.X[:, [rows.names.index(name) for name in problem.names]])
+    named = instance.names is not None or column_names(instance.scores) is not None
+    if len(rows.names) != problem.n_models or (rows.named and named):
+        raise ValueError(f"test_scores must have the {problem.n_models} columns of scores.")
+    return rows
 
 
 class Judge:
@@ -29,7 +49,7 @@ class Judge:
         self.instance, self.tol = instance, tol
         try:
             self.problem = instance.problem()
-            self._test = self._test_rows()
+            self._test = held_out_rows(instance, self.problem)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 reference = self.problem.solve(tol=tol / 100)
@@ -49,25 +69,10 @@ class Judge:
                 stacklevel=3,
             )
 
-    def _test_rows(self) -> Rows | None:
-        scores, y, problem = self.instance.test_scores, self.instance.y_test, self.problem
-        if scores is None and y is None:
-            return None
-        if scores is None or y is None:
-            raise ValueError("test_scores and y_test go together. Give both.")
-        rows = Rows.of_scores(scores, y, pos_label=self.instance.pos_label).finite()
-        if rows.classes.tolist() != problem.classes.tolist():
-            raise ValueError(f"y_test has the classes {rows.classes}, and y {problem.classes}.")
-        if rows.named and set(problem.names) <= set(rows.names):
-            return replace(rows, X=rows.X[:, [rows.names.index(name) for name in problem.names]])
-        named = self.instance.names is not None or column_names(self.instance.scores) is not None
-        if len(rows.names) != problem.n_models or (rows.named and named):
-            raise ValueError(f"test_scores must have the {problem.n_models} columns of scores.")
-        return rows
-
     def describe(self) -> dict[str, Any]:
         """The columns that all of the instance's rows share."""
         y, recipe = np.asarray(self.instance.y), self.instance.recipe
+        loss = resolve_loss(self.instance.loss)
         return {
             "instance": self.instance.name,
             "n_rows": len(y),
@@ -76,11 +81,13 @@ class Judge:
             "positive_rate": recipe.get("positive_rate", np.mean(y == self.problem.classes[1])),
             "collinearity": recipe.get("collinearity", np.nan),
             "instance_seed": recipe.get("random_state"),
-            "loss": resolve_loss(self.instance.loss).name,
+            "loss": loss.name,
             "C": self.problem.C,
             "tol": self.tol,
             "optimum": self.reference.objective,
             "lower_bound": self.reference.lower_bound,
+            "family": self.instance.family or (GENERATED if recipe else None),
+            "problem_digest": fingerprint(ProblemOptions.of(self.instance, loss=loss))[:8],
         }
 
     def rows(

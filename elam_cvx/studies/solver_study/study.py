@@ -22,6 +22,7 @@ from elam_cvx.studies.solver_study.instances import Instance
 from elam_cvx.studies.solver_study.isolation import run_isolated
 from elam_cvx.studies.solver_study.judge import Judge
 from elam_cvx.studies.solver_study.machine import describe_machine
+from elam_cvx.studies.solver_study.rivals import LBFGSB, resolve_rival
 from elam_cvx.studies.solver_study.traces import read_traces
 from elam_cvx.studies.solver_study.trial import Trial, thin
 from elam_cvx.validation.settings import (
@@ -54,6 +55,7 @@ _COLUMNS = {
     **dict.fromkeys(["passes", "max_passes", "sample_gap", "test_auc"], "float64"),
     "setting": "object",
     "best": "bool",
+    **dict.fromkeys(["family", "problem_digest"], "object"),
 }
 
 
@@ -81,12 +83,16 @@ def compare_solvers(
 ) -> pd.DataFrame:
     """Time solvers, and judge their weights against the certified optimum over all pairs.
 
+    A named solver runs exactly once, on the problem as stated. Every solver that takes a start
+    gets the feasible weights nearest to 0.
+
     Parameters
     ----------
     instances : Instance or list of Instance
     solvers : list or dict, optional
         Solver names and users' solver objects; a dict's keys label them. By default our own
-        solvers for the loss, Clarabel and ECOS. An empty list judges ``traces`` alone.
+        solvers for the loss, Clarabel, ECOS, and ``"l-bfgs-b"`` where it applies. An empty list
+        judges ``traces`` alone.
     n_pairs : int, None or list of them
         Subsample sizes, crossed with the solvers. None stands for all pairs.
     repeats : int
@@ -257,7 +263,9 @@ def _default_solvers(instances: list[Instance]) -> list[str]:
 
     hinged = set(map(has_kinks, instances))
     smooth = ["newton", "first-order"] if False in hinged else []
-    return [*smooth, *(["cutting-plane"] if True in hinged else []), "clarabel", "ecos"]
+    suits_scipy = any(not (has_kinks(each) or each.constraints) for each in instances)
+    rivals = ["clarabel", "ecos", *([LBFGSB.name] if suits_scipy else [])]
+    return [*smooth, *(["cutting-plane"] if True in hinged else []), *rivals]
 
 
 def _label(solvers: Any) -> dict[str, Any]:
@@ -274,4 +282,4 @@ def _label(solvers: Any) -> dict[str, Any]:
             )
         check_portable(f"Solver {label!r}", solver)
     check_distinct([label for label, _ in pairs], "solvers", "Label them with a dict.")
-    return dict(pairs)
+    return {label: resolve_rival(solver) for label, solver in pairs}

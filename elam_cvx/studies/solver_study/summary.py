@@ -10,6 +10,8 @@ _LATER = {"best": True, "setting": ""} | dict.fromkeys(
     ["iteration", "passes", "pairs_drawn", "max_passes", "sample_gap", "test_auc"], float("nan")
 )
 _RUN = ["instance", "method", "seed"]
+# Less counts as this much. A start that is good enough takes one solver no pass, and another one.
+_LEAST_WORK = {"seconds": 1e-9, "passes": 1.0}
 
 
 def summarize_solvers(table: pd.DataFrame) -> pd.DataFrame:
@@ -46,20 +48,25 @@ def with_methods(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def time_ratios(table: pd.DataFrame, gap: float) -> pd.DataFrame:
-    """Each run's time to reach ``gap``, over the best median time on its instance.
+def work_ratios(table: pd.DataFrame, gap: float, work: str = "seconds") -> pd.DataFrame:
+    """Each run's seconds or passes to reach ``gap``, over the best median on its instance.
 
     The ratio is infinite for a run that never got there. ``weight`` sums to 1 over each
     method's runs if it met every instance, so that methods with more seeds count no more.
+    A method that never reports this kind of work is left out.
     """
     rows = with_methods(table)
-    rows["seconds"] = rows["seconds"].where(rows["gap"] <= gap, float("inf")).clip(lower=1e-9)
-    runs = rows.groupby(_RUN, sort=False, as_index=False)["seconds"].min()
-    cells = runs.groupby(_RUN[:2])["seconds"]
-    typical = cells.transform(lambda seconds: seconds.quantile(0.5, interpolation="lower"))
-    fastest = runs.groupby("instance")["seconds"].transform("min")
+    n_instances = rows["instance"].nunique()
+    if work != "seconds":
+        rows = rows[rows.groupby("method")[work].transform("count") > 0]
+    reached = (rows["gap"] <= gap) & rows[work].notna()
+    rows = rows.assign(work=rows[work].where(reached, float("inf")).clip(lower=_LEAST_WORK[work]))
+    runs = rows.groupby(_RUN, sort=False, as_index=False)["work"].min()
+    cells = runs.groupby(_RUN[:2])["work"]
+    typical = cells.transform(lambda work: work.quantile(0.5, interpolation="lower"))
+    least = runs.groupby("instance")["work"].transform("min")
     best = typical.groupby(runs["instance"]).transform("min")
-    best = best.where(best < float("inf"), fastest)
-    runs["ratio"] = (runs["seconds"] / best).fillna(float("inf")).clip(lower=1.0)
-    runs["weight"] = 1 / (cells.transform("size") * runs["instance"].nunique())
+    best = best.where(best < float("inf"), least)
+    runs["ratio"] = (runs["work"] / best).fillna(float("inf")).clip(lower=1.0)
+    runs["weight"] = 1 / (cells.transform("size") * n_instances)
     return runs

@@ -101,6 +101,8 @@ class Trial:
             solver_options=None if self.options is None else dict(self.options),
             max_pairs=self.max_pairs,
             random_state=self.seed,
+            initial_weights=np.zeros(problem.n_models),  # or the feasible weights nearest to that
+            retry=isinstance(solver, str) and solver.lower() == "auto",
             **limits,
         )
 

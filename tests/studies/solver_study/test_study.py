@@ -10,7 +10,7 @@ from scipy.special import logit
 from elam_cvx.reports import solver_plots
 from elam_cvx.studies import compare_solvers
 from elam_cvx.studies.solver_study import Instance, make_instance, summarize_solvers
-from elam_cvx.studies.solver_study.summary import time_ratios
+from elam_cvx.studies.solver_study.summary import work_ratios
 from tests.support.oracle import logistic_optimum, logistic_risk
 
 SMALL = make_instance(40, 3, name="small")
@@ -163,7 +163,7 @@ def test_profiles_count_failures_and_use_the_first_crossing():
     ]
     table = pd.DataFrame(rows, columns=["instance", "solver", "seconds", "gap"])
     table = table.assign(seed=0, n_pairs=np.nan, tol=1e-8)
-    assert time_ratios(table, 1e-8)["ratio"].tolist() == [1, 4, np.inf, 1, np.inf, np.inf]
+    assert work_ratios(table, 1e-8)["ratio"].tolist() == [1, 4, np.inf, 1, np.inf, np.inf]
     fast, _, slow, _ = solver_plots.plot_profiles(table).axes[-1].lines
     assert fast.get_ydata()[-1] == pytest.approx(1 / 3)
     assert slow.get_xydata()[2].tolist() == pytest.approx([4, 2 / 3])
