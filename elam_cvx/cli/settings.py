@@ -36,8 +36,7 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults
         help="logistic (the default), exponential, squared, hinge, squared_hinge, "
         "smoothed_hinge, huber or sigmoid",
     )
-    add("--margin", type=number, help="of the squared, hinge and Huber losses (default: 1)")
-    add("--width", type=number, help="of the smoothed hinge and the Huber loss (default: 1)")
+    add_loss_parameters(group)
     add("--C", "-C", type=number, default=defaults.C, help="the bound on each weight (default: 10)")
     add(
         "--scale",
@@ -54,8 +53,20 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults
         choices=("ovr", "ovo"),
         help="of several classes, each against the rest or against each other (ovr)",
     )
+    add_term_arguments(parser)
 
-    add = parser.add_argument_group("constraints and penalties").add_argument
+
+def add_loss_parameters(group: Any) -> None:
+    """Add the flags that `set_loss_parameters` reads."""
+    add = group.add_argument
+    add("--margin", type=number, help="of the squared, hinge and Huber losses (default: 1)")
+    add("--width", type=number, help="of the smoothed hinge and the Huber loss (default: 1)")
+
+
+def add_term_arguments(parser: argparse.ArgumentParser) -> Any:
+    """Add the flags that `read_terms` reads, and return their group."""
+    group = parser.add_argument_group("constraints and penalties")
+    add = group.add_argument
     for flag, bound in (("--max-share", "greatest"), ("--min-share", "least")):
         add(
             flag,
@@ -71,6 +82,7 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults
     add("--share-penalty", type=number, metavar="S", help="penalise the distance from --shares")
     add("--ridge", type=number, metavar="S", help="strength of a penalty on squared weights")
     add("--lasso", type=number, metavar="S", help="strength of a penalty on the weights' sizes")
+    return group
 
 
 def add_risk_arguments(group: Any, aggregate: str | None = defaults.AGGREGATE) -> None:
@@ -170,14 +182,28 @@ def add_seed(add: Any) -> None:
 
 def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOptions:
     """A flag that is spelled like an option is that option. ``names`` are the models'."""
-    from elam_cvx import constraints as ready
     from elam_cvx.blend.options import BlendOptions
-    from elam_cvx.tables.spelling import match_name
 
     if "--bounds" in args.given:
         refuse_unused(args, ["--C"], "--bounds gives both ends of each weight.")
     if not getattr(args, "targets", None):
         refuse_unused(args, ["--multi-label"], "it is for several labels, which --targets names.")
+    calibration = getattr(args, "calibration", defaults.CALIBRATION)
+    return BlendOptions.of(
+        args,
+        loss=set_loss_parameters(args, [args.loss])[0],
+        scale=args.scale or defaults.SCALE,
+        **read_terms(args, names),
+        calibration=None if calibration == "none" else calibration,
+        random_state=getattr(args, "seed", None),
+    )
+
+
+def read_terms(args: argparse.Namespace, names: Sequence[str]) -> dict[str, list[Any] | None]:
+    """Return ``constraints`` and ``penalty``, for models with these names."""
+    from elam_cvx import constraints as ready
+    from elam_cvx.tables.spelling import match_name
+
     limits: list[Any] = []
     for flag, kind, given in (
         ("--max-share", ready.MaxShare, args.max_share),
@@ -200,16 +226,7 @@ def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOption
             limits.append(ready.NearShares(shares, args.within))
         if args.share_penalty is not None:
             penalties.append(ready.ShareDistance(shares, args.share_penalty))
-    calibration = getattr(args, "calibration", defaults.CALIBRATION)
-    return BlendOptions.of(
-        args,
-        loss=_loss(args.loss, {"margin": args.margin, "width": args.width}),
-        scale=args.scale or defaults.SCALE,
-        constraints=limits or None,
-        penalty=penalties or None,
-        calibration=None if calibration == "none" else calibration,
-        random_state=getattr(args, "seed", None),
-    )
+    return {"constraints": limits or None, "penalty": penalties or None}
 
 
 def assume_features(args: argparse.Namespace, scores: Any) -> None:
@@ -270,16 +287,21 @@ def _share(text: str) -> tuple[list[str], float]:
     return split_list([models]), number(share)
 
 
-def _loss(name: str, parameters: dict[str, float | None]) -> Any:
-    given = {key: value for key, value in parameters.items() if value is not None}
+def set_loss_parameters(args: argparse.Namespace, losses: Sequence[Any]) -> list[Any]:
+    """Return the losses, with ``--margin`` and ``--width`` set in those that have them."""
+    given = {key: value for key in ("margin", "width") if (value := vars(args)[key]) is not None}
     if not given:
-        return name
+        return list(losses)
     from elam_cvx.losses import resolve_loss
 
-    loss = resolve_loss(name)
-    for key in given.keys() - loss.get_params().keys():
-        raise ValueError(f"The {name} loss has no {key}. Drop --{key}, or change --loss.")
-    return loss.set_params(**given)
+    resolved = [resolve_loss(loss) for loss in losses]
+    for key, value in given.items():
+        if not (takers := [loss for loss in resolved if key in loss.get_params()]):
+            name = " or ".join(loss.name for loss in resolved)
+            raise ValueError(f"The {name} loss has no {key}. Drop --{key}, or change --loss.")
+        for loss in takers:
+            loss.set_params(**{key: value})
+    return resolved
 
 
 def _read_shares(path: str, names: Sequence[str]) -> dict[str, float]:

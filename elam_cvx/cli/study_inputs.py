@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,15 +12,46 @@ from typing import Any
 
 from elam_cvx.cli.inputs import load_cases, load_scores, names_of
 from elam_cvx.cli.lists import add_list
-from elam_cvx.cli.settings import add_seed, number
+from elam_cvx.cli.settings import (
+    add_loss_parameters,
+    add_risk_arguments,
+    add_seed,
+    add_term_arguments,
+    number,
+    read_terms,
+)
+from elam_cvx.cli.study_plugins import build_terms
 
 _ARRAYS = ("sample_weight", "strata", "fold", "group")
 _COLUMN_FLAGS = ("positive", "labels", "id", "time", *_ARRAYS)
+_NOT_STUDIED = {
+    "--max-models": "that is a search over many convex problems. Use --lasso for a small blend",
+    "--multi-class": "it ranks two classes. Name one of them with --positive",
+}
 
 
-def add_term_arguments(group: Any) -> None:
-    add_list(group, "--constraints", str, "SPEC", "such as 'MaxShare(0.4)' or file.py:name")
-    add_list(group, "--penalty", str, "SPEC", "such as 'Ridge(0.01)' or file.py:name")
+def add_problem_arguments(
+    parser: argparse.ArgumentParser, group: Any, aggregate: str | None
+) -> None:
+    """Add the flags of ``blend`` that no study varies, and two that take any term."""
+    add_loss_parameters(group)
+    add_risk_arguments(group, aggregate)
+    for flag in _NOT_STUDIED:
+        group.add_argument(flag, help=argparse.SUPPRESS)
+    terms = add_term_arguments(parser)
+    add_list(terms, "--constraints", str, "SPEC", "such as 'MaxShare(0.4)' or file.py:name")
+    add_list(terms, "--penalty", str, "SPEC", "such as 'Ridge(0.01)' or file.py:name")
+
+
+def problem_options(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    """Return the options that those flags set, but for the loss's. ``names`` are the models'."""
+    for flag, reason in _NOT_STUDIED.items():
+        if flag in args.given:
+            raise ValueError(f"A study takes no {flag}: {reason}.")
+    flagged, specified = read_terms(args, names), build_terms(args)
+    options = {key: (flagged[key] or []) + (specified[key] or []) or None for key in flagged}
+    options |= {name: getattr(args, name) for name in ("bounds", "max_fpr", "aggregate")}
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def add_run_arguments(parser: argparse.ArgumentParser, stem: str, jobs: int, why: str) -> None:
@@ -67,11 +99,19 @@ def file_names(paths: Sequence[str]) -> list[str]:
 
 def read_score_file(args: argparse.Namespace, path: str) -> dict[str, Any]:
     """``scores``, ``y``, and each of `row_columns`, from a table or a NumPy archive."""
+    from elam_cvx.validation.columns import is_sparse
+
     if path.lower().endswith(".npz"):
         if any(getattr(args, flag, None) for flag in _COLUMN_FLAGS):
             raise ValueError(f"{path} has no columns for flags to name. Store arrays in it.")
         return _read_archive(path)
     cases, scores = load_scores(args, [path])
+    if is_sparse(scores) and args.bounds is None:
+        warnings.warn(
+            "A LIBSVM file holds features, but a study keeps their weights from 0 to C. For the "
+            "problem that blend solves, give --bounds -inf inf --ridge 1e-4.",
+            stacklevel=1,
+        )
     return {"scores": scores, "cases": cases, **row_columns(cases)}
 
 

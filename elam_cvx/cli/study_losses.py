@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, load_cases
+from elam_cvx import defaults
+from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, load_cases, names_of
 from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.output import print_frame, print_json, progress, say
-from elam_cvx.cli.settings import add_risk_arguments, number
+from elam_cvx.cli.settings import number, set_loss_parameters
 from elam_cvx.cli.study_inputs import (
+    add_problem_arguments,
     add_run_arguments,
-    add_term_arguments,
     budget,
     count,
     file_names,
+    problem_options,
     read_score_file,
     row_columns,
     run_settings,
 )
-from elam_cvx.cli.study_plugins import build_loss, build_terms, parse_spec
+from elam_cvx.cli.study_plugins import build_loss, parse_spec
 
 if TYPE_CHECKING:
     from elam_cvx.studies.loss_study import Dataset
@@ -43,21 +46,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what is crossed (the first value is the reference)")
     add_list(
         group,
-        "--losses",
+        "--losses --loss",
         str,
         "SPEC",
         "names, module:name or file.py:name, each perhaps with (parameter=value) "
         "(default: the five convex losses)",
     )
-    add_list(group, "--C", number, "C", "bounds on each weight (default: 10)")
+    add_list(group, "--C -C", number, "C", "bounds on each weight (default: 10)")
     add_list(group, "--folds", count, "K", "for the scores of --estimators (default: 10)")
     add_list(group, "--scale", str.lower, "SCALE", "raw, logit, rank or auto (default: raw)")
     add_list(group, "--n-pairs", budget, "N", "pair budgets, or all (default: all)")
     add_list(group, "--positive-rate", _rate, "P", "of the training rows, or given (the default)")
 
     group = parser.add_argument_group("the problem, for every fit")
-    add_risk_arguments(group)
-    add_term_arguments(group)
+    add_problem_arguments(parser, group, defaults.AGGREGATE)
     group.add_argument(
         "--scored-fpr", type=number, metavar="RATE", help="of partial AUC (--max-fpr, or 0.1)"
     )
@@ -98,17 +100,18 @@ def run(args: argparse.Namespace) -> int:
     settings = run_settings(args, "losses", [*args.files, args.labels])
     if args.fold and (args.cv is not None or args.time):
         raise ValueError("--fold gives the splits, so --cv and --time cannot. Drop one.")
-    losses = None if args.losses is None else _losses(args.losses)
+    losses = _losses(args)
     names = file_names(args.files)
+    datasets = [_dataset(args, path, name) for path, name in zip(args.files, names, strict=True)]
     table = compare_losses(
-        [_dataset(args, path, name) for path, name in zip(args.files, names, strict=True)],
+        datasets,
         losses,
         C=args.C or 10.0,
         scale=args.scale or "raw",
         cv=5 if args.cv is None else args.cv,
         tune=_tuning(args.tune),
-        **build_terms(args),
-        **{name: getattr(args, name) for name in ("bounds", "max_fpr", "aggregate", "scored_fpr")},
+        **problem_options(args, _model_names(args, datasets[0])),
+        scored_fpr=args.scored_fpr,
         folds=args.folds,
         n_pairs=args.n_pairs,
         positive_rate=args.positive_rate,
@@ -140,12 +143,17 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _losses(texts: list[str]) -> dict[str, Any]:
+def _losses(args: argparse.Namespace) -> dict[str, Any] | None:
     from elam_cvx.studies.loss_study.study import loss_label
 
+    if (texts := args.losses) is None:
+        if given := sorted(args.given & {"--margin", "--width"}):
+            raise ValueError(f"{given[0]} is for the losses that --losses names. Name them.")
+        return None
     losses: dict[str, Any] = {}
-    for text in texts:
-        spec, loss = parse_spec(text), build_loss(text)
+    built = set_loss_parameters(args, [build_loss(text) for text in texts])
+    for text, loss in zip(texts, built, strict=True):
+        spec = parse_spec(text)
         label = loss_label(loss) if spec.source is None else spec.name + spec.call
         label = text if label in losses and spec.source else label
         if label in losses or texts.count(text) > 1:
@@ -166,6 +174,20 @@ def _dataset(args: argparse.Namespace, path: str, name: str) -> Dataset:
     rows = {key: data[key] for key in ("time", "sample_weight", "strata")}
     own = {"cv": data["fold"], "groups": data["group"], "estimators": estimators}
     return Dataset(X, data["y"], name=name, **own, **rows)
+
+
+def _model_names(args: argparse.Namespace, data: Dataset) -> Sequence[str]:
+    """Return the names that flags can use. A family names its models only when it is fitted."""
+    if data.estimators is None:
+        return names_of(data.X)
+    if isinstance(data.estimators, list | tuple):
+        return [entry[0] for entry in data.estimators if isinstance(entry, tuple)]
+    if args.shares or any(models for models, _ in args.max_share + args.min_share):
+        raise ValueError(
+            f"The models of {args.estimators} have no names before they are fitted. Refer to them "
+            "by position, as in --constraints 'MaxShare(0.4, [0, 1])'."
+        )
+    return []
 
 
 def _features(args: argparse.Namespace, cases: Any) -> tuple[Any, Any]:

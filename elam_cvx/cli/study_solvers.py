@@ -6,26 +6,27 @@ import argparse
 import ast
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments
+from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, names_of
 from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.output import print_frame, print_json, progress, say
-from elam_cvx.cli.settings import add_risk_arguments, number
+from elam_cvx.cli.settings import number, refuse_unused, set_loss_parameters
 from elam_cvx.cli.study_inputs import (
+    add_problem_arguments,
     add_run_arguments,
-    add_term_arguments,
     budget,
     count,
     file_names,
+    problem_options,
     read_score_file,
     read_test_file,
     run_settings,
 )
-from elam_cvx.cli.study_plugins import build_loss, build_terms, parse_spec
+from elam_cvx.cli.study_plugins import build_loss, parse_spec
 from elam_cvx.text import number as number_text
 
 if TYPE_CHECKING:
@@ -47,6 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a table of scores, a LIBSVM or .npz file, or a folder from --export",
     )
     parser.add_argument("--test", metavar="FILE", help="rows like the instance's, for a test AUC")
+    parser.add_argument(
+        "--family", metavar="NAME", help="the files differ only in size: join them in scaling plots"
+    )
     group = parser.add_argument_group("generated instances (crossed; the default without files)")
     add_list(group, "--rows", count, "N", "(default: 100 200)")
     add_list(group, "--n-models", count, "M", "(default: 10)")
@@ -61,8 +65,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the problem")
     group.add_argument("--loss", help="a name, or module:name or file.py:name (default: logistic)")
     group.add_argument("--C", "-C", type=number, help="the bound on each weight (default: 10)")
-    add_risk_arguments(group, aggregate=None)
-    add_term_arguments(group)
+    group.add_argument(
+        "--scale",
+        type=str.lower,
+        choices=("raw", "logit", "rank", "auto"),
+        help="of the scores, which are put on it before any run (default: raw)",
+    )
+    add_problem_arguments(parser, group, aggregate=None)
 
     group = parser.add_argument_group("solvers")
     add_list(
@@ -71,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         str,
         "SPEC",
         "names, module:name or file.py:name, each perhaps with (option=value); or none "
-        "(default: ours for the loss, clarabel and ecos)",
+        "(default: ours for the loss, clarabel, ecos and l-bfgs-b)",
     )
     add_list(group, "--n-pairs", budget, "N", "subsample sizes, or all (default: all)")
     add = group.add_argument
@@ -177,7 +186,7 @@ def _export(args: argparse.Namespace, inputs: list[str | None]) -> int:
 
 
 def _instances(args: argparse.Namespace) -> list[Instance]:
-    from elam_cvx.studies.solver_study import Instance, make_instance
+    from elam_cvx.studies.solver_study import Instance, load_instance, make_instance
 
     if args.fold or args.group or args.time:
         raise ValueError("The solver study makes no splits. Name such columns with --ignore.")
@@ -185,41 +194,43 @@ def _instances(args: argparse.Namespace) -> list[Instance]:
         raise ValueError(
             "--test goes with one table or LIBSVM file. An .npz file may hold its own."
         )
-    options, instances = _problem_options(args), []
+    if not args.files:
+        refuse_unused(
+            args, ["--family"], "it is for files, and generated instances are one already."
+        )
+    loss, instances = args.loss and build_loss(args.loss), []
     for path, name in zip(args.files, file_names(args.files), strict=True):
         if Path(path, "instance.json").exists() or Path(path).name == "instance.json":
-            instances.append(_exported(Path(path), options))
+            folder = Path(path) if Path(path).is_dir() else Path(path).parent
+            instances.append(replace(load_instance(folder, loss=loss), family=args.family))
             continue
         data = read_score_file(args, path)
         rows = {key: data[key] for key in ("scores", "y", "sample_weight", "strata")}
         tested: dict[str, Any] = {key: data.get(key) for key in ("test_scores", "y_test")}
         if args.test is not None:
             tested = read_test_file(args, data)
-        instances.append(Instance(**rows, name=name, **tested, **options))
+        instances.append(Instance(**rows, name=name, family=args.family, **tested))
     if not args.files or any(getattr(args, flag) for flag in _RECIPE):
         axes = [getattr(args, flag) or default for flag, default in _RECIPE.items()]
         for recipe in product(*axes):
             changes = sum(value != axis[0] for value, axis in zip(recipe, axes, strict=True))
             if changes <= 1 or not args.one_at_a_time:
-                traits = {"positive_rate": recipe[2], "collinearity": recipe[3], **options}
+                traits = {"positive_rate": recipe[2], "collinearity": recipe[3]}
                 instances.append(make_instance(*recipe[:2], random_state=args.seed, **traits))
-    return instances
+    return [_scaled(_stated(instance, args, loss), args) for instance in instances]
 
 
-def _exported(path: Path, options: dict[str, Any]) -> Instance:
-    from dataclasses import replace
-
-    from elam_cvx.studies.solver_study import load_instance
-
-    folder = path if path.is_dir() else path.parent
-    return replace(load_instance(folder, loss=options.get("loss")), **options)
+def _stated(instance: Instance, args: argparse.Namespace, loss: Any) -> Instance:
+    """Return the instance with the options that flags set. An exported one keeps its others."""
+    options = problem_options(args, instance.names or names_of(instance.scores))
+    (options["loss"],) = set_loss_parameters(args, [loss or instance.loss])
+    return replace(instance, C=instance.C if args.C is None else args.C, **options)
 
 
-def _problem_options(args: argparse.Namespace) -> dict[str, Any]:
-    options = {"loss": args.loss and build_loss(args.loss), "C": args.C}
-    options |= {name: getattr(args, name) for name in ("bounds", "max_fpr", "aggregate")}
-    options |= build_terms(args)
-    return {key: value for key, value in options.items() if value is not None}
+def _scaled(instance: Instance, args: argparse.Namespace) -> Instance:
+    from elam_cvx.studies.solver_study.rescaled import on_scale
+
+    return instance if args.scale in (None, "raw") else on_scale(instance, args.scale)
 
 
 def _axis(text: str) -> tuple[str, str, list[Any]]:

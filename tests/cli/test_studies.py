@@ -77,7 +77,9 @@ def test_export_then_race_an_own_solver_against_outside_traces():
     iterates = pd.read_csv("out/solvers-iterates.csv").query("instance == 'other' and not final")
     assert len(iterates) >= 7
     assert iterates["gap"].is_monotonic_decreasing
-    page = check_plots("solvers", ["convergence", "passes", "profiles", "scaling", "time-split"])
+    page = check_plots(
+        "solvers", ["convergence", "passes", "profiles", "profiles-passes", "scaling", "time-split"]
+    )
     assert "&lt;i&gt;R" in page
     assert "<i>" not in page
     assert "Descent(steps=7)" in result.out
@@ -89,6 +91,42 @@ def test_generated_instances_are_crossed_or_varied_one_at_a_time():
         result = study(command + extra)
         assert result.status == 0
         assert len(result.json["folders"]) == expected
+
+
+PROBLEMS = [
+    "--bounds -inf inf --ridge 1e-2 --lasso 1e-3 --scale logit",
+    "--loss smoothed_hinge --margin 2 --width 0.5 -C 1 --max-share c=0.3 --min-share 0.1",
+    "--shares w.json --within 0.2 --share-penalty 0.1 --total 3 --scale rank",
+    "--scale auto --strata k --aggregate macro",
+]
+
+
+@pytest.mark.parametrize("flags", PROBLEMS)
+def test_the_solver_study_states_the_problem_that_blend_does(flags):
+    Path("w.json").write_text("[1, 1, 6]")
+    flags = f"oof.csv --target y {flags}" + ("" if "--strata" in flags else " --ignore k")
+    blend = run(f"blend {flags} --json" + ("" if "--scale" in flags else " --scale raw")).json
+    assert study(f"solvers {flags} --export ex").status == 0
+    optimum = json.loads(Path("ex/oof/instance.json").read_text())["optimum"]
+    assert optimum["objective"] == pytest.approx(blend["objective"], abs=2e-8)
+
+
+@pytest.mark.usefixtures("_no_drawing")
+@pytest.mark.parametrize("flags", PROBLEMS[:3])
+def test_the_loss_study_states_the_problem_that_blend_does(flags):
+    Path("w.json").write_text("[1, 1, 6]")
+    pd.read_csv("oof.csv").query("k == 1").drop(columns="k").to_csv("half.csv", index=False)
+    flags += ("" if "--loss" in flags else " --loss logistic") + " --target y"
+    blend = run(f"blend half.csv {flags} --json" + ("" if "--scale" in flags else " --scale raw"))
+    assert study(f"losses oof.csv {flags} --fold k --jobs 1 --out out").status == 0
+    objective = pd.read_csv("out/losses.csv")["objective"][0]
+    assert objective == pytest.approx(blend.json["objective"], abs=2e-8)
+
+
+def test_flags_and_specifications_of_terms_add_up():
+    assert study("solvers --rows 30 --ridge 0.5 --penalty Lasso(0.01) --export ex").status == 0
+    (path,) = Path("ex").glob("*/instance.json")
+    assert [term["kind"] for term in json.loads(path.read_text())["penalty"]] == ["ridge", "lasso"]
 
 
 @pytest.mark.usefixtures("_no_drawing")
@@ -156,6 +194,13 @@ def test_a_study_in_which_every_fit_fails_still_reports():
         ("solvers --constraints Cap(1)", "MaxShare"),
         ("solvers --export ex --solvers newton", "second call"),
         ("solvers --traces solvers.csv --out .", "would change the input"),
+        ("solvers --max-models 2", "many convex problems"),
+        ("solvers --margin 2", "logistic loss has no margin"),
+        ("solvers --family mine", "for files"),
+        ("solvers --max-share nobody=0.5", "no model 'nobody'"),
+        ("losses other.npz --margin 2", "--losses"),
+        ("losses other.npz --multi-class ovo", "two classes"),
+        ("losses oof.csv --target y --estimators nested --max-share a=0.5", "by position"),
         ("losses other.npz --sample-weight w", "no columns"),
         ("losses own.py.npz", "numpy.savez"),
         ("losses other.npz --losses own.py:Descent", "loss must be"),
