@@ -1,27 +1,36 @@
-"""The code in the README, the docs and the examples runs, and the docs' links lead somewhere."""
+"""The code in the README, the docs and the examples runs, and the docs' links lead somewhere.
+
+A page's `python` and `sh` blocks run in order, in an empty folder. Every other `elam-cvx` command,
+in a `text` block or in a sentence, runs alone on the files of `write_stand_ins`.
+"""
 
 import re
 import runpy
 import shlex
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from elam_cvx.cli import main
-
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
+from elam_cvx.studies.runner import run_units
+from tests.support.manual import PAGES, ROOT, other_commands, steps, write_stand_ins
 
 
-def steps(page):
-    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if language == "python":
-            yield code
-        else:
-            lines = code.replace("\\\n", " ").splitlines()
-            yield from (shlex.split(x, comments=True) for x in lines if x.startswith("elam-cvx "))
+def printed(is_ours):
+    found = {shlex.join(words): words for page in PAGES for words in other_commands(page)}
+    return [
+        pytest.param(words, id=line[:90], marks=[pytest.mark.slow] if is_long(words) else [])
+        for line, words in found.items()
+        if (words[0] == "elam-cvx") == is_ours
+    ]
+
+
+def is_long(words):
+    return words[1:2] == ["study"] and "--help" not in words
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda p: p.name)
@@ -33,6 +42,72 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
             exec(compile(step, page.name, "exec", dont_inherit=True), namespace)
         else:
             assert main(step[1:]) == 0, shlex.join(step)
+
+
+@pytest.fixture
+def scheduler():
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture
+def _short_studies(monkeypatch):
+    """A study checks all its settings, but runs each solver once, and one split of a data set."""
+
+    def run_some(run, units, **options):
+        first = {(unit.get("solver"), unit.get("dataset")): unit for unit in reversed(units)}
+        return run_units(run, list(first.values()), **options)
+
+    for study in ("solver_study", "loss_study"):
+        monkeypatch.setattr(f"elam_cvx.studies.{study}.study.run_units", run_some)
+
+
+@pytest.mark.usefixtures("_no_drawing", "_short_studies")
+@pytest.mark.parametrize("words", printed(is_ours=True))
+def test_any_other_command_runs(words, request, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    write_stand_ins(words)
+    words = ["blend" if word == "COMMAND" else word for word in words[1:]]
+    # No command may reach beyond the test's own folder and cluster.
+    words = [Path(word).name if word.startswith("/") else word for word in words]
+    if "--scheduler" in words:
+        words[words.index("--scheduler") + 1] = request.getfixturevalue("scheduler")
+    assert [word for word in words if "://" in word and "://127.0.0.1:" not in word] == []
+    if words[:2] == ["study", "paper"] and "--help" not in words:
+        words += ["--data-dir", str(request.getfixturevalue("uci_folder"))]
+    if is_long(["elam-cvx", *words]):
+        words += ["--repeats", "1", "--jobs", "1"]
+    assert main(words) == 0
+    # A study reports a run that broke, and still succeeds.
+    for path in [*Path().glob("*/solvers.csv"), *Path().glob("*/losses.csv")]:
+        assert not pd.read_csv(path)["status"].isin(["failed", "crashed"]).any()
+
+
+@pytest.mark.parametrize("words", printed(is_ours=False))
+def test_a_benchmark_that_the_manual_names_exists(words):
+    """These take up to 20 minutes, on full data sets, so they are not run."""
+    module, *arguments = words[2:]
+    races = [f"races.{name}" for name in arguments] if module == "solvers" else []
+    for name in [module, *(f"solvers.{race}" for race in races)]:
+        assert find_spec(name) is not None, name
+
+
+def test_commands_are_found_wherever_they_are_printed():
+    page = Path("page.md")
+    page.write_text(
+        "Run `elam-cvx blend\na.csv`, or `elam-cvx fit`.\n"
+        "```sh\ncd x && .venv/bin/elam-cvx demo  # quick\n```\n"
+        "```text\nnot a user's command\nelam-cvx check \\\n  'b c.csv'\n```\n"
+    )
+    assert list(steps(page)) == [["elam-cvx", "demo"]]
+    assert [words[1:] for words in other_commands(page)] == [
+        ["check", "b c.csv"],
+        ["blend", "a.csv"],
+        ["fit", "--help"],
+    ]
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
