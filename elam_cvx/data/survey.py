@@ -12,7 +12,7 @@ from elam_cvx.data.block import Block, Columns
 from elam_cvx.data.source import BlockSource, RowSource
 
 _PROBE_ROWS = 64
-_DEVIATION_ROWS = 2_048
+_DEVIATION_ENTRIES = 50_000  # of each block
 _DEVIATION_RANGE = 30.0  # times the spread, either way: a sample misses rare values, or hits one
 _RUN = 256
 
@@ -114,8 +114,9 @@ def _inspect(block: Block) -> _Findings:
 
 def _deviation(x: np.ndarray) -> np.ndarray:
     """Each column's standard deviation on some of the rows."""
+    n_rows = max(_PROBE_ROWS, _DEVIATION_ENTRIES // x.shape[1])
     with np.errstate(invalid="ignore", over="ignore"):
-        return x[:: max(1, len(x) // _DEVIATION_ROWS)].std(axis=0, dtype=float)
+        return x[:: max(1, len(x) // n_rows)].std(axis=0, dtype=float)
 
 
 def extremes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
