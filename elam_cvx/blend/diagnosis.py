@@ -12,20 +12,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.sample import Sample, rows_a_class, sample_rows
-from elam_cvx.metrics.intervals import standard_error_of
+from elam_cvx.blend.weighted import WeightedSum
+from elam_cvx.metrics.intervals import influence_of, standard_error_of
 from elam_cvx.ranking import Tally
 from elam_cvx.text import listed, shown
+from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
 
 _SUSPECTS = 3
+_RANKED_ROWS, _MOST_RANKED = 500, 200  # of each half of the rows, and columns
 _PAIRS_A_CLASS, _MOST_CELLS = 300, 100_000
 # Each sign must be both large and beyond noise, which is counted in standard errors.
 _OUTRANKS, _OUTRANKS_ERRORS = 0.02, 1.5  # as a share of the blend's 1 - AUC
 _REVERSED, _REVERSED_ERRORS = 0.4, 4.0
 _ODDS_OFF, _ODDS_ERRORS = 1.4, 4.0
+REVERSING = "To turn a column round, name it with --reverse, or in Python let bounds= go below 0."
 
 
 class Reversed(NamedTuple):
@@ -36,15 +39,13 @@ class Reversed(NamedTuple):
     def text(self, negative: Any, positive: Any) -> str:
         return (
             f"{self.who}: high scores should stand for the positive class, which is {positive!r}. "
-            f"If all stand for {negative!r}, set pos_label={negative!r} (--positive); otherwise "
-            "give 1 minus each reversed score."
+            f"If all stand for {negative!r}, set pos_label={negative!r} (--positive). "
+            f"{REVERSING}"
         )
 
     def without_labels(self) -> str:
         """Among several classes or labels, where there is no ``pos_label``."""
-        return (
-            f"{self.who}: a high score should stand for its class. Give 1 minus each reversed one."
-        )
+        return f"{self.who}: a high score should stand for its class. {REVERSING}"
 
 
 def describe_complements(complements: dict[int, int], names: Sequence[str], pinned: bool) -> str:
@@ -61,13 +62,13 @@ def describe_complements(complements: dict[int, int], names: Sequence[str], pinn
     return f"{found} would have got no weight, but the constraints need it. Remove it."
 
 
-def outranked(sample: Sample, blend: FrozenBlend, options: BlendOptions) -> Iterator[str]:
+def outranked(sample: Sample, blend: WeightedSum, options: BlendOptions) -> Iterator[str]:
     other_aim = options.is_partial or options.aggregate != "pooled"
     if options.constraints or options.penalty or other_aim or not len(blend.used):
         return
     box, rows = options.box(blend.names), sample.rows
     may_be_alone = (box.upper > 0) & (np.count_nonzero(box.origin) == (box.origin != 0))
-    own, own_influence = sample.measure(blend.combine(list(rows.X.T[blend.used]), len(rows)))
+    own, own_influence = sample.measure(blend.combine(list(rows.X.T[blend.needed]), len(rows)))
     order = np.argsort(-sample.rough_aucs, kind="stable")
     suspects = order[(may_be_alone & (sample.rough_aucs > own - 0.05))[order]][:_SUSPECTS]
     for value, influence, j in sorted(
@@ -110,6 +111,24 @@ def opposed_features(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
         )
 
 
+def opposed_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
+    """Report the columns of a ranking that run against its labels, but may not count negatively."""
+    if not unsigned.any() or is_sparse(rows.X) or len(rows.names) > _MOST_RANKED:
+        return
+    some, found = sample_rows(rows, _RANKED_ROWS), {}
+    for j in np.flatnonzero(unsigned) if some.has_both_classes(np.arange(len(some))) else ():
+        value, influence = influence_of(some, some.X[:, j])
+        noise = _REVERSED_ERRORS * max(standard_error_of(influence, some), (9 * len(some)) ** -0.5)
+        if value < min(_REVERSED, 0.5 - noise):
+            found[rows.names[j]] = value
+    if found:
+        yield (
+            f"{listed(found, 5)} rank the rows in reverse (concordance down to "
+            f"{min(found.values()):.3f}), and no weight can be negative. A high score should stand "
+            f"for a high grade or an early event. {REVERSING}"
+        )
+
+
 def reversed_columns(sample: Sample, judged: np.ndarray) -> str:
     """Name the ``judged`` columns that rank clearly worse than chance, if there are any."""
     rows, rough = sample.rows, sample.rough_aucs
@@ -138,13 +157,13 @@ def wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
     """Models that would rank far better reversed, or with their columns in another order."""
     from scipy.optimize import linear_sum_assignment
 
-    rng, counted = np.random.default_rng(0), rows.counted
+    rng = np.random.default_rng(0)
     n_classes = len(rows.classes)
     if n_classes**2 * len(rows.names) > _MOST_CELLS:
         return
     aucs, n_rows = np.empty((n_classes, *rows.X.shape[1:])), len(rows)
-    for k, marks in enumerate(rows.is_positive.T):
-        sides = [np.flatnonzero(side & counted) for side in (marks, ~marks)]
+    for k, label in enumerate(rows.by_label()):
+        sides = [np.flatnonzero(s & label.counted) for s in (label.is_positive, ~label.is_positive)]
         ones, zeros = (rows.X[rng.choice(side, _PAIRS_A_CLASS)] for side in sides)
         aucs[k], n_rows = (
             (1 + np.sign(ones - zeros).mean(axis=0)) / 2,

@@ -14,6 +14,7 @@ import numpy as np
 
 from elam_cvx.blend.diagnosis import Reversed
 from elam_cvx.blend.frozen_classes import Blend, deciding
+from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.blend.scales import SCALE_WORDS
 from elam_cvx.decisions.operating_points import describe_point
 from elam_cvx.errors import BlendWarning
@@ -144,7 +145,7 @@ class Fit:
             )
         yield from self.solution.notes
         if not len(blend.used):
-            yield "With no weights, every row gets the same score and the base rate."
+            yield "With no weights, every row gets the same score."
         yield from self.remarks
 
     def problem_text(self) -> str:
@@ -215,9 +216,11 @@ class Fit:
         elif sample:
             yield "", f"{gap_text(solution.gap)}{sample}"
         yield (
-            "training AUC",
+            "training AUC" if blend.measure == "AUC" else blend.measure,
             f"{self.training_auc:.4f} on the rows that chose the weights: optimistic",
         )
+        if isinstance(blend, FrozenRanking):
+            return
         if self.within_strata_auc is not None:
             yield "", f"{self.within_strata_auc:.4f} within strata, on the same rows"
         parts = blend.parts
@@ -252,14 +255,18 @@ def weight_table(blend: Blend, most_unused: int) -> tuple[list[str], list[list[s
     """
     weights, shares = np.atleast_2d(blend.weights, blend.normalized_weights)
     order = np.argsort(-np.abs(weights).sum(axis=0), kind="stable")
-    order = order[: min(len(blend.used) + most_unused, _MOST_ROWS)]
+    order = order[: min(len(blend.needed) + most_unused, _MOST_ROWS)]
     rows = [[blend.names[j], *(f"{share:.1%}" for share in shares[:, j])] for j in order]
-    if blend.weights.ndim == 2:
-        return ["model", *map(str, blend.classes)], rows
-    rows = [
-        [name, f"{weights[0, j]:.4g}", share] for j, (name, share) in zip(order, rows, strict=True)
-    ]
-    return ["model", "weight", "share"], rows
+    head = ["model", *map(str, blend.classes)]
+    if blend.weights.ndim == 1:
+        head = ["model", "weight", "share"]
+        for j, row in zip(order, rows, strict=True):
+            row.insert(1, f"{weights[0, j]:.4g}")
+    if (fill := blend.fill) is not None:
+        head.append("missing")
+        for j, row in zip(order, rows, strict=True):
+            row.append(f"{fill.shares[j]:.1%}")
+    return head, rows
 
 
 def rest_of(blend: Blend, n_shown: int) -> str:

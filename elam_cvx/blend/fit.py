@@ -15,8 +15,8 @@ import numpy as np
 
 from elam_cvx.blend import diagnosis, separate
 from elam_cvx.blend.facts import Fit, describe
+from elam_cvx.blend.fill import filled
 from elam_cvx.blend.frozen import fit_decisions
-from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.kinds import kind_of
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scale_choice import find_scale
@@ -25,11 +25,12 @@ from elam_cvx.blend.solving import calibration_method, solve_blend
 from elam_cvx.blend.training import InMemory, Mapped, Streamed, Training
 from elam_cvx.errors import InfeasibleError
 from elam_cvx.feasible.box import shares_of
-from elam_cvx.problem.streams import is_stream, open_stream
+from elam_cvx.labels import as_ranked
+from elam_cvx.problem.streams import ORDER_IN_MEMORY, is_stream, open_stream
 from elam_cvx.ranking import Tally
 from elam_cvx.solution import Status
 from elam_cvx.threads import in_threads
-from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.rows import Rows, refuse_order
 
 STREAMED_ROWS = 5_000_000
 _SHARED_FROM = 50_000  # distinct scores, from which a second thread pays
@@ -40,14 +41,31 @@ def fit_blend(
 ) -> Fit:
     """Fit a user's scores, as `ELAMBlender.fit` takes them."""
     options.check()
+    refuse_order(y)
     if is_stream(scores):
+        if options.fills:
+            raise ValueError('missing="fill" needs the scores in memory. Load them first.')
         named = not hasattr(scores, "dtype")  # tables have names, and arrays do not
         stream = open_stream(scores, y, sample_weight, strata, options.pos_label, several=True)
         return _finished(Streamed(stream, options, named), options)
-    rows = Rows.of_any_scores(scores, y, sample_weight, strata=strata, pos_label=options.pos_label)
+    about = {"strata": strata, "pos_label": options.pos_label}
+    rows = Rows.of_any_scores(scores, y, sample_weight, options.fills, **about)
     huge = isinstance(scores, np.memmap) and len(rows) > STREAMED_ROWS and rows.X.ndim == 2
-    in_place = huge and strata is None and options.n_pairs is None
+    in_place = huge and strata is None and options.n_pairs is None and not options.fills
     return _finished(Mapped(rows, options) if in_place else InMemory(rows), options)
+
+
+def fit_ranking(
+    X: Any, y: Any, options: BlendOptions, sample_weight: Any = None, strata: Any = None
+) -> Fit:
+    """Fit a user's columns, as `ELAMRanker.fit` takes them."""
+    options.check()
+    if is_stream(X):
+        raise ValueError(ORDER_IN_MEMORY)
+    rows = Rows.of_scores(
+        X, as_ranked(y), sample_weight, strata=strata, pos_label=options.pos_label
+    )
+    return _finished(InMemory(replace(rows.with_gaps(options.fills), only_ranks=True)), options)
 
 
 def fit_rows(rows: Rows, options: BlendOptions) -> Fit:
@@ -59,9 +77,7 @@ def _finished(training: Training, options: BlendOptions) -> Fit:
     rows, seeded = training.rows, replace(options, random_state=options.seed())
     kind_of(rows).check(options)
     if options.multi_label == "separate" and not rows.exclusive:
-        fit = separate.joined(
-            rows, [_fit(InMemory(own), seeded) for own in separate.by_label(rows)]
-        )
+        fit = separate.joined(rows, [_fit(InMemory(own), seeded) for own in rows.by_label()])
     else:
         fit = _fit(training, seeded)
     fit = replace(fit, settings=describe(vars(options)))
@@ -71,8 +87,9 @@ def _finished(training: Training, options: BlendOptions) -> Fit:
 def _fit(training: Training, options: BlendOptions) -> Fit:
     rows, kind, names = training.rows, kind_of(training.rows), training.rows.names
     scale, transforms = find_scale(rows, options, training.basis())
-    scaled, sample = training.on(transforms, options), kind.sample(rows, options)
-    method = calibration_method(options, scaled, scale)
+    scaled, rows = training.on(transforms, options), filled(rows)[0]  # whose columns are judged
+    sample = kind.sample(rows, options)
+    method = "" if rows.only_ranks else calibration_method(options, scaled, scale, training.rows)
 
     complements = kind.complements(sample, options)
     left_out = tuple(names[j] for j in complements)
@@ -90,9 +107,18 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
     shared = sum(len(tally.values) for tally in tallies) > _SHARED_FROM
     with in_threads(lambda task: task(), [*tasks, find_auc], shared) as results:
         *decisions, auc = results
-    in_use = {n: t for n, t, w in zip(names, transforms, weights, strict=True) if t and w}
-    common = {"names": names, "weights": weights, "scale": scale, "transforms": in_use}
-    blend = kind.assemble(rows, [common | {"named": rows.named} | own for own in decisions])
+    each, fill = zip(names, transforms, weights, strict=True), scaled.fill
+    in_use = {name: transform for name, transform, w in each if transform and (w or fill)}
+    common = {
+        "names": names,
+        "weights": weights,
+        "scale": scale,
+        "transforms": in_use,
+        "fill": fill,
+    }
+    blend = kind.assemble(
+        training.rows, [common | {"named": rows.named} | own for own in decisions or [{}]]
+    )
 
     findings: list[Any] = []
     if complements:
@@ -102,7 +128,7 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
     judged = options.box(names).lower >= 0
     judged[list(complements)] = False
     findings += kind.misplaced(rows, sample, judged)
-    findings += islice(_miscalibrated(training, blend, tallies), 1)
+    findings += islice(_miscalibrated(training, method, tallies), 1)
     return Fit(
         blend,
         solution,
@@ -112,9 +138,10 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
         n_rows=training.n_rows,
         n_pairs=problem.n_pairs,
         training_auc=auc,
-        separable=is_separable(tallies, scaled.rows, weights, auc, options.bounds is None),
+        separable=bool(tallies)
+        and is_separable(tallies, scaled.rows, weights, auc, options.bounds is None),
         n_sampled=n_sampled,
-        within_strata_auc=None if rows.strata is None else problem.auc(weights),
+        within_strata_auc=None if rows.strata is None or rows.only_ranks else problem.auc(weights),
         n_bins=None if scaled.rows else max(len(tally.values) for tally in tallies),
         findings=tuple(findings),
         labels=tuple(rows.classes.tolist()),
@@ -122,8 +149,8 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
     )
 
 
-def _miscalibrated(training: Training, blend: Blend, tallies: Sequence[Tally]) -> Iterator[str]:
+def _miscalibrated(training: Training, method: str, tallies: Sequence[Tally]) -> Iterator[str]:
     rows = training.rows
-    for k, tally in enumerate(tallies if blend.parts[0].calibration.method == "none" else ()):
+    for k, tally in enumerate(tallies if method == "none" else ()):
         for text in diagnosis.off_the_base_rate(tally, training.effective_rows()):
             yield kind_of(rows).subject(rows, k) + text

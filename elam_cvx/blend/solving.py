@@ -11,7 +11,6 @@ from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scale_choice import probability_columns
 from elam_cvx.blend.training import Scaled
 from elam_cvx.problem.core import Problem
-from elam_cvx.problem.inputs import stratum_codes
 from elam_cvx.solution import Solution
 from elam_cvx.validation.columns import is_sparse
 from elam_cvx.validation.rows import Rows
@@ -34,7 +33,7 @@ def solve_blend(
     return problem, n_sampled, solved.solve(options.solver, **budget, random_state=seed)
 
 
-def calibration_method(options: BlendOptions, scaled: Scaled, scale: str) -> str:
+def calibration_method(options: BlendOptions, scaled: Scaled, scale: str, given: Rows) -> str:
     """Return the method for `fit_decisions`.
 
     With "none", a mean of raw probabilities is the probability: Eq. 14 of the paper.
@@ -43,8 +42,10 @@ def calibration_method(options: BlendOptions, scaled: Scaled, scale: str) -> str
     options.check_signs(data.names)
     if options.calibration == "isotonic":
         return "isotonic"
+    # A fitted line may fill in a little beyond 0 or 1, which the calibration clips.
+    given_probabilities = given.may_have_gaps and probability_columns(given.flat()).all()
     is_mean = scale == "raw" and not options.box(data.names).is_signed
-    if is_mean and data.pairs.columns.probabilities:
+    if is_mean and (data.pairs.columns.probabilities or given_probabilities):
         return "none" if options.calibration is None else "sigmoid of log-odds"
     if options.calibration is None:
         culprit = (
@@ -71,7 +72,7 @@ def _merged(rows: Rows | None, kind: Kind) -> Rows | None:
     if len(rows) > most_rows:
         return None
     some = rows.take(np.flatnonzero(rows.counted))
-    strata = np.zeros(len(some)) if some.strata is None else stratum_codes(some.strata)
+    strata = np.zeros(len(some)) if (codes := some.stratum_codes()) is None else codes
     table = np.column_stack([some.X.reshape(len(some), -1), some.is_positive, strata])
     _, first, place = np.unique(table, axis=0, return_index=True, return_inverse=True)
     if len(first) > most_distinct:

@@ -46,12 +46,15 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"--tol must be at least 0, not {args.tol:g}.")
     if args.scale == "auto":
         raise ValueError("Weights belong to one scale. Give --scale raw, logit or rank.")
+    document = read_document(args.weights)
+    scale, blend = _scale_of(document, args)
+    if blend is not None:  # it knows how its columns were read
+        args.missing = args.missing if blend.fill is None else "fill"
+        args.reverse = [*args.reverse, *(blend.parts[0].reversed or ())]
     cases, scores = inputs.load_scores(args)
     settings.assume_features(args, scores)
     proofs.check_early(args, scores)
-    document = read_document(args.weights)
     weights = weights_in(document, args.weights, inputs.names_of(scores))
-    scale, blend = _scale_of(document, args)
     with progress("Certifying"):
         problem = proofs.stated_problem(args, cases, scores, scale, blend)
         given = _judge(problem, weights, rescale=False)
@@ -69,7 +72,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         say(f"The weights apply to {SCALE_WORDS[scale]}.")
         say()
-        _print({"as given": given, "rescaled": rescaled}, passed, args.tol)
+        measure = "concordance" if cases.roles.is_ordered else "AUC"
+        _print({"as given": given, "rescaled": rescaled}, passed, args.tol, measure)
         if args.proof is not None and proven["feasible"]:
             which = "as given" if proven is given else "rescaled"
             say(f"Wrote {args.proof}, a proof of the gap of the weights {which}.")
@@ -110,7 +114,7 @@ def _judge(problem: Problem, weights: list[float], *, rescale: bool) -> dict[str
     }
 
 
-def _print(judged: dict[str, dict[str, Any]], passed: bool, tol: float) -> None:
+def _print(judged: dict[str, dict[str, Any]], passed: bool, tol: float, measure: str) -> None:
     rows = [
         [
             name,
@@ -121,7 +125,7 @@ def _print(judged: dict[str, dict[str, Any]], passed: bool, tol: float) -> None:
         ]
         for name, found in judged.items()
     ]
-    print_table(["weights", "sum", "objective", "gap", "AUC on these rows"], rows)
+    print_table(["weights", "sum", "objective", "gap", f"{measure} on these rows"], rows)
     say()
     if reason := judged["as given"]["reason"]:
         say(f"As given: {reason}")

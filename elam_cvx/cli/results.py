@@ -17,11 +17,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from elam_cvx.blend.facts import Fit
-    from elam_cvx.stacking.estimator import BlendEstimator
+    from elam_cvx.stacking.estimator import FitEstimator
     from elam_cvx.tables.cases import Cases
     from elam_cvx.tables.features import Encoding
 
-Model = TypeVar("Model", bound="Fit | BlendEstimator")
+Model = TypeVar("Model", bound="Fit | FitEstimator")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, saved: str) -> None:
@@ -85,42 +85,37 @@ def check_files(args: argparse.Namespace) -> None:
     for path in [*args.apply, *filter(None, [args.like])]:
         if not os.path.exists(path):
             raise ValueError(f"{path}: no such file. Check the name and the folder.")
-    inputs = [*args.files, *args.apply, args.labels, args.shares, args.like]
+    inputs = [*args.files, *args.apply, args.labels, args.queries, args.shares, args.like]
     check_outputs([args.save, args.out, args.report, getattr(args, "oof_out", None)], inputs)
     check_table_name(getattr(args, "oof_out", None))
     check_table_name(args.out)
 
 
 def fitted(fit: Callable[[], Model], cases: Cases) -> Model:
-    """A command fits on booleans or codes. Its warnings and notes get the files' own labels."""
-    import numpy as np
-
+    """A command fits two classes as booleans. Its warnings and notes get the files' own labels."""
     from elam_cvx.blend.facts import Fit, quiet_fits, record_of
 
     with quiet_fits():
         model = fit()
     record = replace(record_of(model), labels=tuple(cases.classes)).warn()
-    if cases.roles.targets:
-        record = replace(record, blend=replace(record.blend, classes=np.array(cases.classes)))
     return record if isinstance(model, Fit) else model._keep(record)  # type: ignore[return-value]
 
 
 def write_outputs(
     args: argparse.Namespace,
-    model: Fit | BlendEstimator,
+    model: Fit | FitEstimator,
     cases: Cases,
     encoding: Encoding | None = None,
 ) -> None:
     """The model first, so that a fault in the new rows does not cost the fit."""
-    import numpy as np
 
     from elam_cvx.io.models import save_model
     from elam_cvx.io.saved import freeze
 
     saved = freeze(model)
-    saved = replace(  # it was fitted on codes, and gets the files' own labels
+    saved = replace(  # two classes were fitted as booleans, and get the files' own labels
         saved,
-        blend_=replace(saved.blend_, classes=np.array(cases.classes)),
+        blend_=saved.blend_.labelled(cases.classes).with_reversed(cases.pivots),
         inputs=[{"name": os.path.basename(t.path), "sha256": t.sha256} for t in cases.tables],
         columns=cases.recorded_columns(),
         base_models=saved.base_models and replace(saved.base_models, encoding=encoding),
@@ -134,7 +129,7 @@ def write_outputs(
 
 def print_fit(
     args: argparse.Namespace,
-    model: Fit | BlendEstimator,
+    model: Fit | FitEstimator,
     cases: Cases,
     comparison: pd.DataFrame | None,
 ) -> None:
@@ -157,6 +152,8 @@ def print_fit(
                 "classes": cases.classes,
                 "n_rows": cases.n_streamed or len(cases.y),
                 "left_out": cases.left_out,
+                "reversed": list(cases.pivots),
+                "missing": blend.fill and dict(zip(blend.names, blend.fill.shares, strict=True)),
                 "notes": list(fit.notes()),
                 **({} if comparison is None else {"evaluation": comparison}),
             }
@@ -166,6 +163,8 @@ def print_fit(
         say(line)
     say()
     say(cases.describe_target())
+    for name, pivot in cases.pivots.items():
+        say(f"{name} is reversed: the weight applies to {pivot:g} minus its score.")
     if cases.recorded_columns().get("first_index") == "1" and blend.names[0] == "x0":
         say("The file counts its columns from 1, so x0 is its index 1.")
     if comparison is not None:
@@ -183,20 +182,20 @@ def print_comparison(table: pd.DataFrame) -> None:
 
     from elam_cvx.studies.evaluation.measures import flagged_in_words, shown_metrics, shown_segments
 
-    heading = "in-sample AUC" if table.attrs["in_sample"] else "held-out AUC"
+    heading = f"{'in-sample' if table.attrs['in_sample'] else 'held-out'} {table.attrs['measure']}"
     shown = table[["method", "auc"]].rename(columns={"auc": heading})
     level = f"{table.attrs['level']:.0%} interval"
     shown[level] = intervals(table, "auc", ".4f")
     shown["blend minus it"] = table["difference"].round(4) + 0.0
     shown[level + " "] = intervals(table, "difference", "+.4f")
     print_frame(shown.assign(verdict=table["verdict"]))
-    say()
-    print_frame(shown_metrics(table))
+    if len(counts := np.array(table.attrs["confusion"])):  # a ranking has none of these
+        say()
+        print_frame(shown_metrics(table))
     if table.attrs["segments"]:
         say()
         print_frame(shown_segments(table))
     say()
-    counts = np.array(table.attrs["confusion"])
     flagged = flagged_in_words(counts) if len(counts) == 2 else ""
     for line in [*textwrap.wrap(flagged, 88), *textwrap.wrap(table.attrs["summary"], 88)]:
         say(line)

@@ -41,6 +41,10 @@ def is_array(args: argparse.Namespace) -> bool:
 
 
 def wanted(args: argparse.Namespace) -> bool:
+    if inputs.is_ordered(args) or args.missing == "fill" or args.reverse:
+        reason = "with --graded, --survival, --missing or --reverse, a file is loaded whole."
+        settings.refuse_unused(args, ["--stream", "--scheduler"], reason)
+        return False
     if args.stream or args.scheduler is not None or is_array(args):
         return True
     from elam_cvx.tables.large import is_large_parquet
@@ -51,8 +55,10 @@ def wanted(args: argparse.Namespace) -> bool:
 def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
     from elam_cvx.blend.fit import fit_blend
     from elam_cvx.tables import large
+    from elam_cvx.tables.readers import warn_of_unheeded
 
     _refuse_flags(args)
+    warn_of_unheeded(inputs.file_options(args), args.files, heeded=())
     path, roles = args.files[0], inputs.roles_of(args)
     if is_array(args):
         scores, cases = large.open_arrays(path, args.labels, roles)
@@ -79,6 +85,7 @@ def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
 def _refuse_flags(args: argparse.Namespace) -> None:
     refused = {"--report": args.report, "--strata": args.strata, "--proof": args.proof}
     refused |= {"--drop-unlabelled": args.drop_unlabelled, "--targets": args.targets}
+    refused["--queries"] = args.queries
     if is_array(args):
         if args.labels is None:
             raise ValueError(f"{args.files[0]} has no labels. Give them as --labels Y.npy.")

@@ -23,7 +23,7 @@ from elam_cvx.cli.settings import (
 from elam_cvx.cli.study_plugins import build_terms
 
 _ARRAYS = ("sample_weight", "strata", "fold", "group")
-_COLUMN_FLAGS = ("positive", "labels", "id", "time", *_ARRAYS)
+_COLUMN_FLAGS = ("positive", "labels", "id", "time", "queries", *_ARRAYS)
 _NOT_STUDIED = {
     "--max-models": "that is a search over many convex problems. Use --lasso for a small blend",
     "--multi-class": "it ranks two classes. Name one of them with --positive",
@@ -122,7 +122,7 @@ def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[s
     if "cases" not in training:
         tested = _read_archive(args.test)
         return {"test_scores": tested["scores"], "y_test": tested["y"]}
-    unused = dict.fromkeys(("sample_weight", "strata"))  # the test AUC is over all pairs alike
+    unused = dict.fromkeys(("sample_weight", "strata", "queries"))  # the test AUC is over all pairs
     same = argparse.Namespace(
         **vars(args) | {"positive": str(training["cases"].classes[1])} | unused
     )

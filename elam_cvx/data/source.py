@@ -25,6 +25,7 @@ class RowSource(ABC):
 
     n_models: int
     owned = False  # True if no one else can change them
+    rereads = False  # True if each pass must decode the rows from files again
 
     @property
     def longest(self) -> int:
@@ -107,6 +108,7 @@ class ArraySource(BlockSource):
         centre: np.ndarray | None = None,
         remembers: bool = True,
     ) -> None:
+        self.raw = raw
         self._arrays, self.owned = (raw, is_positive, weight), owned
         self._watched = self._watch()
         remembers = remembers and raw.shape[0] <= _REMEMBERED_ROWS

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elam_cvx.blend.frozen_classes import ClassBlends
+from elam_cvx.blend.frozen_classes import Blend, ClassBlends
+from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.errors import TooLargeError
 from elam_cvx.io.saved import SavedModel
 from elam_cvx.tables.classes import locate_models
@@ -21,13 +22,14 @@ from elam_cvx.tables.features import EmptyFeatures, plain_frame
 from elam_cvx.tables.joining import id_columns, join, may_have_ids, output_ids, read_ids
 from elam_cvx.tables.pages import open_table
 from elam_cvx.tables.readers import FileOptions
-from elam_cvx.tables.scores import locate_scores, score_frame
-from elam_cvx.tables.table import SparseTable, Table, read_table, warn
+from elam_cvx.tables.scores import has_some_score, locate_scores, score_frame
+from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.template import Template
 from elam_cvx.tables.writing import write_pages
 from elam_cvx.text import listed
+from elam_cvx.validation.rows import take
 
-_NO_COLUMNS = ("first_index", "class_column")
+_NO_COLUMNS = ("first_index", "class_column", "n_columns")
 
 
 class _OutOfStep(Exception):
@@ -38,6 +40,7 @@ class _OutOfStep(Exception):
 class Counts:
     n_rows: int = 0
     n_positive: int = 0  # for two classes
+    n_blank: int = 0  # rows without a prediction
 
 
 def predict_files(
@@ -57,7 +60,9 @@ def predict_files(
 
     def attempt(read: Callable[..., Table]) -> Counts:
         opened = partial(read, options=options)
-        pages = _predictions(saved, paths, id_name, opened, like, as_labels, counts := Counts())
+        pages = _predictions(
+            saved, paths, id_name, opened, options, like, as_labels, counts := Counts()
+        )
         write_pages(pages, out)
         return counts
 
@@ -76,6 +81,7 @@ def _predictions(
     paths: Sequence[str],
     id_name: str | None,
     opened: Callable[..., Table],
+    options: FileOptions,
     like: str | None,
     as_labels: bool,
     counts: Counts,
@@ -84,8 +90,11 @@ def _predictions(
     classes = blend.column_labels
     wanted = [id_name or usual_id or "id", *input_names(saved), *map(str, classes)]
     tables, template = [opened(path, wanted=wanted) for path in paths], None
+    match_numbering(saved, tables)
     if like is not None:
-        template = Template(opened(like, wanted=wanted[:1]), id_name or usual_id, classes)
+        layout = opened(like, wanted=wanted[:1], options=replace(options, no_header=None))
+        template = Template(layout, id_name or usual_id, classes)
+    check_options(options, [*tables, *([template.table] if template else [])])
     if id_name == usual_id and not any(may_have_ids(table, id_name) for table in tables):
         id_name = None  # only the file of labels had them
     for name in (usual_id, template and template.id):
@@ -99,20 +108,48 @@ def _predictions(
         if not counts.n_rows:
             read = score_reader(saved, tables, [id_name or "id"])
             title, ids = output_ids(tables[0], id_name)
-        score = blend.blended_score(read())[order]
+        score, has_score = _scores(blend, read())
+        score, has_score = score[order], has_score[order]
         labels, probability = blend.decide(score), blend.stated(score)
-        counts.n_positive += int(np.sum(labels == blend.pos_label))
+        kinds = {"score": score, "probability": probability, "label": labels}
+        if isinstance(blend, FrozenRanking):
+            kinds, probability = {"score": score}, score
+        counts.n_positive += int(np.sum(labels[has_score] == blend.pos_label))
+        if not has_score.all():
+            counts.n_blank += int(np.sum(~has_score))
+            kinds = {kind: _blanked(values, has_score) for kind, values in kinds.items()}
+            labels, probability = _blanked(labels, has_score), _blanked(probability, has_score)
         if template is not None:
             yield template.filled(labels if as_labels else probability, labels)
         else:
             results: dict[str, Any] = {}
-            for kind, values in (("score", score), ("probability", probability), ("label", labels)):
+            for kind, values in kinds.items():
                 by_class = {f"{kind}_{c}": each for c, each in zip(classes, values.T, strict=False)}
                 results |= by_class if values.ndim == 2 else {kind: values}
             named = {"id" if title in results else title: read_ids(tables[0], ids, counts.n_rows)}
             yield pd.DataFrame(named | results)
         counts.n_rows += len(labels)
     empty.check(tables[0].path)
+    if counts.n_blank:
+        warn(f"{tables[0].path}: {counts.n_blank:,} rows have no score at all, and no prediction.")
+
+
+def _scores(blend: Blend, scores: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the blended scores, and which rows have one. A row with no input gets 0."""
+    if blend.fill is None:
+        score = blend.blended_score(scores)
+        return score, np.ones(len(score), bool)
+    has_score = has_some_score(scores)
+    some = blend.blended_score(take(scores, np.flatnonzero(has_score)))
+    score = np.zeros((len(has_score), *some.shape[1:]))
+    score[has_score] = some
+    return score, has_score
+
+
+def _blanked(values: np.ndarray, has_score: np.ndarray) -> np.ndarray:
+    blanked = values.astype(float if values.dtype.kind == "f" else object)
+    blanked[~has_score] = None
+    return blanked
 
 
 def _in_step(
@@ -146,6 +183,17 @@ def _in_step(
         yield slice(None)
 
 
+def match_numbering(saved: SavedModel, tables: Sequence[Table], labelled: bool = False) -> None:
+    """Give a lone table without a header the column numbers of the model's training file.
+
+    It may lack the training file's labels, unless it is known to be ``labelled``.
+    """
+    width = saved.columns.get("n_columns")
+    if width and len(tables) == 1 and tables[0].schema.is_numbered:
+        may_lack = len(saved.inputs) == 1 and not labelled  # a second input held the labels
+        tables[0].match_numbering(int(width), saved.columns.get("target") if may_lack else None)
+
+
 def input_names(saved: SavedModel) -> list[str]:
     """The columns that the model was fitted on, if they had names."""
     base = saved.base_models
@@ -167,13 +215,15 @@ def score_reader(
             raise ValueError("A stack takes one table of features. Join the files first.")
         read = feature_reader(saved, table, others)
         return lambda: base.scores(read(), blend)
+    for each in tables:
+        each.has_gaps = blend.fill is not None
     if isinstance(blend, ClassBlends):
         skipped = [{each.get(name) for name in others} for each in tables]
         free = [
             (t, [n for n in t.names if n not in skip])
             for t, skip in zip(tables, skipped, strict=True)
         ]
-        found = locate_models(free, blend.wanted, blend.used_names)
+        found = locate_models(free, blend.wanted, blend.needed_names)
         labels = blend.wanted
         return lambda: blend.by_model({n: m.read(labels) for n, m in found.items()}, len(table))
     for each in tables:
@@ -185,12 +235,12 @@ def score_reader(
         places = _conform(saved, table)
         in_order = places == list(range(len(places)))
         return lambda: table.matrix() if in_order else table.matrix()[:, places]
-    if blend.named or all(map(table.get, blend.used_names)):
+    if blend.named or all(map(table.get, blend.needed_names)):
         target = saved.columns.get("target", "")
-        columns = locate_scores(tables, blend.used_names, blend.names, others, target=target)
+        columns = locate_scores(tables, blend.needed_names, blend.names, others, target=target)
     else:
         names = _by_position(table, others, len(blend.names))
-        columns = {blend.names[j]: (table, names[j]) for j in blend.used}
+        columns = {blend.names[j]: (table, names[j]) for j in blend.needed}
     return lambda: score_frame(columns) if columns else pd.DataFrame(index=range(len(table)))
 
 

@@ -15,7 +15,7 @@ import sklearn
 from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.plain import to_plain
 from elam_cvx.stacking.scoring import used_columns
-from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, never_missing, width
+from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, missing_in, never_missing, width
 from elam_cvx.tables.table import Table, table_of, warn
 from elam_cvx.validation.rows import count_rows
 
@@ -57,7 +57,7 @@ class BaseModels:
         owners = np.repeat(list(widths), list(widths.values()))
         names = getattr(stack, "feature_names_in_", None)
         return cls(
-            {str(name): fitted[name] for name in owners[stack.blend_.used]},
+            {str(name): fitted[name] for name in owners[stack.blend_.needed]},
             widths,
             stack.blend_.known_labels(),
             getattr(stack, "n_features_in_", None),
@@ -67,6 +67,12 @@ class BaseModels:
             missing=getattr(stack, "_missing", {}),
             digest=getattr(stack, "_digest", None),
         )
+
+    def missing_shares(self) -> dict[str, float | None]:
+        """Return each input feature's share of missing values in training, or None if unknown."""
+        if self.encoding is not None:
+            return missing_in(self.encoding)
+        return {**dict.fromkeys(self.features or ()), **self.missing}
 
     def never_missing(self) -> list[str]:
         """Return the features that had a value in every training row."""
@@ -93,7 +99,7 @@ class BaseModels:
             if not (advice := version_advice(self.versions)):
                 raise
             raise ValueError(f"{error}. {advice}") from error
-        return blend.by_model(dict(zip(blend.used_names, columns, strict=True)), count_rows(X))
+        return blend.by_model(dict(zip(blend.needed_names, columns, strict=True)), count_rows(X))
 
     def about(self, blend: Blend) -> dict[str, Any]:
         """Plain data for the manifest."""
@@ -106,7 +112,7 @@ class BaseModels:
             "n_features": self.n_features,
             "features": self.features,
             "encoding": self.encoding,
-            "missing": self.missing,
+            "missing": self.missing_shares(),
             "digest": self.digest,
             "probe": self._make_probe(blend),
         }
@@ -155,7 +161,9 @@ class BaseModels:
     def _columns(self, X: Any, blend: Blend) -> list[np.ndarray]:
         models = [(name, self.models.get(name)) for name in self.widths]
         positive = blend.wanted_as(self.pos_label)
-        return used_columns(models, list(self.widths.values()), blend.used, X, positive)
+        return used_columns(
+            models, list(self.widths.values()), blend.needed, X, positive, blend.fill is not None
+        )
 
     def _make_probe(self, blend: Blend) -> dict[str, Any] | None:
         """None for models that do not take rows of numbers."""

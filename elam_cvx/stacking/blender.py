@@ -14,7 +14,6 @@ from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.problem.streams import is_dask
 from elam_cvx.stacking.estimator import BlendEstimator
-from elam_cvx.validation.columns import column_keys
 
 
 class ELAMBlender(BlendEstimator):
@@ -58,6 +57,9 @@ class ELAMBlender(BlendEstimator):
         With several classes, the mean risk of each against the rest, or against each other.
     multi_label : {"shared", "separate"}, default="shared"
         With several labels, one set of weights, or a set for each.
+    missing : {"error", "fill"}, default="error"
+        With "fill", a score that is NaN is predicted from the row's other scores, in the fit and
+        later. Each row needs at least one score, and prediction then reads every model's column.
     random_state : int or RandomState, optional
         Seeds the sampling of pairs and a user's solver. None is the same as 0.
 
@@ -110,6 +112,7 @@ class ELAMBlender(BlendEstimator):
         operating_point: Any = None,
         multi_class: str = defaults.MULTI_CLASS,
         multi_label: str = defaults.MULTI_LABEL,
+        missing: str = defaults.MISSING,
     ) -> None:
         self.loss = loss
         self.C = C
@@ -131,6 +134,7 @@ class ELAMBlender(BlendEstimator):
         self.pos_label = pos_label
         self.operating_point = operating_point
         self.multi_class = multi_class
+        self.missing = missing
         self.multi_label = multi_label
 
     def fit(
@@ -159,10 +163,7 @@ class ELAMBlender(BlendEstimator):
             Pair rows only within a stratum: a fold, a query, a site.
         """
         fit = fit_blend(scores, self._begin_fit(y), BlendOptions.of(self), sample_weight, strata)
-        self.n_features_in_ = len(fit.blend.names)
-        if fit.blend.named and all(isinstance(name, str) for name in column_keys(scores) or ()):
-            self.feature_names_in_ = np.array(fit.blend.names, dtype=object)
-        return self._keep(fit)
+        return self._keep(fit)._keep_columns(scores)
 
     def decision_function(self, X: Any) -> Any:
         """How far the blended score is past ``threshold_`` toward ``classes_[1]``. Rank by this.
@@ -181,7 +182,8 @@ class ELAMBlender(BlendEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.scale in ("raw", "auto")
+        tags.input_tags.sparse = self.scale in ("raw", "auto") and self.missing != "fill"
+        tags.input_tags.allow_nan = self.missing == "fill"
         tags.classifier_tags.poor_score = True  # weights are non-negative: made for scores, not X
         return tags
 

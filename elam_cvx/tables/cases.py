@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx.tables.dialects import add_queries, libsvm_roles
 from elam_cvx.tables.joining import is_id_name, join
 from elam_cvx.tables.labels import read_groups, read_times
-from elam_cvx.tables.libsvm import LABEL
+from elam_cvx.tables.libsvm import LABEL, QUERY
 from elam_cvx.tables.readers import FileOptions
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.spelling import value_key
-from elam_cvx.tables.table import SparseTable, Table, read_table, warn
+from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.targets import holders, read_targets
 from elam_cvx.text import listed, shown
+from elam_cvx.validation.rows import take
 
 _FEWEST_IDS = 20  # a column with fewer values is a category, such as a site
 
@@ -26,7 +28,8 @@ class Cases:
     """Labelled rows. All of ``tables`` have them in one order.
 
     ``y`` is true for ``classes[1]``, the positive class. With more classes it has their
-    positions, and with several labels a column for each. Folds, groups, strata and times are
+    names, and with several labels it is a frame of them. It may also be an `Order`, which has no
+    ``classes``. Folds, groups, strata and times are
     numbered from 0. ``free`` has each table's columns that have no role yet, and ``left_out`` the
     reason for each that turned out to be neither model nor feature.
     """
@@ -34,7 +37,7 @@ class Cases:
     roles: Roles
     tables: list[Table]
     free: list[tuple[Table, list[str]]]
-    y: np.ndarray
+    y: Any
     classes: list[Any]
     sample_weight: np.ndarray | None = None
     fold: np.ndarray | None = None
@@ -43,19 +46,26 @@ class Cases:
     strata: np.ndarray | None = None
     segment: np.ndarray | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    features: dict[str, float | None] = field(default_factory=dict)  # a stack's; shares missing
+    pivots: dict[str, float] = field(default_factory=dict)  # of the models that were turned round
     n_streamed: int | None = None  # if set, the tables hold only the first of this many rows
 
     @property
     def several(self) -> bool:
-        return len(self.classes) > 2 or self.y.ndim == 2
+        return len(self.classes) > 2 or len(self.y.shape) == 2
 
     @property
     def positive(self) -> Any:
         """The positive label, if there are two classes."""
-        return None if self.several else self.classes[1]
+        return None if self.several or self.roles.is_ordered else self.classes[1]
 
     def describe_target(self) -> str:
         """Return a sentence that names the positive label, or else all the classes or labels."""
+        if self.roles.graded:
+            return f"A high score stands for a high {shown(str(self.roles.target))}."
+        if self.roles.event is not None:
+            share = self.y.event.mean()
+            return f"A high score stands for an early event. {share:.1%} of the rows have one."
         if self.positive is None:
             kind = "labels" if self.roles.targets else "classes"
             return f"The {kind} are {listed(map(str, self.classes), 20)}."
@@ -66,6 +76,8 @@ class Cases:
         """What a saved model keeps of how its file was read."""
         table = self.tables[0]
         counted = {"first_index": str(table.first_index)} if isinstance(table, SparseTable) else {}
+        if table.schema.is_numbered and len(self.free) == 1:
+            counted["n_columns"] = str(len(set(table.names) - {QUERY}))
         first = any(
             table.schema.is_array and len(table.names) == 2 and table.schema.score == "x0"
             for table in self.tables
@@ -98,6 +110,13 @@ class Cases:
                 "--group or --fold chooses otherwise."
             )
 
+    def keep(self, positions: np.ndarray) -> None:
+        """Drop all other rows."""
+        for table in self.tables:
+            table.keep(positions)
+        for name in ("y", "sample_weight", "fold", "group", "time", "strata", "segment"):
+            setattr(self, name, take(getattr(self, name), positions))
+
     def leave_out(self, table: Table, name: str, reason: str, flag: str) -> None:
         self.left_out[name] = reason
         warn(
@@ -118,6 +137,10 @@ def read_cases(
     named = roles.by_flag()
     if roles.targets and roles.target is not None:
         raise ValueError("Give --target for one column of labels, or --targets for several.")
+    if roles.is_ordered and (roles.targets or roles.pos_label is not None):
+        raise ValueError(
+            "--graded and --survival have no classes, so drop --targets or --positive."
+        )
     for flag, name in named.items():
         if flag != "--target" and name == roles.target:
             raise ValueError(f"--target and {flag} both name {shown(name)}. Change one.")
@@ -126,19 +149,21 @@ def read_cases(
     sources = list(tables)
     if labels is not None:
         tables.append(read_table(labels, wanted=wanted, options=options, checksum=checksum))
+    check_options(options := options or FileOptions(), tables)
     if isinstance(tables[0], SparseTable):
-        roles = replace(roles, target=LABEL)
+        roles = libsvm_roles(tables[0], roles)
     elif labels is not None and tables[-1].schema.is_array:
         if len(tables[-1].names) > 1:
             raise ValueError(f"{labels} must hold one label a row, not {len(tables[-1].names)}.")
-        tables[-1].rename("x0", roles.target or LABEL)
+        tables[-1].rename({"x0": roles.target or LABEL})
         roles = replace(roles, target=tables[-1].names[0])
     elif labels is None and tables[0].schema.is_array and len(tables[0].names) < 3:
         raise ValueError(f"{paths[0]} has no labels. Name a file that has them with --labels.")
-    named = roles.by_flag()
     if not roles.targets:
         roles.label_column(paths[0])
     join(tables, roles.id, may_have_more=tables[len(sources) :])
+    roles = add_queries(tables[0], options.queries, roles)
+    named = roles.by_flag()
 
     def read(flag: str, reader: Callable[[Table, str], np.ndarray]) -> np.ndarray | None:
         return reader(*holders(tables, named[flag], flag)[-1]) if flag in named else None
@@ -162,7 +187,7 @@ def read_cases(
         roles=roles,
         tables=tables,
         free=[(t, [name for name in t.names if (t, name) not in taken]) for t in sources],
-        y=y,
+        y=_with_names(y, classes, roles),
         classes=classes,
         sample_weight=read("--sample-weight", _read_weights),
         fold=read("--fold", read_groups),
@@ -171,6 +196,15 @@ def read_cases(
         strata=read("--strata", read_groups),
         segment=read("--segment", _read_segments),
     )
+
+
+def _with_names(y: Any, classes: list[Any], roles: Roles) -> Any:
+    """Give several classes or labels their own names, so that the library's messages use those."""
+    if roles.targets:
+        import pandas as pd
+
+        return pd.DataFrame(y, columns=classes)
+    return np.array(classes)[y] if len(classes) > 2 else y
 
 
 def _read_segments(table: Table, name: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from elam_cvx.tables.spelling import MISSING, value_key
 from elam_cvx.tables.table import Table, warn
 from elam_cvx.text import listed, shown
+from elam_cvx.validation.class_names import label_text
 from elam_cvx.validation.rows import MOST_CLASSES
 
 # Each pair is (negative, positive).
-_KNOWN_PAIRS = (
+KNOWN_PAIRS = (
     ("0", "1"),
     ("-1", "1"),
     ("false", "true"),
@@ -99,14 +101,20 @@ def read_labels(
     pos_label: str | None,
     remedy: str = "",
     weights: np.ndarray | None = None,
+    gaps: bool = False,
 ) -> tuple[np.ndarray, list[Any]]:
-    """Return which rows are positive, and the negative and the positive class."""
+    """Return which rows are positive, and the negative and the positive class.
+
+    With ``gaps``, a row without a label is no error. It is not positive.
+    """
     keys, codes, spelling, complete = spellings(table, name, pos_label, weights)
     found = list(dict.fromkeys(keys))
 
     def place(value: str) -> str:
         return table.where(name, int((codes == keys.index(value)).argmax()))
 
+    if gaps:
+        found = [value for value in found if value not in _missing(found)] or found
     for value in _missing(found):
         raise ValueError(
             f"{place(value)}: the label is missing. Fill it in or remove the row{remedy}."
@@ -122,8 +130,8 @@ def read_labels(
         raise ValueError(
             f"{place(rarest)}: {shown(spelling[rarest])} is one of more than two labels "
             f"({listed(spelling[value] for value in found)}). Mend the labels, or check --target."
-            + " For several classes, leave out --positive."
-            * (pos_label is not None)
+            + " For several classes, leave out --positive." * (pos_label is not None)
+            + " If they are grades, add --graded." * (table.number_share(name) == 1)
         )
     chosen = _positive_class(found, pos_label)
     if chosen is None:
@@ -157,9 +165,27 @@ def read_classes(
     return np.array(places)[codes], [labels[value] for value in order]
 
 
+def check_classes(table: Table, name: str, classes: Sequence[object]) -> None:
+    """Refuse labels that are not a saved model's ``classes``, or that lack some of those."""
+    cells, codes = table.distinct(name)
+    keys, titles = [value_key(cell) for cell in cells], [label_text(label) for label in classes]
+    known = set(map(value_key, titles))
+    for code, value in enumerate(keys):
+        if value not in known and value not in MISSING:
+            raise ValueError(
+                f"{table.where(name, int((codes == code).argmax()))}: {shown(cells[code])} is not "
+                f"one of the model's classes ({listed(titles)}). Mend the label or remove the row."
+            )
+    if absent := [title for title in titles if value_key(title) not in keys]:
+        raise ValueError(
+            f"{table.path}, column {shown(name)} lacks the model's "
+            f"{'classes' if absent[1:] else 'class'} {listed(absent)}. Each class needs some rows."
+        )
+
+
 def _positive_class(found: list[str], pos_label: str | None) -> str | None:
     if pos_label is None:
-        return next((pair[1] for pair in _KNOWN_PAIRS if set(pair) == set(found)), None)
+        return next((pair[1] for pair in KNOWN_PAIRS if set(pair) == set(found)), None)
     for wanted in (value_key(pos_label, fold_case=False), value_key(pos_label)):
         if wanted in found:
             return wanted

@@ -7,18 +7,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.tables.classes import count_models
-from elam_cvx.tables.labels import ROWS_OF_A_CLASS, read_classes, read_labels, unlabelled
+from elam_cvx.tables.classes import are_classes
+from elam_cvx.tables.labels import (
+    ROWS_OF_A_CLASS,
+    check_classes,
+    read_classes,
+    read_labels,
+    unlabelled,
+)
+from elam_cvx.tables.orders import read_grades, read_survival
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.table import Column, Table, warn
+from elam_cvx.text import shown
 
 _REMEDY = "; --drop-unlabelled leaves out all such rows"
 
 
 class Targets(NamedTuple):
-    """``y`` as in `Cases`, and every column that holds labels."""
+    """``y`` as booleans or as positions in ``classes``, and every column that holds labels."""
 
-    y: np.ndarray
+    y: Any
     classes: list[Any]
     columns: list[Column]
 
@@ -30,6 +38,8 @@ def holders(tables: Sequence[Table], name: str, flag: str) -> list[Column]:
 
 def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles) -> Targets:
     """``sources`` are the tables that may have scores. Rows without a label may leave them all."""
+    if roles.is_ordered:
+        return _read_order(tables, sources, roles)
     names = roles.targets or [roles.label_column(tables[0].path)]
     places = [_label_columns(holders(tables, name, "--target"), sources) for name in names]
     if roles.targets and (len(names) < 2 or len({each[-1] for each in places}) < len(names)):
@@ -38,8 +48,8 @@ def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles
     several = None if roles.targets else _several(table, column, sources, roles)
     if several is not None:
         lacking = several[0] < 0
-    elif roles.drop_unlabelled:
-        lacking = np.any([unlabelled(*each[-1]) for each in places], axis=0)
+    elif roles.drop_unlabelled or roles.targets:
+        lacking = np.all([unlabelled(*each[-1]) for each in places], axis=0)
     else:
         lacking = np.zeros(0, bool)
     if lacking.any():
@@ -51,17 +61,47 @@ def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles
             raise ValueError(
                 f"{place}: the label is missing. Fill it in or remove the row{remedy}."
             )
-        warn(f"{table.path}: left out {lacking.sum():,} rows that have no label.")
-        for each in tables:
-            each.keep(np.flatnonzero(~lacking))
-    found = [_agreed(each, roles.pos_label, several is not None) for each in places]
+        _drop_rows(tables, lacking)
+    found = [
+        _agreed(each, roles.pos_label, several is not None, bool(roles.targets)) for each in places
+    ]
     columns = [pair for each in places for pair in each]
     if roles.targets:
         y = np.column_stack([marks for marks, _ in found])
+        if (gaps := np.column_stack([unlabelled(*each[-1]) for each in places])).any():
+            y, count = np.where(gaps, np.nan, y), gaps.any(axis=1).sum()
+            warn(f"{table.path}: {count:,} rows lack some label. Each label uses its known rows.")
         return Targets(y, [each[-1][1] for each in places], columns)
     if several is None:
         _choose_class_column(sources, *found[0])
     return Targets(*found[0], columns)
+
+
+def _read_order(tables: Sequence[Table], sources: Sequence[Table], roles: Roles) -> Targets:
+    flag = "--target" if roles.graded else "--survival"
+    names = filter(None, [roles.label_column(tables[0].path), roles.event])
+    places = [holders(tables, name, flag) for name in names]
+    places[0] = _label_columns(places[0], sources)
+    columns = [each[-1] for each in places]
+    if (
+        roles.drop_unlabelled
+        and (lacking := np.any([unlabelled(*c) for c in columns], axis=0)).any()
+    ):
+        _drop_rows(tables, lacking)
+    y = (
+        read_grades(columns[0], _REMEDY)
+        if roles.graded
+        else read_survival(columns[0], columns[1], _REMEDY)
+    )
+    if lack := y.lack():
+        raise ValueError(f"{columns[-1][0].path}, column {shown(columns[-1][1])}: {lack}.")
+    return Targets(y, [], [pair for each in places for pair in each])
+
+
+def _drop_rows(tables: Sequence[Table], lacking: np.ndarray) -> None:
+    warn(f"{tables[-1].path}: left out {lacking.sum():,} rows that have no label.")
+    for each in tables:
+        each.keep(np.flatnonzero(~lacking))
 
 
 def _label_columns(found: list[Column], sources: Sequence[Table]) -> list[Column]:
@@ -77,26 +117,26 @@ def _label_columns(found: list[Column], sources: Sequence[Table]) -> list[Column
 
 def _several(table: Table, name: str, sources: Sequence[Table], roles: Roles) -> Any:
     """A third label is a class only if something bears that out; else it is reported as a slip."""
+    if roles.model_classes:
+        check_classes(table, name, roles.model_classes)
     found = read_classes(table, name) if roles.classes_by and roles.pos_label is None else None
     if found is None:
         return None
     y, classes = found
     common = np.bincount(y[y >= 0]).min() >= ROWS_OF_A_CLASS
-    if roles.classes_by == "columns":  # one set alone may be models called m0, m1 and m2
-        return (
-            found if sum(count_models(source, classes) for source in sources) + common > 1 else None
-        )
+    if roles.classes_by == "columns":
+        return found if are_classes(sources, (table, name), y, classes, common) else None
     return found if common or roles.classes_by == "model" else None
 
 
 def _agreed(
-    columns: list[Column], pos_label: str | None, several: bool
+    columns: list[Column], pos_label: str | None, several: bool, gaps: bool
 ) -> tuple[np.ndarray, list[Any]]:
     """The last column's labels, of which the others must be copies."""
 
     def read(table: Table, name: str) -> tuple[np.ndarray, list[Any]]:
         return (several and read_classes(table, name)) or read_labels(
-            table, name, pos_label, _REMEDY
+            table, name, pos_label, _REMEDY, gaps=gaps
         )
 
     *copies, (table, name) = columns

@@ -11,11 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx.errors import NoPairsError
 from elam_cvx.validation.settings import check_distinct
 
 EXACT_INTEGERS = 2**53  # up to here, a float64 holds every integer
+FILLING = 'A blend that is fitted with missing="fill" predicts a missing score from the others.'
 _MOST_LABELS = 12
 _CHUNK_ENTRIES = 1 << 17  # about a megabyte, which stays in cache
+_FOR_SEVERAL_CLASSES = (
+    " For several classes, a blend takes scores of shape (rows, classes, models). A "
+    "StackingClassifier does not give those: use ELAMClassifier in its place."
+)
 
 
 class _NotNumbers(ValueError, TypeError):
@@ -29,7 +35,9 @@ def chunks(n_rows: int, n_columns: int = 1) -> Iterator[slice]:
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """``np.asarray``, which by itself would use whatever lies under a mask."""
+    """``np.asarray``, which by itself would look under a mask, and wrap a sparse matrix whole."""
+    if is_sparse(values):
+        return values.toarray()
     if np.any(getattr(values, "_mask", False)) and isinstance(values, np.ma.MaskedArray):
         row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
         raise ValueError(f"{name} has a masked cell in row {row}. Fill it in or remove the row.")
@@ -154,15 +162,16 @@ def two_classes(
     shown = ", ".join(repr(np.asarray(label).tolist()) for label in labels[:5])
     if len(labels) < 2:
         found = f"has only one class, {shown}" if labels else "is empty"
-        raise ValueError(f"y {found}; two classes are needed to form pairs.")
+        raise NoPairsError(f"y {found}; two classes are needed to form pairs.")
     if len(labels) > 2:
         continuous = is_continuous(labels)
+        advice = "" if continuous else _FOR_SEVERAL_CLASSES
+        if not isinstance(labels[0], str):
+            advice += " To rank by grades, use elam_cvx.labels.Graded(y) or ELAMRanker."
         raise ValueError(
             "Only binary classification is supported. y must have two classes, but has "
             f"{min(len(labels), _MOST_LABELS)}{' or more' * (len(labels) >= _MOST_LABELS)} "
-            f"{'continuous values' if continuous else 'classes'}: {shown}."
-            + " For several classes, a blend takes scores of shape (rows, classes, models)."
-            * (not continuous)
+            f"{'continuous values' if continuous else 'classes'}: {shown}.{advice}"
         )
     try:
         classes = np.array(sorted(labels), dtype)
@@ -181,9 +190,10 @@ def check_masses(classes: np.ndarray, has_weight: Sequence[Any]) -> None:
         ("positive", "negative"), classes[::-1].tolist(), has_weight, strict=True
     ):
         if not has:
-            raise ValueError(
-                f"sample_weight is zero for every {side} row (class {label!r}), which leaves at "
-                "most one class."
+            named = "" if isinstance(label, bool) else f" (class {label!r})"
+            raise NoPairsError(
+                f"sample_weight is zero for every {side} row{named}, which leaves at most one "
+                "class."
             )
 
 
@@ -310,19 +320,31 @@ def _as_csr(scores: Any) -> Any:
     return matrix
 
 
-def check_finite(matrix: Any, names: Sequence[str], where: str = "") -> None:
+def check_finite(matrix: Any, names: Sequence[str], where: str = "", gaps: bool = False) -> None:
+    """With ``gaps``, NaN stands for a missing score, and only infinity is refused."""
+
     def refuse(value: float, row: int, column: int) -> None:
-        fault = "NaN" if np.isnan(value) else "infinity"
-        raise ValueError(f"scores has {fault} in row {row}{where}, column {names[column]!r}.")
+        fault, remedy = ("NaN", f" {FILLING}") if np.isnan(value) else ("infinity", "")
+        place = f"in row {row}{where}, column {names[column]!r}"
+        raise ValueError(f"scores has {fault} {place}.{remedy}")
 
     if is_sparse(matrix):
         for k in np.flatnonzero(~np.isfinite(matrix.data))[:1]:
             refuse(matrix.data[k], matrix.indptr.searchsorted(k, "right") - 1, matrix.indices[k])
         return
     for rows in chunks(*matrix.shape):
-        if not (finite := np.isfinite(matrix[rows])).all():
+        if not (finite := ~np.isinf(matrix[rows]) if gaps else np.isfinite(matrix[rows])).all():
             row, column = np.argwhere(~finite)[0]
             refuse(matrix[rows][row, column], rows.start + row, column)
+
+
+def check_some_score(has_none: np.ndarray) -> None:
+    """Refuse the rows that this mask marks. It may have a column for each class."""
+    if has_none.any():
+        raise ValueError(
+            f"Row {np.argwhere(has_none)[0, 0]} has no score at all, so there is nothing to fill "
+            "it in from. Remove the row."
+        )
 
 
 def is_by_name(w: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The kinds of target: two classes, several classes, or several labels.
+"""The kinds of target: two classes, several classes, several labels, or an order.
 
 Code that works on rows asks their target what it needs, and never which kind it is.
 """
@@ -57,6 +57,7 @@ class TwoClasses:
 
     classes: np.ndarray
     is_positive: np.ndarray
+    known: np.ndarray | None = None  # as in `Rows`
 
     every_class: ClassVar[str] = "both classes"
 
@@ -87,7 +88,8 @@ class TwoClasses:
 
     def name_kind(self, kind: int) -> str:
         """Return words for the rows that have this code in `kinds`, to start a sentence with."""
-        return "One class of y"
+        side, label = ("negative", "positive")[kind], self.classes.tolist()[kind]
+        return f"The {side} class of y" if isinstance(label, bool) else f"The class {label!r} of y"
 
     def name_lack(self, has_pairs: np.ndarray) -> str:
         """Return words for what some rows have, given `Rows.has_pairs` of them."""
@@ -115,10 +117,12 @@ class Labels(TwoClasses):
     def contests(self, multi_class: str = "ovr") -> Contests:
         n_rows, n_classes = self.is_positive.shape
         each = np.arange(n_classes).repeat(n_rows)
-        return Contests(np.tile(np.arange(n_rows), n_classes), each, each)
+        kept = slice(None) if self.known is None else self.known.T.ravel()
+        return Contests(np.tile(np.arange(n_rows), n_classes)[kept], each[kept], each[kept])
 
     def check_weights(self, weight: np.ndarray) -> None:
-        has_pairs = (weight @ self.is_positive > 0) & (weight @ ~self.is_positive > 0)
+        is_negative = ~self.is_positive if self.known is None else self.known ^ self.is_positive
+        has_pairs = (weight @ self.is_positive > 0) & (weight @ is_negative > 0)
         if not has_pairs.all():
             label = self.classes.tolist()[has_pairs.argmin()]
             raise ValueError(
@@ -127,6 +131,10 @@ class Labels(TwoClasses):
 
     def count_positives(self, positions: np.ndarray) -> int | None:
         return None
+
+    def name_kind(self, kind: int) -> str:
+        label = self.classes.tolist()[self.is_positive.sum(axis=0).argmin()]
+        return f"The value {kind} of the label {label!r}"
 
     def name_lack(self, has_pairs: np.ndarray) -> str:
         return f"no pairs for the class {self.classes.tolist()[has_pairs.argmin()]!r}"
@@ -160,6 +168,27 @@ class Classes(Labels):
 
     def name_kind(self, kind: int) -> str:
         return f"The class {self.classes.tolist()[kind]!r} of y"
+
+
+class Ordered(TwoClasses):
+    """Grades, survival times or preferences. ``is_positive`` is only `Order.upper_half`."""
+
+    every_class = "a pair"
+
+    def check_weights(self, weight: np.ndarray) -> None:
+        """Which pairs are left shows only when they are formed."""
+
+    def count_positives(self, positions: np.ndarray) -> int | None:
+        return None
+
+    def name_kind(self, kind: int) -> str:
+        return f"The {'upper' if kind else 'lower'} part of y"
+
+    def name_lack(self, has_pairs: np.ndarray) -> str:
+        return "no pair"
+
+    def describe(self, names: Sequence[str]) -> str:
+        return ""
 
 
 Target = TwoClasses  # the others extend it

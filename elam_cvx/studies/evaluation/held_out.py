@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from elam_cvx.blend.facts import quiet_fits
+from elam_cvx.blend.fill import Fill
 from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.blend.scales import Logit, apply_transforms
 from elam_cvx.errors import BlendWarning
 from elam_cvx.feasible.box import shares_of
+from elam_cvx.metrics.orders import concordance_of
 from elam_cvx.parallel import parallel_map
 from elam_cvx.ranking import Tally, blended
 from elam_cvx.stacking import ELAMClassifier
@@ -42,8 +44,10 @@ from elam_cvx.validation.columns import (
 from elam_cvx.validation.rows import Rows, take
 
 AVERAGE = "plain average"
+_BEST_MODEL, _BEST_FEATURE = "best single model", "best single feature"
+_MOST_RANKED = 1_000  # columns, each of which takes a concordance in every fold
 BASELINES = {
-    "best single model": baselines.best_single_weights,
+    _BEST_MODEL: baselines.best_single_weights,
     "greedy selection": baselines.greedy_weights,
     "non-negative least squares": baselines.nnls_weights,
     LOGISTIC: baselines.logistic_weights,
@@ -113,7 +117,10 @@ def frozen_scores(model: Any, rows: Rows, champion: pd.Series | None, in_sample:
     if isinstance(core, ELAMClassifier):
         core.predict(take(X, np.arange(1)))  # for its check of the columns
         models = dict(zip(blend.names, np.moveaxis(model_scores(core, X), -1, 0), strict=True))
-        score = blend.blended_score(models)
+        score, models = (
+            blend.blended_score(models),
+            {n: x for n, x in models.items() if not np.isnan(x).any()},
+        )
         in_sample |= _has_digest(X, rows, getattr(core, "_digest", None))
         in_sample |= len(rows.y) > core.oof_rows_[-1] and _is_training_set(
             blend, blend.blended_score(core.oof_scores_), rows, core.oof_rows_
@@ -148,20 +155,46 @@ def _run_fold(model: Any, rows: Rows, fold: Fold, number: int) -> FoldScores:
         scores, train = core.oof_scores_, train[core.oof_rows_]
     else:
         scores = model_scores(core, fitted_core(fitted, take(rows.X, train))[1])
-    weight = None if rows.weight is None else rows.weight[train]
-    if is_sparse(tested):  # its columns are features, which no one would use alone or average
-        linear = baselines.logistic_weights(scores, rows.is_positive[train], weight)
-        score = core.blend_.blended_score(tested)
-        return FoldScores.of(core.blend_, test, score, {LOGISTIC: tested @ linear}, {})
-    models = dict(zip(core.names_, np.moveaxis(tested, -1, 0), strict=True))
-    rivals = {AVERAGE: _combined(models.values(), np.ones(len(models)))}
     trained = replace(rows, X=None).take(train)
-    for name, find_weights in BASELINES.items():
-        seen, new = _as_logits(scores, tested, trained) if name == LOGISTIC else (scores, tested)
-        weights = find_weights(_centred_in_strata(seen, trained), trained.is_positive, weight)
-        rivals[name] = _combined(np.moveaxis(new, -1, 0), weights)
-    score = core.blend_.blended_score(models)
+    weight, score = trained.weight, core.blend_.blended_score(tested)
+    if core.blend_.fill is not None:  # the rivals get a fill too, from the same rows
+        fill = Fill.of(trained.with_scores(scores, core.names_))
+        scores, tested = fill.applied(scores), fill.applied(tested)
+    if rows.only_ranks:
+        rivals, models = _ranking_rivals(core, scores, trained, tested)
+    elif is_sparse(tested):  # its columns are features, which no one would use alone or average
+        linear = baselines.logistic_weights(scores, trained.is_positive, weight)
+        rivals, models = {LOGISTIC: tested @ linear}, {}
+    else:
+        models = dict(zip(core.names_, np.moveaxis(tested, -1, 0), strict=True))
+        rivals = {AVERAGE: _combined(models.values(), np.ones(len(models)))}
+        labels = trained.is_positive if trained.known is None else trained.y
+        for name, find_weights in BASELINES.items():
+            seen, new = (
+                _as_logits(scores, tested, trained) if name == LOGISTIC else (scores, tested)
+            )
+            weights = find_weights(_centred_in_strata(seen, trained), labels, weight)
+            rivals[name] = _combined(np.moveaxis(new, -1, 0), weights)
     return FoldScores.of(core.blend_, test, score, rivals, models)
+
+
+def _ranking_rivals(
+    core: Any, scores: Any, trained: Rows, tested: Any
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Return the baselines of a ranking, and its models' scores, unless those are features."""
+
+    def column(X: Any, j: int) -> np.ndarray:
+        return X[:, [j]].toarray().ravel() if is_sparse(X) else X[:, j]
+
+    if len(core.names_) > _MOST_RANKED:
+        return {}, {}
+    found = np.array([concordance_of(trained, column(scores, j)) for j in range(scores.shape[1])])
+    if is_sparse(tested) or options_of(core).box(core.names_).is_signed:
+        best = int(np.abs(found - 0.5).argmax())
+        return {_BEST_FEATURE: np.sign(found[best] - 0.5) * column(tested, best)}, {}
+    models = dict(zip(core.names_, tested.T, strict=True))
+    average = _combined(models.values(), np.ones(len(models)))
+    return {AVERAGE: average, _BEST_MODEL: tested[:, found.argmax()]}, models
 
 
 def _as_logits(scores: np.ndarray, tested: np.ndarray, trained: Rows) -> list[np.ndarray]:
@@ -207,7 +240,8 @@ def _assemble(
     ]
     columns = {name: np.concatenate([each[name] for each in entries]) for name in entries[0]}
     tested = columns["row"]
-    columns["probability"] = joined(part.probability for part in parts)
+    if not rows.only_ranks:
+        columns["probability"] = joined(part.probability for part in parts)
     columns[BLEND] = joined(part.blend for part in parts)
     kinds = {BLEND: "blend"}
 
@@ -252,10 +286,13 @@ def _has_digest(X: Any, rows: Rows, digest: str | None) -> bool:
 
 def _is_training_set(blend: Blend, score: np.ndarray, rows: Rows, where: Any) -> bool:
     """A blend's thresholds for all costs are a fingerprint of its training rows."""
+    if not isinstance(first := blend.parts[0], FrozenBlend):
+        return first.was_fitted_on(score)
     score, is_positive = (np.atleast_2d(a.T)[0] for a in (score, rows.is_positive[where]))
-    weights = [None] if rows.weight is None else [rows.weight[where], None]
+    own = rows if rows.known is None else next(replace(rows, X=None).by_label())
+    weights = [None] if own.weight is None else [own.weight[where], None]
     return any(
-        blend.parts[0].cuts.are_of(Tally.of(is_positive, score, weight))
+        first.cost_cuts.are_of(Tally.of(is_positive, score, weight))
         for weight in weights
         if weight is None or weight.any()
     )

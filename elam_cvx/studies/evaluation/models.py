@@ -13,12 +13,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, indexable
 
-from elam_cvx.blend.frozen import FrozenBlend, Predictor
+from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import Blend
+from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.blend.options import BlendOptions
+from elam_cvx.blend.weighted import Predictor
 from elam_cvx.io.saved import SavedModel
-from elam_cvx.stacking import ELAMBlender, ELAMClassifier
+from elam_cvx.stacking import ELAMBlender, ELAMClassifier, ELAMRanker
 from elam_cvx.stacking.base_models import frozen_names, is_search, rows_for
+from elam_cvx.stacking.estimator import FitEstimator
 from elam_cvx.stacking.scoring import all_columns
 from elam_cvx.studies.evaluation.splits import restricted
 from elam_cvx.validation.classes import as_class_scores, has_class_axis
@@ -30,26 +33,39 @@ def rows_of(model: Any, X: Any, y: Any, sample_weight: Any, **others: Any) -> Ro
     """With X in a form that can be sliced, and that names its models if it did."""
     others["pos_label"] = options_of(model).pos_label
     core = list(_layers(model))[-1]
+    if only_ranks(model):
+        X = pd.DataFrame(X) if is_mapping(X) else indexable(X)[0]
+        return replace(Rows.of_ranked(X, y, sample_weight, **others), only_ranks=True)
     if isinstance(core, ELAMClassifier) or not (is_mapping(X) or has_class_axis(X)):
         check = Rows.of if isinstance(core, ELAMBlender | FrozenBlend) else Rows.of_several
         return check(indexable(X)[0], y, sample_weight, **others)
-    rows = Rows.of_any_scores(X, y, sample_weight, **others)
+    rows = Rows.of_any_scores(X, y, sample_weight, options_of(model).fills, **others)
     if rows.named and rows.X.ndim > 2:
         return replace(rows, X=dict(zip(rows.names, np.moveaxis(rows.X, -1, 0), strict=True)))
     return replace(rows, X=pd.DataFrame(rows.X, columns=list(X))) if rows.named else rows
+
+
+def only_ranks(model: Any) -> bool:
+    """Tell whether the estimator or the saved model inside ``model`` is a ranking."""
+    if isinstance(model, FrozenEstimator):
+        return only_ranks(model.estimator)
+    core = list(_layers(model))[-1]
+    return isinstance(
+        core.blend_ if isinstance(core, SavedModel) else core, ELAMRanker | FrozenRanking
+    )
 
 
 def prepared(model: Any, rows: Rows, random_state: Any) -> tuple[Any, bool]:
     """A seeded, unfitted copy of ``model`` that suits ``rows``, and whether it is a stack."""
     if isinstance(model, Predictor | FrozenEstimator):
         raise ValueError("model is frozen, so it cannot be refitted in folds. Pass frozen=True.")
-    if not isinstance(list(_layers(model))[-1], ELAMBlender | ELAMClassifier):
+    if not isinstance(list(_layers(model))[-1], FitEstimator):
         raise ValueError(_wrong_kind(model))
     model = clone(model)
     core = list(_layers(model))[-1]
-    if isinstance(core, ELAMBlender):
+    if not isinstance(core, ELAMClassifier):
         if core is model:  # here, so that a fault is reported by its row in X
-            Rows.of_any_scores(rows.X, rows.y).finite()
+            Rows.of_any_scores(rows.X, rows.y, gaps=options_of(core).fills).finite()
         return model, False
     if rows.strata is not None:
         raise ValueError("strata is for an ELAMBlender; a stack has pairs='within-fold'.")
@@ -102,7 +118,7 @@ def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
         return fitted_core(model.best_estimator_, X)
     if isinstance(model, Predictor) or hasattr(model, "blend_"):
         return model, X
-    if isinstance(list(_layers(model))[-1], ELAMBlender | ELAMClassifier):
+    if isinstance(list(_layers(model))[-1], FitEstimator):
         raise ValueError("model is not fitted. Call fit first, and give a search refit=True.")
     raise ValueError(_wrong_kind(model))
 
@@ -110,19 +126,24 @@ def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
 def options_of(model: Any) -> BlendOptions:
     """Those of the estimator inside ``model``. A `FrozenBlend` knows only its positive class."""
     if isinstance(model, Blend):
-        return BlendOptions(scale=model.scale, pos_label=model.pos_label)
+        return BlendOptions(
+            scale=model.scale,
+            pos_label=model.pos_label,
+            missing="error" if model.fill is None else "fill",
+        )
     if isinstance(model, FrozenEstimator):
         return options_of(model.estimator)
     core = list(_layers(model))[-1]
     if isinstance(core, SavedModel):
         return replace(options_of(core.blend_), multi_class=core.settings.get("multi_class", "ovr"))
-    return BlendOptions.of(core)
+    return core.options() if isinstance(core, ELAMRanker) else BlendOptions.of(core)
 
 
 def model_scores(core: Any, X: Any) -> np.ndarray:
     """Every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
     if isinstance(core, ELAMClassifier):
-        return all_columns(dict(dict.items(core.named_estimators_)), X, core.blend_.wanted)
+        fitted = dict(dict.items(core.named_estimators_))
+        return all_columns(fitted, X, core.blend_.wanted, core.blend_.fill is not None)
     return as_class_scores(X, core.classes_.tolist()) if has_class_axis(X) else as_scores(X)
 
 
@@ -140,6 +161,6 @@ def _transformers(pipeline: Pipeline) -> list[Any]:
 
 def _wrong_kind(model: Any) -> str:
     return (
-        "model must be an ELAMBlender or ELAMClassifier, alone, in a search, or as the last step "
-        f"of a pipeline; not {type(model).__name__}."
+        "model must be an ELAMBlender, ELAMClassifier or ELAMRanker, alone, in a search, or as "
+        f"the last step of a pipeline; not {type(model).__name__}."
     )
