@@ -73,11 +73,16 @@ def other_commands(page):
 def write_stand_ins(words):
     """Write, into the current folder, a small file for each input that these words may name.
 
-    A table has the target `y`, and each of the columns `id`, `k` and `fold` that the words name.
+    A table has the target `y`, and each of the columns in `roles` that the words name.
     """
     scores, y = alternating_scores(0, 200, 3)
     frame = pd.DataFrame(scores, columns=["trees", "net", "linear"]).assign(y=y)
     roles = {"id": np.arange(200), "k": np.arange(200) // 100, "fold": np.arange(200) // 100}
+    for name in ("train.tsv", "test.tsv"):
+        frame[["y", "trees", "net"]].to_csv(name, sep="\t", header=False, index=False)
+    grades = y + (scores[:, 0] > 0.5)
+    dump_svmlight_file(scores, grades, "letor.txt", zero_based=False, query_id=np.arange(200) // 20)
+    roles |= {"days": np.ceil(100 * (1 - scores.mean(axis=1))), "died": y}
     frame = frame.assign(**{name: values for name, values in roles.items() if name in words})
     for name in ("oof", "test", "a", "b", "features"):
         frame.to_csv(f"{name}.csv", index=False)
