@@ -325,11 +325,6 @@ class Preferences(Order):
         return "" if self.weight.any() else "no preference has a weight above 0"
 
 
-ORDERS: dict[str, type[Order]] = {
-    kind.__name__.lower(): kind for kind in (Graded, Survival, Preferences)
-}
-
-
 def as_ranked(y: Any) -> Any:
     """Return the `Order` that plain labels stand for, or else two classes as they are.
 

@@ -39,6 +39,8 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     namespace = {"__name__": "page"}
     for step in steps(page):
         if isinstance(step, str):
+            if "import torch" in step:
+                pytest.importorskip("torch")
             exec(compile(step, page.name, "exec", dont_inherit=True), namespace)
         else:
             assert main(step[1:]) == 0, shlex.join(step)

@@ -23,9 +23,8 @@ from elam_cvx.cli.settings import (
 from elam_cvx.cli.study_plugins import build_terms
 
 _ARRAYS = ("sample_weight", "strata", "fold", "group")
-_COLUMN_FLAGS = ("positive", "labels", "id", "time", "queries", *_ARRAYS)
+_COLUMN_FLAGS = ("positive", "labels", "id", "time", "queries", "graded", "survival", *_ARRAYS)
 _NOT_STUDIED = {
-    "--max-models": "that is a search over many convex problems. Use --lasso for a small blend",
     "--multi-class": "it ranks two classes. Name one of them with --positive",
 }
 
@@ -36,6 +35,7 @@ def add_problem_arguments(
     """Add the flags of ``blend`` that no study varies, and two that take any term."""
     add_loss_parameters(group)
     add_risk_arguments(group, aggregate)
+    group.add_argument("--max-models", type=int, metavar="K", help="for the study of losses only")
     for flag in _NOT_STUDIED:
         group.add_argument(flag, help=argparse.SUPPRESS)
     terms = add_term_arguments(parser)
@@ -50,7 +50,9 @@ def problem_options(args: argparse.Namespace, names: Sequence[str]) -> dict[str,
             raise ValueError(f"A study takes no {flag}: {reason}.")
     flagged, specified = read_terms(args, names), build_terms(args)
     options = {key: (flagged[key] or []) + (specified[key] or []) or None for key in flagged}
-    options |= {name: getattr(args, name) for name in ("bounds", "max_fpr", "aggregate")}
+    options |= {
+        name: getattr(args, name) for name in ("bounds", "max_fpr", "aggregate", "max_models")
+    }
     return {key: value for key, value in options.items() if value is not None}
 
 
@@ -123,9 +125,9 @@ def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[s
         tested = _read_archive(args.test)
         return {"test_scores": tested["scores"], "y_test": tested["y"]}
     unused = dict.fromkeys(("sample_weight", "strata", "queries"))  # the test AUC is over all pairs
-    same = argparse.Namespace(
-        **vars(args) | {"positive": str(training["cases"].classes[1])} | unused
-    )
+    positive = training["cases"].positive
+    unused |= {} if positive is None else {"positive": str(positive)}
+    same = argparse.Namespace(**vars(args) | unused)
     cases, first = load_cases(same, [args.test]), training["cases"].tables[0]
     table, names = cases.tables[0], names_of(training["scores"])
     if isinstance(table, SparseTable) and isinstance(first, SparseTable):

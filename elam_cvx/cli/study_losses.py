@@ -12,7 +12,7 @@ from elam_cvx import defaults
 from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, load_cases, names_of
 from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.output import print_frame, print_json, progress, say
-from elam_cvx.cli.settings import number, set_loss_parameters
+from elam_cvx.cli.settings import number, refuse_unused, set_loss_parameters
 from elam_cvx.cli.study_inputs import (
     add_problem_arguments,
     add_run_arguments,
@@ -169,6 +169,7 @@ def _dataset(args: argparse.Namespace, path: str, name: str) -> Dataset:
         data = read_score_file(args, path)
         X, estimators = data["scores"], None
     else:
+        refuse_unused(args, ["--graded", "--survival"], "--estimators are classifiers.")
         cases = load_cases(args, [path])
         data, (X, estimators) = row_columns(cases), _features(args, cases)
     rows = {key: data[key] for key in ("time", "sample_weight", "strata")}

@@ -188,6 +188,11 @@ def _export(args: argparse.Namespace, inputs: list[str | None]) -> int:
 def _instances(args: argparse.Namespace) -> list[Instance]:
     from elam_cvx.studies.solver_study import Instance, load_instance, make_instance
 
+    if args.max_models is not None:
+        raise ValueError(
+            "The solver study takes no --max-models: that is a search over many convex problems. "
+            "Use --lasso for a small blend."
+        )
     if args.fold or args.group or args.time:
         raise ValueError("The solver study makes no splits. Name such columns with --ignore.")
     if args.test is not None and (len(args.files) != 1 or Path(args.files[0]).is_dir()):

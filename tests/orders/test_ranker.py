@@ -19,6 +19,7 @@ from elam_cvx.labels import Preferences, Survival
 from elam_cvx.metrics import concordance
 from elam_cvx.studies import evaluate
 from elam_cvx.studies.loss_study import Dataset, compare_losses
+from elam_cvx.studies.solver_study import Instance, export_instance, load_instance
 from tests.support.commands import run
 from tests.support.orders import KINDS, Listed, draw_order
 
@@ -144,3 +145,23 @@ def test_a_letor_file(libsvm_folder):
 def test_refusals(frame, change, flags, words):
     frame.assign(**change).to_csv("oof.csv", index=False)
     run(f"blend oof.csv --survival days died --id id {flags}").assert_refused(*words)
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_an_instance_is_exported_whole(kind):
+    X, y, _ = case(kind)
+    instance = Instance(X, y, strata=np.arange(120) % 2, sample_weight=1 + np.arange(120) % 3)
+    again, w = load_instance(export_instance(instance, "instance")), [1.0, 0.5, 0.25]
+    assert again.problem().objective(w) == pytest.approx(instance.problem().objective(w))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_no_drawing")
+def test_both_studies(frame):
+    labels = "oof.csv --survival days died --id id --jobs 1"
+    summary = run(f"study solvers {labels} --solvers newton l-bfgs-b --test oof.csv --json").json
+    assert [row["solved"] for row in summary["summary"]] == [1, 1]
+    expected = run("blend oof.csv --survival days died --id id --scale raw --json").json["auc"]
+    assert summary["summary"][0]["test_auc"] == pytest.approx(expected, abs=1e-3)
+    assert run(f"study losses {labels} --losses logistic hinge --cv 2").status == 0
+    assert pd.read_csv("study-losses/losses.csv")["auc"].mean() == pytest.approx(expected, abs=0.03)

@@ -88,6 +88,7 @@ def compare_losses(
     max_fpr: float | None = None,
     aggregate: str = defaults.AGGREGATE,
     scored_fpr: float | None = None,
+    max_models: int | None = None,
 ) -> pd.DataFrame:
     """Fit a blend for each loss and setting on each training split, and judge it on the rest.
 
@@ -131,7 +132,7 @@ def compare_losses(
         Finished splits are kept here, and reused while data, code and settings match.
     progress : bool, optional
         By default, shown on a terminal only.
-    penalty, constraints, bounds, max_fpr, aggregate
+    penalty, constraints, bounds, max_fpr, aggregate, max_models
         As in `ELAMBlender`, for every fit. ``tune={"penalty__strength": [...]}`` chooses a strength
         for each loss. With ``max_fpr``, tuning is by partial AUC.
     scored_fpr : float, optional
@@ -163,6 +164,7 @@ def compare_losses(
             bounds=bounds,
             max_fpr=max_fpr,
             aggregate=aggregate,
+            max_models=max_models,
         ),
         optimum_pairs=as_count(optimum_pairs, "optimum_pairs", least=0),
         optimum_time_limit=as_positive(optimum_time_limit, "optimum_time_limit"),

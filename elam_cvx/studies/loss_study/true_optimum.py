@@ -28,7 +28,9 @@ def add_true_optimum(
         pairs = pairs_of(replace(rows, strata=None) if rows.order is None else rows)
         if pairs.pairs.n_pairs > max_pairs:
             return
-        problem = Problem(pairs, ProblemOptions(bounds=options.bounds))
+        problem = Problem(
+            pairs, ProblemOptions(bounds=options.bounds, max_models=options.max_models)
+        )
         try:
             optimum = problem.maximize_auc(time_limit=time_limit)
         except TooLargeError:

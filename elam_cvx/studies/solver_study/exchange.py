@@ -13,6 +13,7 @@ from scipy.io import mmread, mmwrite
 
 from elam_cvx import constraints
 from elam_cvx.files.atomic import atomic_path
+from elam_cvx.labels import Graded, Order, Preferences, Survival
 from elam_cvx.losses import LOSSES, PiecewiseQuadratic, resolve_loss
 from elam_cvx.plain import kind_of, to_plain
 from elam_cvx.studies.solver_study.instances import Instance
@@ -23,9 +24,9 @@ from elam_cvx.validation.settings import (
     as_positive,
 )
 
-FILES = ("instance.json", "scores.csv", "scores.mtx")
+FILES = ("instance.json", "scores.csv", "scores.mtx", "pairs.csv")
 _FORMAT = "elam-cvx instance"
-_VERSION = 2
+_VERSION = 3
 _LOSSES = {**LOSSES, PiecewiseQuadratic.name: PiecewiseQuadratic}
 _TERMS = {kind_of(cls): cls for cls in map(vars(constraints).get, constraints.__all__) if cls}
 
@@ -35,7 +36,7 @@ def export_instance(
 ) -> Path:
     """Write ``scores.csv`` and ``instance.json``, with the optimum, and return the folder.
 
-    Sparse scores go to ``scores.mtx``.
+    Sparse scores go to ``scores.mtx``, and a list of preferences to ``pairs.csv``.
     A warning says if the optimum cannot be certified to ``tol``. Constraints and penalties must
     be ready-made ones, since a Python function means nothing to another program.
     """
@@ -47,11 +48,13 @@ def export_instance(
     loss = resolve_loss(instance.loss)
     built_in = _LOSSES.get(loss.name) is type(loss)
     scores = as_scores(instance.scores)
+    order = instance.y if isinstance(instance.y, Order) else None
     document = {
         "format": _FORMAT,
         "version": _VERSION,
         "name": instance.name,
-        "n_rows": len(instance.y),
+        "n_rows": scores.shape[0],
+        "labels": "classes" if order is None else type(order).__name__.lower(),
         "n_pairs": problem.n_pairs,
         "models": list(problem.names),
         "loss": {"name": loss.name, "parameters": loss.get_params() if built_in else None},
@@ -70,11 +73,20 @@ def export_instance(
     }
     text = json.dumps(to_plain(document), indent=2)
 
-    n_rows = len(instance.y)
+    n_rows = scores.shape[0]
     weight = np.ones(n_rows) if instance.sample_weight is None else instance.sample_weight
     strata = np.zeros(n_rows) if instance.strata is None else np.asarray(instance.strata)
+    own: dict[str, Any] = {}
+    if order is None:
+        own = {"y": (np.asarray(instance.y) == problem.classes[1]).astype(int)}
+    elif order.counts_rows:
+        own = order.arrays()
+    else:
+        winners, losers, masses = order.arrays().values()
+        pairs = {"winner": winners + 1, "loser": losers + 1, "weight": masses}
+        write_table(pd.DataFrame(pairs), Path(folder, "pairs.csv"))
     labels = {
-        "y": (np.asarray(instance.y) == problem.classes[1]).astype(int),
+        **own,
         "weight": np.asarray(weight, dtype=float),
         "stratum": pd.factorize(strata)[0] + 1,
     }
@@ -136,7 +148,7 @@ def _instance(document: Any, table: pd.DataFrame, folder: Path, own_loss: Any) -
     one_stratum = table["stratum"].nunique() == 1 and aggregate in (None, "pooled")
     return Instance(
         scores,
-        table["y"].to_numpy(),
+        _labels(document.get("labels", "classes"), table, folder),
         name=document["name"],
         loss=own_loss if parameters is None else _LOSSES[name](**parameters),
         C=document["C"],
@@ -150,6 +162,15 @@ def _instance(document: Any, table: pd.DataFrame, folder: Path, own_loss: Any) -
         aggregate=aggregate or "pooled",
         recipe=document["recipe"],
     )
+
+
+def _labels(kind: str, table: pd.DataFrame, folder: Path) -> Any:
+    if kind == "preferences":
+        pairs = pd.read_csv(folder / "pairs.csv", engine="pyarrow")
+        return Preferences(pairs["winner"] - 1, pairs["loser"] - 1, pairs["weight"])
+    if kind == "survival":
+        return Survival(table["time"], table["event"])
+    return Graded(table["grade"]) if kind == "graded" else table["y"].to_numpy()
 
 
 def _describe_terms(terms: Any, argument: str) -> list[dict[str, Any]]:

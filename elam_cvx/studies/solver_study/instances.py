@@ -28,7 +28,7 @@ class Instance:
     Attributes
     ----------
     scores : array, DataFrame or sparse matrix of shape (n_rows, n_models)
-    y : array of shape (n_rows,)
+    y : array of shape (n_rows,), Graded, Survival or Preferences
     name : str
     loss, C, sample_weight, names, strata, constraints, penalty, bounds, max_fpr, aggregate, \
 pos_label

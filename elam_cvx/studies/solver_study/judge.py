@@ -12,14 +12,15 @@ import numpy as np
 
 from elam_cvx.errors import BlendWarning
 from elam_cvx.losses import resolve_loss
+from elam_cvx.metrics.orders import concordance_of
 from elam_cvx.problem import PairwiseProblem
 from elam_cvx.problem.options import ProblemOptions
-from elam_cvx.ranking import Tally, blend_rows
+from elam_cvx.ranking import blend_rows
 from elam_cvx.solution import Status
 from elam_cvx.studies.fingerprint import fingerprint
 from elam_cvx.studies.solver_study.instances import GENERATED, Instance
 from elam_cvx.validation.columns import column_names
-from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.rows import Rows, count_rows
 
 _DIVERGED = 1e100
 
@@ -32,7 +33,11 @@ def held_out_rows(instance: Instance, problem: PairwiseProblem) -> Rows | None:
     if scores is None or y is None:
         raise ValueError("test_scores and y_test go together. Give both.")
     rows = Rows.of_scores(scores, y, pos_label=instance.pos_label).finite()
-    if rows.classes.tolist() != problem.classes.tolist():
+    if (rows.order is not None) != problem.pairs.ordered:
+        raise ValueError("y_test must be the same kind of label as y.")
+    if rows.order is not None and instance.strata is not None:
+        raise ValueError("Test rows have no strata, which these labels need. Leave them out.")
+    if rows.order is None and rows.classes.tolist() != problem.classes.tolist():
         raise ValueError(f"y_test has the classes {rows.classes}, and y {problem.classes}.")
     if rows.named and set(problem.names) <= set(rows.names):
         return replace(rows, X=rows.X[:, [rows.names.index(name) for name in problem.names]])
@@ -71,14 +76,15 @@ class Judge:
 
     def describe(self) -> dict[str, Any]:
         """The columns that all of the instance's rows share."""
-        y, recipe = np.asarray(self.instance.y), self.instance.recipe
+        y, recipe, classes = self.instance.y, self.instance.recipe, self.problem.classes
+        rate = np.mean(np.asarray(y) == classes[1]) if len(classes) else np.nan
         loss = resolve_loss(self.instance.loss)
         return {
             "instance": self.instance.name,
-            "n_rows": len(y),
+            "n_rows": count_rows(self.instance.scores),
             "n_models": self.problem.n_models,
             "total_pairs": self.problem.n_pairs,
-            "positive_rate": recipe.get("positive_rate", np.mean(y == self.problem.classes[1])),
+            "positive_rate": recipe.get("positive_rate", rate),
             "collinearity": recipe.get("collinearity", np.nan),
             "instance_seed": recipe.get("random_state"),
             "loss": loss.name,
@@ -122,7 +128,5 @@ class Judge:
         if sample is not None:
             verdict["sample_gap"] = sample.certify(w).gap
         if self._test is not None:
-            verdict["test_auc"] = Tally.of(
-                self._test.is_positive, blend_rows(self._test.X, w)
-            ).auc()
+            verdict["test_auc"] = concordance_of(self._test, blend_rows(self._test.X, w))
         return verdict

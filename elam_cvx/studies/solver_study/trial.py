@@ -19,7 +19,8 @@ from elam_cvx.solution import Iterate
 from elam_cvx.studies.solver_study import machine
 from elam_cvx.studies.solver_study.instances import Instance
 from elam_cvx.studies.solver_study.isolation import Stages
-from elam_cvx.validation.columns import as_scores, column_names
+from elam_cvx.validation.columns import column_names
+from elam_cvx.validation.rows import Rows
 
 MAX_ITERATES = 100
 COUNTERS = ("iteration", "passes", "pairs_drawn")
@@ -109,9 +110,11 @@ class Trial:
     def _warm_up(self, stages: Stages) -> None:
         """Take two steps on a few rows, so that imports and compilation are off the clock."""
         with suppress(Exception):  # the timed run meets the same error, and reports it
-            y, scores = np.asarray(self.instance.y), self.instance.scores
-            rows = np.concatenate([np.flatnonzero(y == c)[:_WARM_UP_ROWS] for c in np.unique(y)])
-            few = as_scores(scores)[rows]
+            scores = self.instance.scores
+            given = Rows.of_scores(scores, self.instance.y)
+            sides = (given.is_positive, ~given.is_positive)
+            rows = np.concatenate([np.flatnonzero(side)[:_WARM_UP_ROWS] for side in sides])
+            few, y = given.X[rows], given.y
             names = self.instance.names or column_names(scores)
             strata = None if self.instance.aggregate == "pooled" else np.zeros(len(rows))
             small = replace(

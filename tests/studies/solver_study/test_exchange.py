@@ -60,21 +60,21 @@ def test_the_first_format_still_opens():
     assert instance.constraints == [MaxShare(0.6)]
 
 
-def test_version_2_opens_and_is_always_written(tmp_path):
+def test_version_2_opens_and_the_newest_is_written(tmp_path):
     instance = load_instance(Path(__file__).parent / "instance-v2")
     assert (instance.max_fpr, instance.aggregate, instance.scores.format) == (0.8, "macro", "csr")
     np.testing.assert_array_equal(instance.bounds, [[-np.inf] * 3, [1, np.inf, 2]])
     plain = Instance(instance.scores.toarray() + instance.y[:, None], instance.y)
     for changes in ({}, {"bounds": (-1, 1)}, {"max_fpr": 0.9}, {"loss": "huber"}, vars(instance)):
         folder = export_instance(replace(plain, **changes), tmp_path)
-        assert json.loads((folder / "instance.json").read_text())["version"] == 2
+        assert json.loads((folder / "instance.json").read_text())["version"] == 3
         load_instance(folder)  # which checks the stored optimum
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("instance.json", '"version": 2', '"version": 99', "newer"),
+        ("instance.json", '"version": 3', '"version": 99', "newer"),
         ("instance.json", '"C"', '"D"', "damaged"),
         ("instance.json", "{", "", "damaged"),
         ("scores.csv", "\n1,", "\n0,", "has changed"),
