@@ -1,4 +1,4 @@
-"""Labels that order the rows in other ways than by two classes. Each is passed as ``y``.
+"""Grades, survival times and preferences, each of which is passed as ``y``.
 
 A pair is two rows of which the first should score higher. Every loss, bound, penalty and proof then
 applies as it does to a positive and a negative.
@@ -39,7 +39,10 @@ class Split(NamedTuple):
 
 
 class Order(ABC):
-    """The base of the three kinds. Indexing one selects rows, so scikit-learn can split it."""
+    """The base class of the three kinds of label.
+
+    Indexing one selects rows, so scikit-learn can split it.
+    """
 
     noun: ClassVar[str]
     fields: ClassVar[tuple[str, ...]]  # the constructor's arguments, which are also attributes
@@ -210,7 +213,7 @@ class Survival(Levels):
         return {"time": self.time, "event": self.event.astype(np.int8)}
 
     def levels(self) -> tuple[np.ndarray, np.ndarray]:
-        """A row's level is the number of distinct event times that do not outrank it."""
+        """Return each row's level, which counts the distinct event times that do not outrank it."""
         order, levels = np.argsort(self.time), np.empty(len(self), dtype=np.intp)
         time, event = self.time[order], self.event[order]
         moments = np.unique(time[event])

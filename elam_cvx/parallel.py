@@ -25,7 +25,7 @@ def as_finished(
     label: str,
     done: int = 0,
 ) -> Iterator[tuple[int, T]]:
-    """``(k, function(*calls[k]))`` for each k, as they finish.
+    """Yield ``(k, function(*calls[k]))`` for each k, as the calls finish.
 
     Pass large data as separate arguments: that is how back ends know to share or scatter them.
     With ``progress=None`` the bar shows on a terminal only. It counts on from ``done``.
@@ -59,7 +59,7 @@ def as_finished(
 def parallel_map(
     function: Callable[..., T], calls: Sequence[tuple[Any, ...]], **how: Any
 ) -> list[T]:
-    """The results of `as_finished`, in the order of the calls."""
+    """Return the results of `as_finished`, in the order of the calls."""
     results = dict(as_finished(function, calls, **how))
     return [results[k] for k in range(len(calls))]
 

@@ -11,12 +11,15 @@ from typing import Any
 
 
 def kind_of(cls: type) -> str:
-    """``MaxShare`` is ``max_share``. Stored files hold these words."""
+    """Return a class's name in snake case, such as ``max_share``. Stored files hold these words."""
     return re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
 
 
 def to_plain(value: Any, other: Callable[[Any], Any] = str, strict: bool = True) -> Any:
-    """``other`` stands in for what has no plain form. If ``strict``, NaN and infinity are None."""
+    """Convert a value to what JSON can hold.
+
+    ``other`` converts whatever has no plain form. If ``strict``, NaN and infinity become None.
+    """
     if hasattr(value, "itertuples"):
         value = value.to_dict("records")
     elif dataclasses.is_dataclass(value) and type(value).__module__.startswith("elam_cvx."):

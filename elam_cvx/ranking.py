@@ -19,7 +19,7 @@ _PIVOT_ROWS = 2_000
 
 
 def blended(columns: Sequence[np.ndarray] | np.ndarray, w: np.ndarray, n_rows: int) -> np.ndarray:
-    """``sum(w[j] * columns[j])`` in float64.
+    """Return ``sum(w[j] * columns[j])`` in float64.
 
     A BLAS product can round equal rows differently, depending on where they stand, and so split
     ties; this gives a row the same score in any batch.
@@ -43,12 +43,15 @@ def blended(columns: Sequence[np.ndarray] | np.ndarray, w: np.ndarray, n_rows: i
 
 
 def blend_rows(matrix: Any, w: np.ndarray) -> np.ndarray:
-    """The same for a matrix. SciPy's CSR product, too, adds each row's terms in their order."""
+    """Return ``matrix @ w`` so that equal rows tie, as `blended` does.
+
+    SciPy's CSR product, too, adds each row's terms in their order.
+    """
     return blended(matrix.T, w, len(matrix)) if isinstance(matrix, np.ndarray) else matrix @ w
 
 
 class Tally(NamedTuple):
-    """Distinct ``values``, rising within each stratum, and the weight of each class there.
+    """The distinct ``values``, rising within each stratum, and the weight of each class there.
 
     ``counts`` has the number of rows at each value. It is None if every row weighs 1.
     """
@@ -67,7 +70,7 @@ class Tally(NamedTuple):
         weight: np.ndarray | None = None,
         strata: np.ndarray | None = None,
     ) -> Tally:
-        """From checked columns; ``strata`` are codes. Rows of weight 0 are left out."""
+        """Tally checked columns, of which ``strata`` are codes. Rows of weight 0 are left out."""
         if weight is None and strata is None and len(score) > _SORTED_APART:
             values, ones = _sorted_apart(is_positive, score)
         else:
@@ -115,18 +118,18 @@ class Tally(NamedTuple):
 
     @classmethod
     def checked(cls, y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None) -> Tally:
-        """From a user's columns."""
+        """Check a user's columns, and tally them."""
         rows = Rows.of(None, y, sample_weight)
         return cls.of(rows.is_positive, as_numbers(score, "score", len(rows)), rows.weight)
 
     def below(self, masses: np.ndarray) -> np.ndarray:
-        """How much of one class's ``masses`` lies below each value; a tie counts one half."""
+        """Return how much of ``masses`` lies below each value; a tie counts one half."""
         total = running_sum(masses, self.strata)
         total -= masses / 2
         return total
 
     def wins(self) -> float:
-        """The weight of the pairs that are in order. Without weights it is exact."""
+        """Return the weight of the pairs that are in order. Without weights it is exact."""
         beaten = self.below(self.negatives)
         return float(np.multiply(beaten, self.positives, out=beaten).sum())
 
@@ -138,19 +141,21 @@ class Tally(NamedTuple):
         return min(1.0, self.wins() / float((ones * zeros).sum()))
 
     def border(self) -> tuple[float, float]:
-        """The highest negative's score and the lowest positive's."""
+        """Return the highest negative's score and the lowest positive's."""
         last = len(self.values) - 1 - (self.negatives[::-1] > 0).argmax()
         return float(self.values[last]), float(self.values[(self.positives > 0).argmax()])
 
     def spread(self) -> float:
-        """A positive measure of the values' scatter that ignores outliers."""
+        """Return a positive measure of the values' scatter that ignores outliers."""
         quarter = len(self.values) // 4
         width = float(self.values[-1 - quarter] - self.values[quarter])
         return width or max(abs(float(self.values[0])), 1.0)
 
 
 def _sorted_apart(is_positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The scores in order, and 1.0 for each positive's. Threads share the low and the high half.
+    """Return the scores in order, and 1.0 for each positive's.
+
+    Threads share the low and the high half.
 
     Sorting values is far quicker than ordering rows, and two sorted runs merge at once.
     """
@@ -173,15 +178,29 @@ def _sorted_apart(is_positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarra
 
 
 def auc(y: ArrayLike, score: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-    """The weighted share of (positive, negative) pairs that ``score`` puts in order.
+    """Return the area under the ROC curve.
+
+    It is the weighted share of the pairs of a positive and a negative in which the positive has
+    the greater score. A tie counts one half.
 
     Parameters
     ----------
     y : array-like of shape (n_samples,)
-        Two distinct labels; the greater is the positive class.
+        Two distinct labels, of which the greater is the positive class.
     score : array-like of shape (n_samples,)
-        Finite numbers. A tie counts one half.
+        Finite numbers of any size, where greater means more likely to be positive.
     sample_weight : array-like of shape (n_samples,), optional
         A pair's weight is the product of its two rows' weights.
+
+    Returns
+    -------
+    float
+        The AUC, from 0 to 1.
+
+    Examples
+    --------
+    >>> from elam_cvx.metrics import auc
+    >>> auc([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8])
+    0.75
     """
     return Tally.checked(y, score, sample_weight).auc()

@@ -22,7 +22,7 @@ def printable(text: object) -> str:
 
 
 def cell(value: Any) -> str:
-    """Floats get four decimals, or an exponent; None and NaN are blank."""
+    """Format a cell: a float gets four decimals or an exponent, and None or NaN is blank."""
     if not _is_number(value) or isinstance(value, Integral):
         return "" if value is None else printable(value)
     return number(value, ".4f" if value == 0 or 1e-4 <= abs(value) < 1e7 else ".1e")
@@ -33,13 +33,13 @@ def number(value: float, style: str) -> str:
 
 
 def intervals(table: Any, column: str, style: str) -> list[str]:
-    """A frame's ``<column>_low`` and ``<column>_high``, row by row."""
+    """Format a frame's ``<column>_low`` and ``<column>_high`` as an interval for each row."""
     ends = zip(table[f"{column}_low"], table[f"{column}_high"], strict=True)
     return ["" if math.isnan(low) else f"{low:{style}} to {high:{style}}" for low, high in ends]
 
 
 def outward(bound: float, digits: int, up: bool) -> float:
-    """Rounded so that what is printed is still proven."""
+    """Round a bound outward, so that what is printed is still proven."""
     context = Context(digits, ROUND_CEILING if up else ROUND_FLOOR)
     return float(context.create_decimal(repr(float(bound))))
 
@@ -51,7 +51,7 @@ def gap_text(gap: float) -> str:
 def table_lines(
     header: Sequence[str], rows: Iterable[Sequence[Any]], right: Sequence[bool] | None = None
 ) -> list[str]:
-    """Aligned columns: by default text to the left, and numbers to the right."""
+    """Return the lines of a table, by default with text to the left and numbers to the right."""
     body = [list(row) for row in rows]
     right = right or [any(_is_number(row[k]) for row in body) for k in range(len(header))]
     cells = [[cell(value) for value in row] for row in [header, *body]]
@@ -62,14 +62,13 @@ def table_lines(
 
 
 def html_table(header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str = "") -> str:
-    """For a notebook. Text stays text, also for MathJax."""
+    """Return an HTML table for a notebook. Text stays text, also for MathJax."""
 
     def line(cells: Iterable[Any], tag: str) -> str:
         return "<tr>" + "".join(f"<{tag}>{_escaped(each)}</{tag}>" for each in cells) + "</tr>"
 
-    top = f"<caption>{_escaped(caption)}</caption>" * bool(caption) + line(header, "th") * bool(
-        header
-    )
+    top = f"<caption>{_escaped(caption)}</caption>" if caption else ""
+    top += line(header, "th") if header else ""
     body = "".join(line(row, "td") for row in rows)
     return f'<table class="tex2jax_ignore mathjax_ignore">{top}{body}</table>'
 
@@ -87,7 +86,7 @@ def _is_number(value: Any) -> bool:
 
 
 def shown(text: str) -> str:
-    """A user's text as it is quoted in a message."""
+    """Return a user's text as it is quoted in a message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 

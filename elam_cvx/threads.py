@@ -29,7 +29,7 @@ def _blas() -> ThreadpoolController:
 
 @cache
 def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
-    """Keyed by process, because threads do not survive a fork."""
+    """Return a pool of threads for this process, since threads do not survive a fork."""
     return ThreadPoolExecutor(n_threads, thread_name_prefix=_NAME)
 
 
@@ -59,7 +59,9 @@ def serial_blas(wanted: bool = True) -> Iterator[int]:
 def in_threads(
     function: Callable[[Any], T], items: Sequence[Any], wanted: bool = True, divisible: bool = False
 ) -> Iterator[Iterator[T]]:
-    """``map(function, items)``, in order. Within such a call, it uses no further threads.
+    """Provide the results of ``map(function, items)`` in order, computed in threads.
+
+    Within such a call, it uses no further threads.
 
     But a ``divisible`` last item, if it would leave all other threads idle, may use them itself.
     """

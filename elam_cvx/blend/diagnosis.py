@@ -32,7 +32,10 @@ REVERSING = "To turn a column round, name it with --reverse, or in Python let bo
 
 
 class Reversed(NamedTuple):
-    """Its words need the user's labels, which a command knows only after the fit."""
+    """A finding that some models look reversed.
+
+    Its text needs the user's labels, which a command knows only after the fit.
+    """
 
     who: str
 
@@ -44,7 +47,7 @@ class Reversed(NamedTuple):
         )
 
     def without_labels(self) -> str:
-        """Among several classes or labels, where there is no ``pos_label``."""
+        """Return the text for several classes or labels, where there is no ``pos_label``."""
         return f"{self.who}: a high score should stand for its class. {REVERSING}"
 
 
@@ -179,7 +182,8 @@ def wrong_columns(rows: Rows, unsigned: np.ndarray) -> Iterator[str]:
         if low.any() and np.where(low, 1 - own, own).sum() > best.sum():
             whose = listed(map(str, rows.classes[low]))
             who = f"The model {shown(name)} looks reversed for {whose} (AUC {own.min():.2f})"
-            yield from [Reversed(who).without_labels()] * int(unsigned[j])
+            if unsigned[j]:
+                yield Reversed(who).without_labels()
         elif len(moved) and (best - own)[moved].mean() > max(0.2, noise):
             yield (
                 f"The columns of the model {shown(name)} look out of order: the classes in their "

@@ -118,7 +118,7 @@ def _is_number(value: Any) -> bool:
 
 
 def parts_of(data: Any) -> tuple[list[Any], np.ndarray, bool]:
-    """Of a blend of several classes: each one's data, their labels, and whether they exclude."""
+    """Return each class's stored blend, the classes, and whether those exclude each other."""
     blend = _Fields(data, "blend")
     parts = blend.get("parts")
     valid = isinstance(parts, list) and len(parts) > 1 and all(isinstance(p, dict) for p in parts)

@@ -31,41 +31,55 @@ __all__ = ["FrozenBlend"]
 
 @dataclass(frozen=True, eq=False)
 class FrozenBlend(WeightedSum):
-    """What a fitted estimator predicts with; its ``blend_``.
+    """A fitted blend of two classes as plain data, which is an estimator's ``blend_``.
 
     Every method that takes ``scores`` accepts a frame or a dict of columns, matched by name, of
-    which only ``used_names`` are read; or an array with all the columns in their fitted order.
+    which only the models in use are read. It also accepts an array with all the columns in their
+    fitted order.
 
     Attributes
     ----------
     names : tuple of str
+        The models' names.
     weights : ndarray of shape (n_models,)
+        The models' weights.
     classes : ndarray of shape (2,)
-        In the order of ``predict_proba``'s columns.
+        The labels, in the order of ``predict_proba``'s columns.
     scale : {"raw", "logit", "rank"}
+        The scale on which the weights apply.
     transforms : dict
-        The map that each used model's score goes through, by name. None on the raw scale.
+        The map that each used model's score goes through, by name. The raw scale has none.
     calibration : callable
-        From the blended score to the probability of the positive class.
+        The map from the blended score to the probability of the positive class.
     cuts : CostCuts or None
         The best threshold for every cost. If None, ``cost_cuts`` finds them from the curve.
     cost : float or None
+        The cost that sets the threshold, if there is one.
     named : bool
         False if the names were made up, and so a frame without them is read by position.
     pos_place : {1, 0}
-        Where in ``classes`` the positive one is, which a high blended score stands for.
+        The position in ``classes`` of the positive one, which a high blended score stands for.
     operating_point : dict or None
-        Such as ``{"fpr": 0.01}``, in place of ``cost``.
+        The aim that sets the threshold in place of ``cost``, such as ``{"fpr": 0.01}``.
     curve : Curve or None
         The training rows' counts at every cut. A blend that was saved or pickled has parts of at
         least 20 rows, and none if it has fewer rows or comes from the first release.
     own_threshold : float or None
         The exact threshold for ``cost`` or ``operating_point``, where the pooled curve lacks it.
     fill : Fill or None
-        What predicts a missing score. With it, every model's column is read.
+        The rule that predicts a missing score. With it, every model's column is read.
     reversed : dict or None
-        For each column that is turned round before its transform, the number that it is taken
-        from: 1 for a probability, and otherwise 0.
+        The number that each reversed column is subtracted from before its transform. It is 1 for
+        a probability, and otherwise 0.
+
+    Examples
+    --------
+    >>> from elam_cvx import ELAMBlender
+    >>> blend = ELAMBlender().fit({"a": [0.9, 0.3, 0.6, 0.2]}, [1, 1, 0, 0]).blend_
+    >>> blend.predict({"a": [0.8, 0.4]}).tolist()
+    [1, 0]
+    >>> blend.with_operating_point({"recall": 1.0}).predict({"a": [0.8, 0.4]}).tolist()
+    [1, 1]
     """
 
     names: tuple[str, ...]
@@ -144,6 +158,7 @@ class FrozenBlend(WeightedSum):
 
     @property
     def threshold(self) -> float:
+        """The threshold for the cost or the operating point, or else for probability one half."""
         if self.own_threshold is not None:
             return self.own_threshold
         if self.operating_point is not None and self.curve is not None:
@@ -152,7 +167,7 @@ class FrozenBlend(WeightedSum):
 
     @property
     def cut(self) -> float:
-        """A row is called positive exactly if its blended score is greater than this.
+        """The blended score above which a row is called positive.
 
         It is the threshold, but for a tie at probability one half, which goes to ``classes[0]``.
         """
@@ -162,14 +177,36 @@ class FrozenBlend(WeightedSum):
         return self.threshold
 
     def with_cost(self, cost: float | None) -> FrozenBlend:
-        """The same blend, deciding at another cost."""
+        """Return the same blend with the best threshold for another cost.
+
+        Parameters
+        ----------
+        cost : float in (0, 1) or None
+            The ratio ``cost_FP / (cost_FP + cost_FN)``, or None for probability one half.
+
+        Returns
+        -------
+        FrozenBlend
+            A blend that has this cost and no operating point.
+        """
         cost = None if cost is None else as_fraction(cost, "cost")
         if (cost, None) == (self.cost, self.operating_point):
             return self
         return replace(self, cost=cost, operating_point=None, own_threshold=None)
 
     def with_operating_point(self, point: Mapping[str, float]) -> FrozenBlend:
-        """The same blend, deciding at such as ``{"recall": 0.9}`` on its training rows."""
+        """Return the same blend with a threshold that meets an aim on its training rows.
+
+        Parameters
+        ----------
+        point : dict
+            One of "fpr", "recall", "precision" and "rate" with its value, as in `threshold_at`.
+
+        Returns
+        -------
+        FrozenBlend
+            A blend that has this operating point and no cost.
+        """
         if (checked := checked_point(point)) == self.operating_point:
             return self
         if self.curve is None:
@@ -181,21 +218,32 @@ class FrozenBlend(WeightedSum):
         return replace(self, cost=None, operating_point=checked, own_threshold=None)
 
     def blended_score(self, scores: Any) -> np.ndarray:
-        """Return the weighted mean of the scaled scores, of shape (n_samples,)."""
+        """Return the weighted mean of each row's scaled scores.
+
+        Parameters
+        ----------
+        scores : array, frame or mapping
+            The models' scores, by name or in their fitted order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The blended scores, of which a high one stands for the positive class.
+        """
         if has_class_axis(scores):
             scores = one_class(scores, np.sort(self.classes), self.positive.label)
         return super().blended_score(scores)
 
     def decide(self, blended: np.ndarray) -> np.ndarray:
-        """The labels for blended scores."""
+        """Return the label that goes with each blended score."""
         return self.classes[((blended > self.cut) == self.pos_place).astype(np.intp)]
 
     def margin(self, blended: np.ndarray) -> np.ndarray:
-        """How far they lie past the threshold toward ``classes[1]``, as scikit-learn expects."""
+        """Return how far each blended score lies past the threshold toward ``classes[1]``."""
         return blended - self.cut if self.pos_place else np.nextafter(self.cut, np.inf) - blended
 
     def probabilities(self, blended: np.ndarray) -> np.ndarray:
-        """Both classes' probabilities for blended scores, of shape (n_samples, 2)."""
+        """Return both classes' probabilities for blended scores, of shape (n_samples, 2)."""
         probability = self.calibration(blended)
         return np.column_stack([1.0 - probability, probability][:: 1 if self.pos_place else -1])
 
@@ -220,7 +268,13 @@ class FrozenBlend(WeightedSum):
         return self  # it never changes, and a copy must not lose the exact curve
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the `pooled` blend as lists, numbers and text, ready for ``json.dumps``."""
+        """Return the blend as lists, numbers and text, with its curve `pooled`.
+
+        Returns
+        -------
+        dict
+            Data that ``json.dumps`` and `from_dict` take.
+        """
         classes, point, stored = encode_classes(self.classes), self.operating_point, self.pooled()
         cuts, own = stored.cost_cuts, stored.own_threshold
         return {
@@ -238,7 +292,23 @@ class FrozenBlend(WeightedSum):
 
     @classmethod
     def from_dict(cls, data: Any) -> FrozenBlend:
-        """The inverse of `to_dict`. Raises ValueError, naming the field, if ``data`` is damaged."""
+        """Rebuild a blend from the data that `to_dict` gave.
+
+        Parameters
+        ----------
+        data : dict
+            The stored blend.
+
+        Returns
+        -------
+        FrozenBlend
+            A blend that predicts as the original did.
+
+        Raises
+        ------
+        ValueError
+            If ``data`` is damaged. The message names the field.
+        """
         return cls(**blend_arguments(data))
 
 

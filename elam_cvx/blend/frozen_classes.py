@@ -20,12 +20,15 @@ from elam_cvx.validation.targets import Wanted
 
 
 class _NoThreshold(ValueError, AttributeError):
-    """So that ``hasattr(model, "threshold_")`` is False."""
+    """The error for a missing threshold, which makes ``hasattr(model, "threshold_")`` False."""
 
 
 @dataclass(frozen=True, eq=False)
 class ClassBlends(Predictor):
-    """Scores are an array (n_samples, n_classes, n_models), a mapping by model, or a table.
+    """A fitted blend of several classes or labels, with a two-class blend for each.
+
+    It has the methods of `FrozenBlend`. They take scores as an array of shape (n_samples,
+    n_classes, n_models), a mapping by model, or a table.
 
     Attributes
     ----------
@@ -49,7 +52,7 @@ class ClassBlends(Predictor):
 
     @property
     def weights(self) -> np.ndarray:
-        """Of shape (n_models,) if they are shared, and otherwise (n_labels, n_models)."""
+        """The weights, of shape (n_models,) if shared, and otherwise (n_labels, n_models)."""
         return self.parts[0].weights if self.shared else np.array([p.weights for p in self.parts])
 
     @property
@@ -67,7 +70,7 @@ class ClassBlends(Predictor):
 
     @property
     def fill(self) -> Fill | None:
-        """The first part's. Either every part has one, or none has."""
+        """The fill of the first part. Either every part has one, or none has."""
         return self.parts[0].fill
 
     @property
@@ -145,7 +148,7 @@ class ClassBlends(Predictor):
         if not is_mapping(scores):
             scores = dict(zip(self.names, np.moveaxis(scores, -1, 0), strict=True))
         whole = [n for n in self.names if n in scores and not np.isnan(np.asarray(scores[n])).any()]
-        return {name: self.parts[0].upright(name, scores[name]) for name in whole}
+        return {name: self.parts[0].oriented(name, scores[name]) for name in whole}
 
     def describe_target(self, multi_class: str) -> list[str]:
         how = "against one" if multi_class == "ovo" else "against the rest"
@@ -169,7 +172,7 @@ class ClassBlends(Predictor):
         return replace(self, parts=tuple(parts))
 
     def blended_score(self, scores: Any) -> np.ndarray:
-        """Of shape (n_samples, n_classes)."""
+        """Return each class's blended score, of shape (n_samples, n_classes)."""
         names = self.names
         if not is_mapping(scores) and (titles := column_names(scores)):
             keys = dict(zip(titles, column_keys(scores), strict=True))
@@ -200,7 +203,10 @@ class ClassBlends(Predictor):
         )
 
     def margin(self, blended: np.ndarray) -> np.ndarray:
-        """Each column ranks its class. Among classes, a row's greatest is the likeliest."""
+        """Return the decision function, in which each column ranks its class.
+
+        Among classes, a row's greatest is the likeliest.
+        """
         if not self.exclusive:
             return blended - self.threshold
         return np.column_stack(
@@ -222,7 +228,10 @@ class ClassBlends(Predictor):
         return (blended > self.threshold).astype(int)
 
     def to_dict(self) -> dict[str, Any]:
-        """Each part after the first has only the fields in which it differs."""
+        """Return the blend as lists, numbers and text, ready for ``json.dumps``.
+
+        Each part after the first has only the fields in which it differs.
+        """
         first, *others = (replace(part, named=self.named).to_dict() for part in self.parts)
         return {
             "kind": "classes" if self.exclusive else "labels",
@@ -251,6 +260,6 @@ def blend_from_dict(data: Any) -> Blend:
 
 
 def deciding(blend: Blend, cost: float | None, point: Mapping[str, float] | None) -> Blend:
-    """By a cost or at an operating point; with neither, at probability one half."""
+    """Return the blend that decides by ``cost``, at ``point``, or else at probability one half."""
     check_rule(cost, point)
     return blend.with_cost(cost) if point is None else blend.with_operating_point(point)

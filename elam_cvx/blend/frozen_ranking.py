@@ -21,12 +21,14 @@ ONLY_RANKS = (
 
 
 class _OnlyRanks(ValueError, AttributeError):
-    """So that ``hasattr(model, "threshold_")`` is False."""
+    """The error for asking a ranking to decide, which also makes ``hasattr`` False."""
 
 
 @dataclass(frozen=True, eq=False)
 class FrozenRanking(WeightedSum):
-    """The score is the sum of the scaled columns times ``weights``, which are not normalised.
+    """A fitted ranking as plain data.
+
+    Its score is the sum of the scaled columns times ``weights``, which are not normalised.
 
     ``digest`` is a hash of the training rows' scores, by which `evaluate` recognises those rows.
     """
@@ -80,7 +82,7 @@ class FrozenRanking(WeightedSum):
         return replace(self, named=True)
 
     def check_classes(self, classes: np.ndarray, exclusive: bool) -> None:
-        """A ranking can be judged by any labels."""
+        """Accept any classes, since a ranking can be judged by any labels."""
 
     def with_cost(self, cost: float | None) -> FrozenRanking:
         if cost is not None:

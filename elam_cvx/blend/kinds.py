@@ -28,7 +28,7 @@ _MERGED_ENTRIES = 1_000
 
 
 class TwoClasses:
-    """One set of pairs, and one calibrated score."""
+    """The steps of a fit for two classes, which have one set of pairs and one calibrated score."""
 
     def check(self, options: BlendOptions) -> None:
         """Refuse the options that this kind of target cannot have."""
@@ -77,7 +77,10 @@ class TwoClasses:
 
 
 class Labels(TwoClasses):
-    """Each subproblem is a stratum, and all count alike. Each label's score is calibrated."""
+    """The steps of a fit for several labels.
+
+    Each subproblem is a stratum, and all count alike. Each label's score is calibrated.
+    """
 
     exclusive, noun = False, "Label"
 
@@ -92,20 +95,20 @@ class Labels(TwoClasses):
 
     def _comparisons(self, rows: Rows, options: BlendOptions, macro: bool) -> Comparisons:
         """Index `Rows.flat`. With ``macro``, the user's strata count alike in each subproblem."""
-        contests, n_strata = rows.target.contests(options.multi_class), 1
-        assert contests.columns is not None
-        codes, at = contests.numbers, contests.positions
+        subproblems, n_strata = rows.target.subproblems(options.multi_class), 1
+        assert subproblems.columns is not None
+        codes, at = subproblems.numbers, subproblems.positions
         if (own := rows.stratum_codes()) is not None:
             n_strata = int(own.max()) + 1
             codes = codes * n_strata + own[at]
         weight = None if rows.weight is None else rows.weight[at]
-        places = at * len(rows.classes) + contests.columns
+        places = at * len(rows.classes) + subproblems.columns
         found, kept = Comparisons.within_strata(
             rows.is_positive.take(places), weight, codes, places
         )
-        if len(lacking := np.setdiff1d(np.arange(contests.numbers[-1] + 1), kept // n_strata)):
+        if len(lacking := np.setdiff1d(np.arange(subproblems.numbers[-1] + 1), kept // n_strata)):
             label = rows.classes.tolist()[
-                contests.columns[contests.numbers.searchsorted(lacking[0])]
+                subproblems.columns[subproblems.numbers.searchsorted(lacking[0])]
             ]
             raise ValueError(
                 f"strata: the class {label!r} shares no stratum with one of its rivals, so it has"
@@ -120,11 +123,14 @@ class Labels(TwoClasses):
 
     def auc(self, rows: Rows, score: np.ndarray, options: BlendOptions) -> float:
         found = self._comparisons(rows, options, macro=False)
-        assert found.keep is not None  # the contests always name their rows
+        assert found.keep is not None  # the subproblems always name their rows
         return Tally.of(found.side == 0, score.take(found.keep), found.weight, found.strata).auc()
 
     def most_merged(self, rows: Rows) -> tuple[int, int]:
-        """Tiny problems are always merged, since their size decides how they are summed."""
+        """Return the most rows that are merged before a solve, and the most that may be left.
+
+        Tiny problems are always merged, since their size decides how they are summed.
+        """
         return (_MERGED_ENTRIES // len(rows.classes),) * 2
 
     def sample(self, rows: Rows, options: BlendOptions) -> Sample | None:
@@ -153,7 +159,10 @@ class Labels(TwoClasses):
 
 
 class Classes(Labels):
-    """As for labels, but the likeliest class is predicted, so there are no thresholds."""
+    """The steps of a fit for several classes.
+
+    They are those for labels, but the likeliest class is predicted, so there are no thresholds.
+    """
 
     exclusive, noun = True, "Class"
 
@@ -167,7 +176,10 @@ class Classes(Labels):
 
 
 class Ranking(TwoClasses):
-    """Any labels, with a fit that ends at the score. The columns may be features."""
+    """The steps of a fit that ends at the score, for any kind of label.
+
+    The columns may be features.
+    """
 
     def check(self, options: BlendOptions) -> None:
         if options.cost is not None or options.operating_point is not None:

@@ -33,7 +33,7 @@ def check_rule(cost: Any, operating_point: Any) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class BlendOptions(ProblemOptions):
-    """As in `ELAMBlender`."""
+    """The options of a blend, which `ELAMBlender` describes."""
 
     scale: str = defaults.SCALE
     solver: Any = defaults.SOLVER
@@ -50,7 +50,7 @@ class BlendOptions(ProblemOptions):
     missing: str = defaults.MISSING
 
     def check(self, names: Sequence[str] | None = None) -> None:
-        """All that can be judged without scores; given the models' names, the constraints too."""
+        """Check what needs no scores, and the constraints too if ``names`` are given."""
         as_choice(self.scale, "scale", (*SCALES, "auto"))
         as_choice(self.calibration, "calibration", ("auto", "sigmoid", "isotonic", None))
         if self.calibration is None and self.scale not in ("raw", "auto"):
@@ -86,12 +86,12 @@ class BlendOptions(ProblemOptions):
 
     @property
     def chooses_scale(self) -> bool:
-        """Whether the fit chooses the scale. Without a calibration, "auto" leaves it raw."""
+        """Tell whether the fit chooses the scale. Without a calibration, "auto" leaves it raw."""
         return self.scale == "auto" and self.calibration is not None
 
     @property
     def stays_raw(self) -> bool:
-        """Whether it is known before the fit that the scores are blended as they are."""
+        """Tell whether it is known before the fit that the scores are blended as they are."""
         return self.scale in ("raw", "auto") and not self.chooses_scale
 
     def check_signs(self, names: Sequence[str]) -> None:
@@ -102,11 +102,11 @@ class BlendOptions(ProblemOptions):
             )
 
     def without(self, names: Sequence[str]) -> BlendOptions:
-        """With these models held at 0. It needs the default bounds."""
+        """Return the options with these models held at 0. The bounds must be the default ones."""
         return replace(self, bounds=(0.0, dict.fromkeys(names, 0.0))) if names else self
 
     def seed(self) -> int:
-        """A generator gives another at each call."""
+        """Return an integer seed. If ``random_state`` is a generator, each call draws a new one."""
         if self.random_state is None or isinstance(self.random_state, Integral):
             return int(self.random_state or 0)
         return int(self.random_state.randint(2**31 - 1))

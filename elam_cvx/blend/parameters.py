@@ -12,7 +12,10 @@ NESTED = ("loss", "constraints", "penalty")
 
 
 def parameters_of(option: str, value: Any) -> dict[str, Any]:
-    """By their full names. In a list, ``penalty__0__strength`` is the first term's."""
+    """Return the parameters within an option, under their full names.
+
+    In a list, ``penalty__0__strength`` is the first term's.
+    """
     if option == "loss":
         return {f"loss__{key}": v for key, v in resolve_loss(value).get_params().items()}
     terms = _terms(value)
@@ -22,7 +25,10 @@ def parameters_of(option: str, value: Any) -> dict[str, Any]:
 
 
 def with_parameter(option: str, value: Any, key: str, new: Any) -> Any:
-    """A changed copy, since one object may be shared by every candidate of a search."""
+    """Return a copy of an option's value with one parameter changed.
+
+    The value itself may be shared by every candidate of a search.
+    """
     if option == "loss":
         return resolve_loss(value).set_params(**{key: new})
     if key not in (places := _places(value)):
@@ -41,7 +47,10 @@ def _terms(value: Any) -> list[Any]:
 
 
 def _places(value: Any) -> dict[str, tuple[int, str]]:
-    """For each key, the term's position and its field. One of a kind needs no number."""
+    """Return the position and the field of the term that each key names.
+
+    The only term of its kind needs no number.
+    """
     found = [
         (k, field.name)
         for k, term in enumerate(_terms(value))

@@ -18,7 +18,7 @@ _ROUNDED = 1.01e-3  # two probabilities, written to three places, may miss 1 by 
 
 
 class Sample:
-    """Dense rows of each class. ``whole`` has all the rows, if they are at hand."""
+    """A dense sample of each class's rows. ``whole`` has all the rows, if they are at hand."""
 
     def __init__(self, rows: Rows, whole: np.ndarray | None = None) -> None:
         self.rows, self._whole = rows, whole
@@ -33,7 +33,7 @@ class Sample:
 
     @cached_property
     def rough_aucs(self) -> np.ndarray:
-        """Each column's, from the same few pairs."""
+        """Each column's AUC, estimated from the same few pairs."""
         rows, rng = self.rows, np.random.default_rng(0)
         n_pairs = min(max(_SCREEN_ENTRIES // len(rows.names), 200), 2_000)
         strata = np.zeros(len(rows), int) if rows.strata is None else rows.strata
@@ -52,7 +52,7 @@ class Sample:
         return influence_of(self.rows, score)
 
     def complements(self) -> dict[int, int]:
-        """For each column that is 1 minus a better one, that one."""
+        """Return each column that is 1 minus a better one, with that better one."""
         X, found = self.rows.X, {}
         head = X[:: max(1, len(X) // 16)]
         means, fits = head.mean(axis=0), (head.min(axis=0) >= 0) & (head.max(axis=0) <= 1)
@@ -68,7 +68,7 @@ class Sample:
         return {worse: better for worse, better in found.items() if better not in found}
 
     def _sum_to_one(self, j: int, k: int) -> bool:
-        """To rounding, and far more closely than the columns vary."""
+        """Tell whether two columns sum to 1 within rounding, far more closely than they vary."""
         X = self.rows.X if self._whole is None else self._whole
         allowed = min(_ROUNDED, 0.01 * float(np.ptp(self.rows.X[:, j])))
         return allowed > 0 and all(

@@ -26,7 +26,7 @@ Transforms = list[Transform | None]
 
 
 def probability_columns(rows: Rows) -> np.ndarray:
-    """A mask of the columns that lie in [0, 1] on the rows that count."""
+    """Return a mask of the columns that lie in [0, 1] on the rows that count."""
     runs = (
         rows.X[run] if rows.weight is None else rows.X[run][rows.weight[run] > 0]
         for run in chunks(len(rows))
@@ -38,7 +38,7 @@ def probability_columns(rows: Rows) -> np.ndarray:
 
 
 def fit_transforms(rows: Rows, scale: str) -> Transforms:
-    """One transform a column; None leaves the column as it is."""
+    """Return one transform for each column, or None for a column that stays as it is."""
     if is_sparse(rows.X) and scale != "raw":
         raise ValueError(
             f"scale={scale!r} would make sparse scores dense. Use scale='raw', and transform the "

@@ -24,7 +24,10 @@ _MOST_KNOTS = 256  # bounds the size of a saved blend, and of its SQL
 
 @dataclass(frozen=True, eq=False)
 class Rank:
-    """The share of training rows with a lower score, ties counting half; linear between knots."""
+    """The map from a score to the share of training rows below it.
+
+    Ties count one half, and the map is linear between its knots.
+    """
 
     knots: np.ndarray
     ranks: np.ndarray
@@ -58,7 +61,7 @@ Transform = Logit | Rank
 
 
 def apply_transforms(matrix: np.ndarray, transforms: Sequence[Transform | None]) -> np.ndarray:
-    """The scaled matrix, which is ``matrix`` itself if no column has a transform."""
+    """Return the scaled matrix, which is ``matrix`` itself if no column has a transform."""
     if not any(transforms):
         return matrix
     scaled, first = np.empty(matrix.shape), transforms[0]

@@ -17,7 +17,10 @@ from elam_cvx.validation.rows import Rows
 
 
 def joined(rows: Rows, fits: Sequence[Fit]) -> Fit:
-    """The mean risk falls apart into the labels' own, so its bounds are the means of theirs."""
+    """Join the labels' own fits into one record.
+
+    The mean risk separates into the labels' risks, so its bounds are the means of theirs.
+    """
     labels, solutions = rows.classes.tolist(), [fit.solution for fit in fits]
     worst = max(solutions, key=lambda each: (each.status != Status.OPTIMAL, each.gap))
     parts = tuple(fit.blend for fit in fits if isinstance(fit.blend, FrozenBlend))

@@ -1,4 +1,4 @@
-"""Whether some blend puts every positive above every negative."""
+"""The search for a blend that puts every positive above every negative."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ _WEIGHTLESS = 1e-30  # relative
 
 
 class Measured(NamedTuple):
-    """A blend on its training rows: a tally for each part, and a function for the mean AUC."""
+    """A blend's results on its training rows: a tally for each part, and the mean AUC on demand."""
 
     tallies: list[Tally]
     auc: Callable[[], float]
@@ -46,7 +46,7 @@ class Scaled(NamedTuple):
 
 
 class InMemory:
-    """Rows that are all at hand.
+    """Training rows that are all in memory.
 
     Attributes
     ----------
@@ -91,10 +91,13 @@ class InMemory:
 
 
 class Streamed(InMemory):
-    """Rows that are read again for each pass. A sample stands in for them, but in the solve."""
+    """Training rows that are read again for each pass.
+
+    A sample stands in for them everywhere but in the solve.
+    """
 
     def __init__(self, stream: Stream, options: BlendOptions, named: bool) -> None:
-        self._stream, self._raw = stream, self._contests(stream, "ovr", None)
+        self._stream, self._raw = stream, self._subproblems(stream, "ovr", None)
         counts, masses = stream.census(self._raw)
         width, most = len(stream.columns), rows_a_class(len(stream.columns))
         if not options.stays_raw:
@@ -107,11 +110,11 @@ class Streamed(InMemory):
         self.rows = replace(rows, classes=stream.classes, names=stream.names, named=named)
         self.n_rows = int(counts.sum())
 
-    def _contests(self, stream: Stream, multi_class: str, change: Change) -> list[AllPairs]:
-        return stream.contests(multi_class, change)
+    def _subproblems(self, stream: Stream, multi_class: str, change: Change) -> list[AllPairs]:
+        return stream.subproblems(multi_class, change)
 
     def basis(self) -> Rows:
-        """Add each column's extremes among all the rows, at next to no weight."""
+        """Return the sample, with each column's extremes among all rows added at a tiny weight."""
         some = self.rows.flat()
         ends = np.concatenate([np.asarray(part.columns.extremes) for part in self._raw])
         marks = np.append(some.is_positive, np.zeros(len(ends), bool))
@@ -126,19 +129,19 @@ class Streamed(InMemory):
     def on(self, transforms: Transforms, options: BlendOptions) -> Scaled:
         stream = self._stream
         change = partial(apply_transforms, transforms=transforms) if any(transforms) else None
-        contests = by_class = self._contests(stream, "ovr", change) if change else self._raw
+        subproblems = by_class = self._subproblems(stream, "ovr", change) if change else self._raw
         if options.multi_class == "ovo" and len(by_class) > 1:
-            contests = self._contests(stream, "ovo", change)
+            subproblems = self._subproblems(stream, "ovo", change)
 
         def tallies(parts: Sequence[AllPairs], shares: np.ndarray) -> list[Tally]:
             return [binned_tally(part.rows, shares) for part in parts]
 
         def measure(shares: np.ndarray) -> Measured:
             own = tallies(by_class, shares)
-            judged = own if contests is by_class else tallies(contests, shares)
+            judged = own if subproblems is by_class else tallies(subproblems, shares)
             return Measured(own, partial(_mean_auc, judged))
 
-        pairs = contests[0] if len(contests) == 1 else AveragedPairs(contests)
+        pairs = subproblems[0] if len(subproblems) == 1 else AveragedPairs(subproblems)
         return Scaled(NamedPairs(pairs, stream.names, stream.classes), None, measure)
 
 
@@ -151,9 +154,9 @@ class Mapped(Streamed):
         stream = Stream(source, rows.names, rows.classes, groups, rows.names, None, weighted)
         super().__init__(stream, options, named=False)
 
-    def _contests(self, stream: Stream, multi_class: str, change: Change) -> list[AllPairs]:
+    def _subproblems(self, stream: Stream, multi_class: str, change: Change) -> list[AllPairs]:
         if change is not None:
-            return stream.contests(multi_class, change)
+            return stream.subproblems(multi_class, change)
         pairs = pairs_of(self._mapped).pairs
         assert isinstance(pairs, AllPairs)
         return [pairs]

@@ -31,7 +31,7 @@ from elam_cvx.validation.columns import (
 
 
 class Predictor(ABC):
-    """From scores to blended ones, and from those to scikit-learn's three answers."""
+    """The base class that derives scikit-learn's three predictions from a blended score."""
 
     measure = "AUC"  # what the share of pairs in order is called
 
@@ -48,12 +48,48 @@ class Predictor(ABC):
     def decide(self, blended: np.ndarray) -> np.ndarray: ...
 
     def decision_function(self, scores: Any) -> np.ndarray:
+        """Return how far each blended score is past the threshold, toward ``classes[1]``.
+
+        Parameters
+        ----------
+        scores : array, frame or mapping
+            The models' scores, by name or in their fitted order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The values to rank by.
+        """
         return self.margin(self.blended_score(scores))
 
     def predict_proba(self, scores: Any) -> np.ndarray:
+        """Return the calibrated probability of each class.
+
+        Parameters
+        ----------
+        scores : array, frame or mapping
+            The models' scores, by name or in their fitted order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow ``classes``.
+        """
         return self.probabilities(self.blended_score(scores))
 
     def predict(self, scores: Any) -> np.ndarray:
+        """Return each row's predicted label.
+
+        Parameters
+        ----------
+        scores : array, frame or mapping
+            The models' scores, by name or in their fitted order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels. Several labels have a column of 0 and 1 each.
+        """
         return self.decide(self.blended_score(scores))
 
 
@@ -88,12 +124,12 @@ class WeightedSum(Predictor):
         names = column_names(scores)
         if names is None or not (self.named or set(self.names) <= set(names)):
             each = zip(self.names, as_scores(scores).T, strict=True)
-            return {name: self.upright(name, x) for name, x in each if not np.isnan(x).any()}
+            return {name: self.oriented(name, x) for name, x in each if not np.isnan(x).any()}
         columns = {}
         for name in self.names:
             with suppress(ValueError):
                 column = as_numbers(scores[scores.columns[names.index(name)]], name)
-                columns[name] = self.upright(name, column)
+                columns[name] = self.oriented(name, column)
         return columns
 
     def describe_target(self, multi_class: str) -> list[str]:
@@ -123,11 +159,11 @@ class WeightedSum(Predictor):
         return tuple(self.names[j] for j in self.needed)
 
     def with_reversed(self, pivots: Mapping[str, float]) -> Self:
-        """Return the blend that first takes each of these columns from its pivot."""
+        """Return the blend that first subtracts each named column from its given number."""
         return replace(self, reversed=dict(pivots) or None)  # type: ignore[type-var]
 
-    def upright(self, name: str, column: np.ndarray) -> np.ndarray:
-        """Return a model's column, turned round if a high score in it stands for a low rank."""
+    def oriented(self, name: str, column: np.ndarray) -> np.ndarray:
+        """Return a model's column, reversed if a high score in it stands for a low rank."""
         pivot = (self.reversed or {}).get(name)
         return column if pivot is None else np.subtract(pivot, column, dtype=float)
 
@@ -158,7 +194,7 @@ class WeightedSum(Predictor):
         """Return the blended score from the columns of ``needed_names``, as they were given."""
         scaled = []
         for name, given in zip(self.needed_names, columns, strict=True):
-            column = self.upright(name, given)
+            column = self.oriented(name, given)
             scaled.append(self.transforms[name](column) if name in self.transforms else column)
         if self.fill is not None:
             check_some_score(np.all([np.isnan(column) for column in columns], axis=0))
@@ -187,7 +223,7 @@ class WeightedSum(Predictor):
 
     @property
     def factors(self) -> np.ndarray:
-        """What the scaled scores are multiplied by."""
+        """The numbers that the scaled scores are multiplied by."""
         return self.normalized_weights
 
     def sum_fields(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ _SHARED_FROM = 3_000  # rows, below which starting the workers takes longer than
 def default_learners(
     shape: tuple[int, int], seed: int, names: Sequence[str] = NAMES
 ) -> list[tuple[str, Any]]:
-    """Classifiers for a complete matrix of numbers."""
+    """Return the named default classifiers, which take a complete matrix of numbers."""
     from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
     from sklearn.kernel_approximation import RBFSampler
     from sklearn.linear_model import LogisticRegression
@@ -90,7 +90,7 @@ def add_stack_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def make_stack(args: argparse.Namespace, cases: Cases) -> tuple[ELAMClassifier, Any, Encoding]:
-    """An unfitted stack, the matrix to fit it on, and the encoding that gave the matrix."""
+    """Return an unfitted stack, the matrix to fit it on, and the encoding that gave the matrix."""
     import pandas as pd
 
     from elam_cvx.stacking import ELAMClassifier
@@ -119,7 +119,7 @@ def make_stack(args: argparse.Namespace, cases: Cases) -> tuple[ELAMClassifier, 
 
 @dataclass(frozen=True)
 class _SplitByIndex:
-    """Splits by the fold or the time that a frame has as its index.
+    """A splitter by the fold or the time that a frame has as its index.
 
     The index follows the rows into an outer fold of an evaluation, which a list of splits cannot.
     """

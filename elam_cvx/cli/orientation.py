@@ -12,7 +12,7 @@ from elam_cvx.validation.columns import column_names
 
 
 def pivots_of(scores: Any, given: Sequence[str]) -> dict[str, float]:
-    """Return what each named column is taken from: 1 for a probability, and otherwise 0."""
+    """Return what each named column is subtracted from: 1 for a probability, and otherwise 0."""
     if not given:
         return {}
     if (names := column_names(scores)) is None:
@@ -25,6 +25,6 @@ def pivots_of(scores: Any, given: Sequence[str]) -> dict[str, float]:
 
 
 def turn_round(scores: Any, pivots: Mapping[str, float]) -> None:
-    """Take each of these columns from its pivot, in place."""
+    """Subtract each of these columns from its number in ``pivots``, in place."""
     for name, pivot in pivots.items():
         scores[name] = pivot - scores[name]

@@ -53,23 +53,23 @@ def run(args: argparse.Namespace) -> int:
     check_table_name(args.out)
     saved = load_deciding(args, args.trust)
     counts = write_predictions(args, saved, args.files)
-    result, said = {"out": args.out, "n_rows": counts.n_rows}, f"{counts.n_rows:,} rows"
+    result, written = {"out": args.out, "n_rows": counts.n_rows}, f"{counts.n_rows:,} rows"
     if (positive := (blend := saved.blend_).pos_label) is None:
         result |= {"classes": blend.classes} if len(blend.classes) else {}
     else:
         n_positive = counts.n_positive
         result |= {"n_positive": n_positive, "positive": positive, "threshold": blend.threshold}
         if args.like is None or settings.sets_threshold(args):
-            said += f", {n_positive:,} labelled {positive!r}"
+            written += f", {n_positive:,} labelled {positive!r}"
     if args.json:
         print_json(result)
     else:
-        say(f"Wrote {args.out}: {said}.")
+        say(f"Wrote {args.out}: {written}.")
     return 0
 
 
 def load_deciding(args: argparse.Namespace, trusted: Sequence[str]) -> SavedModel:
-    """The saved model, at the threshold that a flag may set."""
+    """Return the saved model, at the threshold that a flag may set."""
     from elam_cvx.blend.frozen_classes import deciding
     from elam_cvx.io.models import load_model
 

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def is_array(args: argparse.Namespace) -> bool:
-    """One matrix of all the models, with its labels in an array too."""
+    """Tell whether the input is one NumPy matrix of all the models, with any labels in another."""
     if len(args.files) > 1 or not all(
         str(path).lower().endswith(".npy") for path in (args.files[0], args.labels or ".npy")
     ):

@@ -22,7 +22,7 @@ _BLOCK_ENTRIES = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """What is known about the score columns.
+    """The size, the spread and other facts of each score column.
 
     Attributes
     ----------
@@ -60,12 +60,12 @@ class Columns:
 
     @property
     def deviations(self) -> np.ndarray:
-        """About each column's standard deviation."""
+        """An estimate of each column's standard deviation."""
         return self.spread if self.deviation is None else self.deviation
 
     @classmethod
     def joint(cls, parts: Sequence[Columns]) -> Columns:
-        """For several sets of rows at once."""
+        """Return the description that covers several sets of rows at once."""
         return cls(
             np.max([part.size for part in parts], axis=0),
             np.max([part.spread for part in parts], axis=0),
@@ -78,7 +78,7 @@ class Columns:
 
     @classmethod
     def ordinary(cls, n_models: int) -> Columns:
-        """A stand-in, for checks that come before there are scores."""
+        """Return a stand-in, for the checks that come before there are scores."""
         return cls(np.ones(n_models), np.ones(n_models), np.zeros(n_models, dtype=bool))
 
 
@@ -127,11 +127,11 @@ class Block(Comparisons):
         return not isinstance(self.raw, np.ndarray)
 
     def stored(self) -> Any:
-        """The rows in use, neither centred nor converted."""
+        """Return the rows in use, neither centred nor converted."""
         return self.raw if self.keep is None else _rows_of(self.raw, self.keep)
 
     def entries(self) -> Any:
-        """The sparse rows in use, centred. Only a column without zeros has a centre."""
+        """Return the sparse rows in use, centred. Only a column without zeros has a centre."""
         x = self.stored()
         if self.centre is not None:
             x = on_arrays(type(x), x.shape, x, 0, x.shape[0])
@@ -139,7 +139,7 @@ class Block(Comparisons):
         return x
 
     def scores(self, columns: np.ndarray | None = None) -> Scores:
-        """Of some columns or all; on a view of the user's array where that serves."""
+        """Return the scores of some columns or all, as a view of the user's array if possible."""
         if columns is not None and len(columns) == self.raw.shape[1]:
             columns = None
         if self.is_sparse:
@@ -173,7 +173,7 @@ class Block(Comparisons):
         return self.scores().matvec(w)
 
     def ranking(self, w: np.ndarray) -> np.ndarray:
-        """The blend of the stored scores, in which equal rows tie exactly, as BLAS's need not."""
+        """Return the blend of the stored scores, in which equal rows tie exactly, unlike in BLAS."""
         if self.keep is not None and len(self) > self.raw.shape[0] / 2:
             with np.errstate(over="ignore", invalid="ignore"):  # in rows that are left out
                 return blend_rows(self.raw, w).take(self.keep)
@@ -183,7 +183,7 @@ class Block(Comparisons):
         return Tally.of(self.side == 0, self.ranking(w), self.weight, self.strata)
 
     def take(self, rows: np.ndarray, **changes: Any) -> Block:
-        """A copy of some rows."""
+        """Return a copy of some rows."""
         fields: dict[str, Any] = {
             "raw": _rows_of(self.raw, rows if self.keep is None else self.keep[rows]),
             "side": self.side[rows],
@@ -212,13 +212,16 @@ class Block(Comparisons):
         """Return the same rows and memory with other weights, which here may be 0."""
         if self.resident or self.is_sparse:
             self.scores()
-        twin = replace(self, weight=weight)
-        twin._matrix = self._matrix
-        return twin
+        copied = replace(self, weight=weight)
+        copied._matrix = self._matrix
+        return copied
 
 
 def _rows_of(raw: Any, rows: np.ndarray) -> Any:
-    """``take`` is the quicker, but would first copy an array of another layout."""
+    """Return some rows of the matrix.
+
+    ``take`` is quicker than indexing, but would first copy an array of another layout.
+    """
     if not (isinstance(raw, np.ndarray) and raw.flags.c_contiguous):
         return raw[rows]
     taken, step = np.empty((len(rows), raw.shape[1]), raw.dtype), most_rows(raw.shape[1])
@@ -228,7 +231,7 @@ def _rows_of(raw: Any, rows: np.ndarray) -> Any:
 
 
 def most_rows(n_models: int) -> int:
-    """In any block that `split` makes of dense rows."""
+    """Return the most rows in any block that `split` makes of dense rows."""
     return _IN_PLACE * rows_per_block(n_models)
 
 
@@ -237,7 +240,10 @@ def rows_per_block(n_models: int) -> int:
 
 
 def block_rows(raw: Any, copied: bool = False, n_blocks: int = 8) -> int:
-    """A block of these rows may be ``copied`` in each pass. Threads want ``n_blocks``."""
+    """Return the number of rows for a block of this matrix.
+
+    ``copied`` says that a block may be copied in each pass, and threads want ``n_blocks``.
+    """
     if not isinstance(raw, np.ndarray):
         return BLOCK_ROWS
     step = rows_per_block(raw.shape[1])

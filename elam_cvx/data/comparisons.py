@@ -1,4 +1,4 @@
-"""Which pairs count, said by indexing rows. No score is in sight here.
+"""The pairs that count, stated as indices of rows. This module holds no scores.
 
 An entry is a row on one side of a stratum, and every positive entry is paired with every negative
 entry of its stratum. Two classes are one stratum. A row may have several entries, as it has among
@@ -29,7 +29,7 @@ _COUNTED_AT_ONCE = 2**18
 
 @dataclass(eq=False, kw_only=True)
 class Comparisons:
-    """Entries, in order of their strata.
+    """The entries that make up the pairs, in the order of their strata.
 
     Attributes
     ----------

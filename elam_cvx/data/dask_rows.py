@@ -26,7 +26,9 @@ _SHUFFLE = re.compile("(disk|task|simple|p2p)shuffle|hashjoinp2p|(shuffle|hash-j
 
 
 class DaskSource(StreamSource):
-    """Tasks keep no state, so the scheduler can rebuild whatever a lost worker held.
+    """A source of rows in Dask partitions.
+
+    Tasks keep no state, so the scheduler can rebuild whatever a lost worker held.
 
     Dask cannot say whether its sources have changed. So each part carries a checksum, and every
     pass must arrive at the same total as the first.
@@ -94,7 +96,7 @@ def _keep(parts: list[Any]) -> list[Any]:
 
 
 def _aligned(scores: Any, others: dict[str, Any]) -> list[list[Any]]:
-    """Delayed partitions of the scores and of each other column, with the same rows in each."""
+    """Return delayed partitions of the scores and of each other column, with the same rows."""
     if isinstance(scores, da.Array):
         matrix = _as_dask(scores, "scores").rechunk({1: -1})
         pieces, lengths = [_partitions(matrix)], matrix.chunks[0]
@@ -138,20 +140,26 @@ def refuse_shuffled(collection: Any) -> None:
 
 
 def _partitions(collection: Any, optimize: bool = False) -> list[Any]:
-    """Optimising related collections apart would give each a merge of its own."""
+    """Return a collection's delayed partitions, by default without optimising its graph.
+
+    Optimising related collections apart would give each a merge of its own.
+    """
     delayed = collection.to_delayed(optimize_graph=optimize)
     return list(delayed.ravel() if isinstance(collection, da.Array) else delayed)
 
 
 def _shuffles(partitions: list[Any]) -> set[str]:
-    """The names of the steps behind these partitions that leave the order of rows to chance."""
+    """Return the names of the steps that leave the order of these rows to chance."""
     graph = dict(partitions[0].__dask_graph__())
 
     def name(key: Any) -> str:
         return str(key[0] if isinstance(key, tuple) else key)
 
     def computes(key: Any) -> bool:
-        """What was persisted keeps its step's name, but is data, or an alias of that data."""
+        """Tell whether a task really computes its step.
+
+        What was persisted keeps its step's name, but is data, or an alias of that data.
+        """
         kind = name(key).rpartition("-")[0]
         return any(not name(other).startswith(kind) for other in get_dependencies(graph, key))
 

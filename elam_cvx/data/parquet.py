@@ -142,7 +142,7 @@ class DatasetPiece:
 
 
 class ParquetFiles:
-    """One list of files and one schema, whoever reads the rows.
+    """A list of Parquet files with one schema, which every reader of their rows shares.
 
     Left alone, Arrow takes the first file's columns and types for those of all.
 

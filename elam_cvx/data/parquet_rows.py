@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class ParquetSource(StreamSource):
-    """Rows that are read again for each pass, one row group at a time for each thread."""
+    """A source whose rows are read again for each pass, a row group at a time for each thread."""
 
     rereads = True
 
@@ -42,9 +42,9 @@ class ParquetSource(StreamSource):
         """Keep these columns. The others are not even read."""
         if self._changes:
             return super().selecting(columns)
-        twin = copy.copy(self)
-        twin.n_models, twin._names = len(columns), [self._names[j] for j in columns]
-        return twin
+        copied = copy.copy(self)
+        copied.n_models, copied._names = len(columns), [self._names[j] for j in columns]
+        return copied
 
     def over_stored(
         self, function: Callable[[Part], T | None], merge: Callable[[T, T], T]

@@ -27,29 +27,29 @@ def needs_each_error(size: np.ndarray, is_sparse: bool) -> bool:
 
 
 class Scores:
-    """Of shape (n_rows, n_columns), in float64, and centred if that saves digits."""
+    """A block's matrix X, of shape (n_rows, n_columns), in float64 and centred if that helps."""
 
     def __init__(self, x: Any) -> None:
         self._x, self.n_columns = x, x.shape[1]
 
     def matvec(self, w: Any) -> Any:
-        """``X w``, for an array or a CVXPY expression."""
+        """Return ``X w``, for an array or a CVXPY expression."""
         return self._x @ w
 
     def rmatvec(self, v: np.ndarray) -> np.ndarray:
-        """``X' v``, within ``rounding(n_rows)``."""
+        """Return ``X' v``, with an error within ``rounding(n_rows)``."""
         return row_sum(v, self._x)
 
     def combine(self, coefficients: Any) -> np.ndarray:
-        """``coefficients @ X``: sums of rows, by a dense or a sparse matrix."""
+        """Return the sums of rows ``coefficients @ X``, for dense or sparse coefficients."""
         return coefficients @ self._x
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """A dense copy of some rows."""
+        """Return a dense copy of some rows."""
         return self._x[rows]
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        """``X' diag(weights) X``."""
+        """Return ``X' diag(weights) X``."""
         x = self._x
         if weights.min() < 0:
             return (x.T * weights) @ x
@@ -62,7 +62,7 @@ class Scores:
         return gram
 
     def sandwich(self, operator: Operator, left: Any = _ALL, right: Any = _ALL) -> np.ndarray:
-        """``X[left]' K X[right]``, where ``operator`` applies K to a dense matrix's columns."""
+        """Return ``X[left]' K X[right]``, where ``operator`` applies K to dense columns."""
         return self._x[left].T @ operator(self._x[right])
 
     def gradient(
@@ -72,7 +72,7 @@ class Scores:
         noise: Callable[[], np.ndarray],
         total_noise: float | None = None,
     ) -> np.ndarray:
-        """``X' slopes`` and a bound on its error, of shape (2, n_columns).
+        """Return ``X' slopes`` and a bound on its error, of shape (2, n_columns).
 
         ``size`` bounds each column. ``noise()`` bounds each slope's error, beyond ordinary
         rounding; ``total_noise``, its sum, spares that call on ordinary scores.
@@ -89,10 +89,10 @@ class Scores:
 
 
 class SparseScores(Scores):
-    """The same of a CSR matrix, which is never made dense as a whole."""
+    """A block's scores as a CSR matrix, which is never made dense as a whole."""
 
     def rmatvec(self, v: np.ndarray) -> np.ndarray:
-        """``X' v``. Within each of `_runs`, a column's terms are added one by one."""
+        """Return ``X' v``. Within each of `_runs`, a column's terms are added one by one."""
         return np.asarray(sum(transposed @ v[rows] for rows, transposed in self._runs))
 
     def combine(self, coefficients: Any) -> np.ndarray:
@@ -100,7 +100,7 @@ class SparseScores(Scores):
         return sums.toarray() if hasattr(sums, "toarray") else sums
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """A sparse copy of some rows."""
+        """Return a sparse copy of some rows."""
         return self._x[rows]
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
@@ -125,7 +125,7 @@ class SparseScores(Scores):
         counts, totals = self._by_column
 
         def at_most(values: np.ndarray) -> np.ndarray:
-            """A bound on ``|X|' values`` that needs no pass."""
+            """Return a bound on ``|X|' values`` that needs no pass."""
             if size.max() > _LARGE_SCORES:
                 return abs(self._transposed) @ values
             return np.minimum(values.sum() * size, values.max() * totals)
@@ -140,7 +140,7 @@ class SparseScores(Scores):
 
     @cached_property
     def _runs(self) -> list[tuple[slice, Any]]:
-        """Rows and their transpose, in as many pieces as cost little, to keep each sum short."""
+        """Runs of rows with their transposes, as many as cost little, which keep each sum short."""
         x, (n_rows, n_columns) = self._x, self._x.shape
         n_runs = min(x.nnz // max(4 * n_columns, _RUN_ENTRIES), self._by_column[0].max() // 1024)
         step = -(-n_rows // max(1, int(n_runs)))
@@ -160,7 +160,10 @@ class SparseScores(Scores):
 
 
 def on_arrays(kind: type, shape: tuple[int, ...], x: Any, start: int, stop: int) -> Any:
-    """A matrix on the memory of some rows of ``x``. SciPy's own slices and transposes may copy."""
+    """Return a matrix on the memory of some rows of ``x``.
+
+    SciPy's own slices and transposes may copy.
+    """
     view, entries = kind(shape), slice(x.indptr[start], x.indptr[stop])
     view.data, view.indices = x.data[entries], x.indices[entries]
     view.indptr = x.indptr[start : stop + 1] - x.indptr[start]
@@ -168,7 +171,7 @@ def on_arrays(kind: type, shape: tuple[int, ...], x: Any, start: int, stop: int)
 
 
 def run_of(raw: Any, rows: slice) -> Any:
-    """A view of consecutive rows, dense or sparse."""
+    """Return a view of consecutive rows, dense or sparse."""
     if not sparse.issparse(raw):
         return raw[rows]
     start, stop, _ = rows.indices(raw.shape[0])

@@ -1,4 +1,4 @@
-"""Where rows live. Every sum is a fold over blocks, so each place serves every sum."""
+"""The sources of rows. Every sum is a fold over blocks, so each place serves every sum."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class RowSource(ABC):
         return most_rows(self.n_models)
 
     def has_changed(self) -> bool:
-        """By a quick look, which may miss a few changed cells."""
+        """Tell whether the rows have changed, by a quick check that may miss a few cells."""
         return False
 
     @abstractmethod
@@ -41,7 +41,7 @@ class RowSource(ABC):
         """Merge ``function(block, *args)`` over all blocks, in a fixed order."""
 
     def centred(self, centre: np.ndarray) -> RowSource:
-        """The same rows, less ``centre``."""
+        """Return the same rows, less ``centre``."""
         raise NotImplementedError
 
     def with_weights_times(self, factor: float) -> RowSource:
@@ -49,12 +49,12 @@ class RowSource(ABC):
         raise NotImplementedError
 
     def thin(self, strides: tuple[int, int]) -> RowSource:
-        """Every so-many-th positive and negative, in this process."""
+        """Return every so-many-th positive and negative, as a source in this process."""
         blocks = self.fold(_thin_block, list.__add__, strides)
         return ArraySource.joined(blocks)
 
     def gather(self, purpose: str) -> Block:
-        """All rows as one block."""
+        """Return all rows as one block."""
         raise streamed(purpose)
 
 
@@ -73,7 +73,10 @@ def streamed(purpose: str) -> ValueError:
 
 
 class BlockSource(RowSource):
-    """Blocks in this process. If they are several, ``whole`` is all of them as one."""
+    """A source whose blocks are in this process.
+
+    If they are several, ``whole`` is all of them as one.
+    """
 
     def __init__(self, blocks: Sequence[Block], whole: Block | None = None) -> None:
         self.blocks, self._whole = blocks, blocks[0] if len(blocks) == 1 else whole
@@ -97,7 +100,7 @@ class BlockSource(RowSource):
 
 
 class ArraySource(BlockSource):
-    """Views of one array, in memory or memory-mapped."""
+    """A source whose blocks are views of one array, in memory or memory-mapped."""
 
     def __init__(
         self,

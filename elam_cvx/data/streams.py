@@ -43,7 +43,7 @@ class Part:
 
 
 class StreamSource(RowSource):
-    """Until it is `labelled`, it can only tell its labels."""
+    """A source whose rows arrive in parts. Until it is `labelled`, it can only list its labels."""
 
     pos_labels: Sequence[Any] = ()
     centre: np.ndarray | None = None
@@ -61,24 +61,24 @@ class StreamSource(RowSource):
         return self.over_stored(partial(_changed, self._changes, function), merge)
 
     def _with(self, change: Callable[[Part], Part]) -> Self:
-        twin = copy.copy(self)
-        twin._changes, twin.centre = (*self._changes, change), None
-        return twin
+        copied = copy.copy(self)
+        copied._changes, copied.centre = (*self._changes, change), None
+        return copied
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> Self:
-        """The same rows, whose scores go through ``function`` as they are read."""
+        """Return the same rows, whose scores go through ``function`` as they are read."""
         return self._with(partial(_map_scores, function))
 
     def with_weights_times(self, factor: float) -> Self:
         return self._with(partial(_scale_weights, factor))
 
     def selecting(self, columns: Sequence[int]) -> Self:
-        twin = self.mapped(operator.itemgetter((slice(None), list(columns))))
-        twin.n_models = len(columns)
-        return twin
+        copied = self.mapped(operator.itemgetter((slice(None), list(columns))))
+        copied.n_models = len(columns)
+        return copied
 
     def having(self, labels: Sequence[Any]) -> Self:
-        """Only the rows with these labels."""
+        """Return only the rows that have these labels."""
         return self._with(partial(_rows_among, labels))
 
     def fold(self, function: Callable[..., T], merge: Callable[[T, T], T], *args: Any) -> T:
@@ -89,18 +89,18 @@ class StreamSource(RowSource):
         return result
 
     def labelled(self, pos_labels: Sequence[Any]) -> Self:
-        """The same rows, with these spellings of the positive label."""
-        twin = copy.copy(self)
-        twin.pos_labels = pos_labels
-        return twin
+        """Return the same rows, with these spellings of the positive label."""
+        copied = copy.copy(self)
+        copied.pos_labels = pos_labels
+        return copied
 
     def centred(self, centre: np.ndarray) -> RowSource:
-        twin = copy.copy(self)
-        twin.centre = centre
-        return twin
+        copied = copy.copy(self)
+        copied.centre = centre
+        return copied
 
     def labels(self) -> list[Any]:
-        """The distinct labels, or the first of very many."""
+        """Return the distinct labels, or the first of very many."""
         if not (found := self.selecting(()).over_parts(_labels_of, _merge_labels)):
             raise ValueError("scores has no rows.")
         return found
@@ -109,7 +109,7 @@ class StreamSource(RowSource):
         self.over_parts(partial(_check_part, names), max)
 
     def sample(self, groups: Sequence[Sequence[Any]], strides: Sequence[int]) -> Part:
-        """Every so-many-th row of each group of labels, with the group's position as its label."""
+        """Return every so-many-th row of each group of labels, labelled by the group's number."""
         parts = self.over_parts(partial(_sample_part, groups, strides), list.__add__) or []
         scores, y, weight = (np.concatenate(each) for each in zip(*parts, strict=True))
         return Part(scores, y, weight, "")

@@ -19,7 +19,7 @@ _RUN = 256
 
 @dataclass(frozen=True)
 class Census:
-    """Rows and their total weight, for positives and for negatives."""
+    """The number of rows and their total weight, for the positives and for the negatives."""
 
     counts: np.ndarray
     masses: np.ndarray
@@ -51,7 +51,7 @@ def count(block: Block) -> Census:
 
 
 def survey(rows: RowSource) -> tuple[RowSource, Census, Columns]:
-    """The rows, centred if that saves digits, and their measurements.
+    """Return the rows, centred if that saves digits, and their measurements.
 
     A column that holds NaN or infinity gets a ``size`` that is not finite.
     """
@@ -76,7 +76,10 @@ def survey(rows: RowSource) -> tuple[RowSource, Census, Columns]:
 
 
 def _survey_sparse(rows: BlockSource) -> tuple[RowSource, Census, Columns]:
-    """The same for sparse rows. A column is centred only if it has no zeros to lose."""
+    """Survey sparse rows as `survey` does dense ones.
+
+    A column is centred only if it has no zeros to lose.
+    """
     census, n_models = rows.fold(count, operator.add), rows.n_models
     low, high = np.full(n_models, np.inf), np.full(n_models, -np.inf)
     sums, row_length, n_rows = np.zeros((3, n_models)), 0, census.counts.sum()
@@ -113,14 +116,14 @@ def _inspect(block: Block) -> _Findings:
 
 
 def _deviation(x: np.ndarray) -> np.ndarray:
-    """Each column's standard deviation on some of the rows."""
+    """Return each column's standard deviation on some of the rows."""
     n_rows = max(_PROBE_ROWS, _DEVIATION_ENTRIES // x.shape[1])
     with np.errstate(invalid="ignore", over="ignore"):
         return x[:: max(1, len(x) // n_rows)].std(axis=0, dtype=float)
 
 
 def extremes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's least and greatest, or NaN."""
+    """Return each column's least and greatest value, or NaN."""
     (n_rows, n_models), rest = x.shape, x
     fold = 1024 // n_models
     if x.flags.c_contiguous and 1 < fold < n_rows:

@@ -56,7 +56,7 @@ class Logit:
 
 
 class Calibration(ABC):
-    """Call it on scores of any shape to get probabilities in [0, 1]."""
+    """A non-decreasing map that is called on scores of any shape, and gives probabilities."""
 
     method: ClassVar[str]
 
@@ -68,7 +68,7 @@ class Calibration(ABC):
         return np.clip(self._map(values), 0.0, 1.0)
 
     def evidence(self, score: np.ndarray) -> np.ndarray:
-        """It rises with the probability, and has fewer ties where that is rounded or clipped."""
+        """Return a value that rises with the probability, and has no ties from its rounding."""
         return self._map(score)
 
     @abstractmethod
@@ -76,12 +76,12 @@ class Calibration(ABC):
 
     @abstractmethod
     def crossing(self) -> float:
-        """The score above which the probability exceeds one half."""
+        """Return the score above which the probability exceeds one half."""
 
 
 @dataclass(frozen=True)
 class Clipped(Calibration):
-    """The score is the probability already (Eq. 14 of the ELAM paper)."""
+    """The calibration that takes the score itself as the probability (Eq. 14 of the ELAM paper)."""
 
     method = "none"
 
@@ -132,7 +132,10 @@ class Sigmoid(Calibration):
 
     @classmethod
     def fit(cls, tally: Tally) -> Sigmoid:
-        """Maximum likelihood; where that is a step, Platt's softened labels stand in."""
+        """Fit the sigmoid by maximum likelihood.
+
+        Where that would give a step, Platt's softened labels stand in.
+        """
         ones, zeros = tally.positives, tally.negatives
         spread = tally.spread()
         if len(ones) == 1:
@@ -155,7 +158,7 @@ class Sigmoid(Calibration):
 
 @dataclass(frozen=True, eq=False)
 class Isotonic(Calibration):
-    """Straight lines between knots, and constant beyond them."""
+    """An isotonic calibration, which is linear between its knots and constant beyond them."""
 
     method = "isotonic"
     knots: np.ndarray
@@ -181,7 +184,7 @@ class Isotonic(Calibration):
 
 
 def interpolate(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """``np.interp``, but safe between knots so close that the slope overflows.
+    """Interpolate as ``np.interp`` does, even between knots so close that the slope overflows.
 
     Naive Bayes does give probabilities such as 1e-320.
     """
@@ -202,7 +205,7 @@ def _expit(x: np.ndarray) -> np.ndarray:
 def _fit_line(
     z: np.ndarray, ones: np.ndarray, zeros: np.ndarray, *, with_intercept: bool
 ) -> tuple[float, float]:
-    """Slope and intercept of the logistic regression on sorted ``z``.
+    """Return the slope and the intercept of the logistic regression on sorted ``z``.
 
     The likelihood is concave, so each is the root of a rising function.
     """
@@ -266,17 +269,27 @@ def calibrate(
 
     Parameters
     ----------
-    y, score : array-like of shape (n_samples,)
-        The scores may have any size and offset.
+    y : array-like of shape (n_samples,)
+        Two distinct labels, of which the greater is the positive class.
+    score : array-like of shape (n_samples,)
+        Finite numbers of any size, where greater means more likely to be positive.
     method : {"isotonic", "sigmoid"}, default="isotonic"
         Isotonic regression assumes no shape but makes ties; a sigmoid needs fewer rows. For scores
         in [0, 1], the sigmoid takes their log-odds if that fits these rows better.
     sample_weight : array-like of shape (n_samples,), optional
+        The weight of each row.
 
     Returns
     -------
     callable
-        Maps scores, also beyond the fitted range, to probabilities in [0, 1]. It can be pickled.
+        A map from scores, also beyond the fitted range, to probabilities. It can be pickled.
+
+    Examples
+    --------
+    >>> from elam_cvx.decisions import calibrate
+    >>> curve = calibrate([0, 1, 0, 1], [1, 2, 3, 4])
+    >>> curve([0, 2.5, 9]).tolist()
+    [0.0, 0.5, 1.0]
     """
     as_choice(method, "method", ("isotonic", "sigmoid"))
     tally = Tally.checked(y, score, sample_weight)

@@ -43,7 +43,7 @@ def describe_point(point: Mapping[str, float]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """Falling ``cuts``, and the weight of each class that lies between one and the next.
+    """A ROC curve, as falling ``cuts`` and each class's weight between one cut and the next.
 
     ``counts`` has a lower bound on the rows in each such part, if the weights do not count them.
     """
@@ -68,7 +68,7 @@ class Curve:
         return CostCuts(rates, self.cuts[::-1][np.append(starts, len(self.positives))])
 
     def flagged(self) -> tuple[np.ndarray, np.ndarray]:
-        """The weight of the positives and of the negatives above each cut."""
+        """Return the weight of the positives and of the negatives above each cut."""
         ones, zeros = (
             np.append(0.0, running_sum(w, None)) for w in (self.positives, self.negatives)
         )
@@ -116,23 +116,43 @@ def threshold_at(
     rate: float | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
-    """The t for which the rule ``score > t`` meets one aim on these rows. Ties are never split.
+    """Return the t for which the rule ``score > t`` meets one aim on these rows.
+
+    Give exactly one of ``fpr``, ``recall``, ``precision`` and ``rate``. Ties are never split.
 
     Parameters
     ----------
-    y, score : array-like of shape (n_samples,)
-    fpr, rate : float, optional
-        Flag as many rows as can be, but at most this share of the negatives, or of all rows.
+    y : array-like of shape (n_samples,)
+        Two distinct labels, of which the greater is the positive class.
+    score : array-like of shape (n_samples,)
+        Finite numbers of any size, where greater means more likely to be positive.
+    fpr : float, optional
+        Flag as many rows as possible, but at most this share of the negatives.
     recall : float, optional
         Flag as few rows as catch at least this share of the positives.
     precision : float, optional
-        Catch as many positives as this precision allows. ValueError if no cut reaches it.
+        Catch as many positives as this precision allows.
+    rate : float, optional
+        Flag as many rows as possible, but at most this share of all rows.
     sample_weight : array-like of shape (n_samples,), optional
+        The weight of each row. All shares are then shares of weight.
 
     Returns
     -------
     float
-        Midway between two scores, or finite but far beyond them all.
+        A threshold midway between two scores, or finite but far beyond them all.
+
+    Raises
+    ------
+    ValueError
+        If no threshold has that precision. The message gives the highest that one has.
+
+    Examples
+    --------
+    >>> from elam_cvx.decisions import threshold_at
+    >>> y, score = [0, 1, 0, 1], [1, 2, 3, 4]
+    >>> float(threshold_at(y, score, recall=1.0)), float(threshold_at(y, score, fpr=0.0))
+    (1.5, 3.5)
     """
     aims = {"fpr": fpr, "recall": recall, "precision": precision, "rate": rate}
     point = checked_point({aim: value for aim, value in aims.items() if value is not None})

@@ -49,14 +49,16 @@ def convex_runs(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarra
 
 
 def far_ends(tally: Tally) -> tuple[float, float]:
-    """Thresholds that call every score positive, and every score negative."""
+    """Return a threshold that calls every score positive, and one that calls all negative."""
     values, distance = tally.values, FAR * tally.spread()
     return float(np.nextafter(values[0] - distance, -np.inf)), float(values[-1] + distance)
 
 
 @dataclass(frozen=True, eq=False)
 class CostCuts:
-    """``cuts[k]`` is the best threshold for costs from ``rates[k - 1]`` up to ``rates[k]``.
+    """The best threshold for every cost.
+
+    ``cuts[k]`` serves the costs from ``rates[k - 1]`` up to ``rates[k]``.
 
     Calling a run positive lowers the error exactly when its rate of positives exceeds the cost,
     and no cut inside a run does better than both of its ends.
@@ -89,7 +91,7 @@ class CostCuts:
 
 
 def between(low: ArrayLike, high: ArrayLike) -> np.ndarray:
-    """The midpoint t, with ``low <= t < high`` even for neighbouring floats."""
+    """Return the midpoint t, with ``low <= t < high`` even for neighbouring floats."""
     middle = np.asarray(np.divide(low, 2) + np.divide(high, 2))
     np.copyto(middle, low, where=~(np.less(middle, high) & np.greater(middle, low)))
     return middle
@@ -98,21 +100,33 @@ def between(low: ArrayLike, high: ArrayLike) -> np.ndarray:
 def best_threshold(
     y: ArrayLike, score: ArrayLike, cost: float = 0.5, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The t for which the rule ``score > t`` has the least cost-weighted error on these rows.
+    """Return the t for which the rule ``score > t`` has the least cost-weighted error.
 
-    The error is ``(1 - cost) * P(missed positive) + cost * P(false positive)``. Every cut between
-    distinct scores is considered, and so are "all positive" and "all negative".
+    The error is ``(1 - cost) * P(missed positive) + cost * P(false positive)`` on these rows. Every
+    cut between distinct scores is considered, and so are "all positive" and "all negative".
 
     Parameters
     ----------
-    y, score : array-like of shape (n_samples,)
+    y : array-like of shape (n_samples,)
+        Two distinct labels, of which the greater is the positive class.
+    score : array-like of shape (n_samples,)
+        Finite numbers of any size, where greater means more likely to be positive.
     cost : float in (0, 1), default=0.5
-        ``cost_FP / (cost_FP + cost_FN)``.
+        The ratio ``cost_FP / (cost_FP + cost_FN)``.
     sample_weight : array-like of shape (n_samples,), optional
+        The weight of each row.
 
     Returns
     -------
     float
-        Midway between two scores, or finite but far beyond them all. The highest of equals.
+        A threshold midway between two scores, or finite but far beyond them all. Of equally good
+        thresholds it is the highest.
+
+    Examples
+    --------
+    >>> from elam_cvx.decisions import best_threshold
+    >>> y, score = [0, 1, 0, 1], [1, 2, 3, 4]
+    >>> float(best_threshold(y, score, cost=0.1)), float(best_threshold(y, score, cost=0.9))
+    (1.5, 3.5)
     """
     return CostCuts.of(Runs.of(Tally.checked(y, score, sample_weight))).at(cost)

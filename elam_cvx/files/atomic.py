@@ -46,7 +46,10 @@ def _is_stream(path: Path) -> bool:
 
 
 def _pour(source: Path, target: Path) -> None:
-    """Through the descriptor itself: opened again, a log that it appends to would be emptied."""
+    """Copy a file's content into ``target``, through its descriptor if it names one.
+
+    Opening it again would empty a log that it appends to.
+    """
     sys.stdout.flush()
     number = _descriptor(target)
     with (

@@ -31,7 +31,7 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # we raise wh
 
 
 def read_bytes(path: str) -> bytes:
-    """The file's content, within the size limit. A pipe is read once, like any file."""
+    """Return the file's content, within the size limit. A pipe is read once, like any file."""
     if os.path.isdir(path):
         raise ValueError(f"{path} is a folder. Name the files in it.")
     if not os.path.exists(path):
@@ -49,7 +49,7 @@ def read_bytes(path: str) -> bytes:
 
 
 def decode(path: str, data: bytes, encoding: str | None = None) -> str:
-    """By ``encoding``; or else by a byte-order mark, as UTF-8, or as the library guesses."""
+    """Decode by ``encoding``, or else by a byte-order mark, as UTF-8, or by a guess."""
     from bs4 import UnicodeDammit
 
     remedy = "Save it as UTF-8, or name its encoding with --encoding."
@@ -69,7 +69,7 @@ def decode(path: str, data: bytes, encoding: str | None = None) -> str:
 
 
 def open_archive(path: str, data: bytes) -> zipfile.ZipFile:
-    """A zip file that is within the size limit, and whose members all unpack."""
+    """Return a zip file that is within the size limit, and whose members all unpack."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
         check_size(path, sum(member.file_size for member in archive.infolist()))
@@ -87,7 +87,7 @@ def _opener(data: bytes) -> Any:
 
 
 def open_unpacked(path: str) -> BinaryIO:
-    """A regular file's content, as `decompress` would give it, to be read in parts."""
+    """Return a regular file's content, as `decompress` would give it, to be read in parts."""
     with open(path, "rb") as stream:
         opener = _opener(stream.read(16))
     return (opener or open)(path, "rb")
@@ -128,7 +128,7 @@ def parse_json(path: str, data: bytes, remedy: str) -> Any:
 
 
 def sha256(paths: Iterable[StrPath]) -> str:
-    """Of the files' contents, one after another."""
+    """Return the SHA-256 of the files' contents, one after another."""
     digest = hashlib.sha256()
     for path in paths:
         with open(path, "rb") as stream:

@@ -20,14 +20,14 @@ _ALWAYS_FITS = 2**27  # bytes, for which the free memory is not even looked up
 
 
 def free_memory() -> int:
-    """Of the machine or, in a container, of its control group, whichever is less."""
+    """Return the free memory of the machine or of the control group, whichever is less."""
     import psutil
 
     return min([int(psutil.virtual_memory().available), *_free_in_groups()])
 
 
 def _free_in_groups() -> Iterator[int]:
-    """For this process's control group and each one above it. Linux only."""
+    """Yield the free memory of this process's control group and of each above it, on Linux."""
     try:
         lines = _OWN_GROUPS.read_text().splitlines()
     except OSError:
@@ -46,7 +46,7 @@ def _free_in_groups() -> Iterator[int]:
 
 
 def max_bytes() -> int:
-    """The most that one file may unpack to: by default a quarter of the free memory."""
+    """Return the most that one file may unpack to: by default a quarter of the free memory."""
     setting = os.environ.get(_VARIABLE)
     if not setting:
         return free_memory() // 4

@@ -90,7 +90,7 @@ def _has_requests(part: Any) -> bool:
 
 
 def _has_partial(part: Any) -> bool:
-    """Tell whether it transforms by a function with keywords, as boosting with categories does."""
+    """Tell whether an estimator transforms by a function with keywords, as boosting can."""
     from sklearn.preprocessing import FunctionTransformer
 
     return type(part) is FunctionTransformer and type(part.func) is partial and not part.func.args
@@ -123,7 +123,7 @@ def _parts(item: Any, seen: set[int]) -> Iterator[Any]:
 
 
 def pack(content: bytes, manifest: bytes) -> bytes:
-    """One zip file: the members that `dump` gave, and our manifest beside them."""
+    """Return one zip file with the members that `dump` gave, and our manifest beside them."""
     packed = io.BytesIO()
     with (
         zipfile.ZipFile(io.BytesIO(content)) as source,
@@ -156,13 +156,13 @@ def untrusted_types(data: bytes, trusted: Collection[str]) -> list[str]:
 
 
 def trust(types: list[str]) -> str:
-    """The whole list, to be copied."""
+    """Return the argument and the flag that trust these types, ready to be copied."""
     return f"trusted={types!r} in Python, or --trust {shlex.quote(','.join(types))}"
 
 
-def refusal(path: str, strangers: list[str]) -> ValueError:
+def refusal(path: str, untrusted: list[str]) -> ValueError:
     return ValueError(
-        f"{path} uses types that could run any code. If you trust the file, add {trust(strangers)}."
+        f"{path} uses types that could run any code. If you trust the file, add {trust(untrusted)}."
     )
 
 
@@ -181,7 +181,7 @@ def unpack(data: bytes, trusted: Collection[str]) -> dict[str, Any]:
 
 
 def _checked_estimators(item: Any, n_features: int, seen: set[tuple[int, int]]) -> Iterator[Any]:
-    """Every estimator within ``item``.
+    """Yield every estimator within ``item``, and check each.
 
     Trees with indices out of range, which compiled code would follow unchecked, are refused.
     """

@@ -56,18 +56,59 @@ _SPAM_WORDS = (
 
 
 def load_mammographic(*, data_dir: StrPath | None = None) -> tuple[pd.DataFrame, np.ndarray]:
-    """Mammographic Mass: 830 complete rows and 5 features; 1 is malignant.
+    """Load the Mammographic Mass data, which have 830 complete rows and 5 features.
 
-    Elter, M. (2007), https://doi.org/10.24432/C53K6Z.
+    The source is Elter, M. (2007), https://doi.org/10.24432/C53K6Z.
+
+    Parameters
+    ----------
+    data_dir : str or path, optional
+        The folder with the UCI file. The default is the one that ``ELAM_CVX_DATA`` names. With
+        neither, the file is downloaded once into the user's cache folder.
+
+    Returns
+    -------
+    X : DataFrame
+        The features.
+    y : ndarray
+        The labels, where 1 is malignant and 0 benign.
+
+    Examples
+    --------
+    >>> from elam_cvx.io.datasets import load_mammographic
+    >>> X, y = load_mammographic()  # doctest: +SKIP
+    >>> X.shape  # doctest: +SKIP
+    (830, 5)
     """
     names = ["bi_rads", "age", "shape", "margin", "density", "y"]
     return _split(_read("mammographic_masses.data", names, data_dir), 1)
 
 
 def load_spambase(*, data_dir: StrPath | None = None) -> tuple[pd.DataFrame, np.ndarray]:
-    """Spambase: 4,601 rows and 57 features; 1 is spam.
+    """Load the Spambase data, which have 4,601 rows and 57 features.
 
-    Hopkins, M., Reeber, E., Forman, G. and Suermondt, J. (1999), https://doi.org/10.24432/C53G6X.
+    The source is Hopkins, M., Reeber, E., Forman, G. and Suermondt, J. (1999),
+    https://doi.org/10.24432/C53G6X.
+
+    Parameters
+    ----------
+    data_dir : str or path, optional
+        The folder with the UCI file. The default is the one that ``ELAM_CVX_DATA`` names. With
+        neither, the file is downloaded once into the user's cache folder.
+
+    Returns
+    -------
+    X : DataFrame
+        The features.
+    y : ndarray
+        The labels, where 1 is spam and 0 is not.
+
+    Examples
+    --------
+    >>> from elam_cvx.io.datasets import load_spambase
+    >>> X, y = load_spambase()  # doctest: +SKIP
+    >>> X.shape  # doctest: +SKIP
+    (4601, 57)
     """
     names = [f"word_freq_{word}" for word in _SPAM_WORDS.split()]
     names += [f"char_freq_{character}" for character in ";([!$#"]
@@ -76,9 +117,29 @@ def load_spambase(*, data_dir: StrPath | None = None) -> tuple[pd.DataFrame, np.
 
 
 def load_credit(*, data_dir: StrPath | None = None) -> tuple[pd.DataFrame, np.ndarray]:
-    """Credit Approval: 653 complete rows and 15 features, 9 of dtype ``category``; 1 is ``+``.
+    """Load the Credit Approval data, which have 653 complete rows and 15 features.
 
-    Quinlan, J. R. (1987), https://doi.org/10.24432/C5FS30.
+    The source is Quinlan, J. R. (1987), https://doi.org/10.24432/C5FS30.
+
+    Parameters
+    ----------
+    data_dir : str or path, optional
+        The folder with the UCI file. The default is the one that ``ELAM_CVX_DATA`` names. With
+        neither, the file is downloaded once into the user's cache folder.
+
+    Returns
+    -------
+    X : DataFrame
+        The features, of which 9 have the dtype ``category``.
+    y : ndarray
+        The labels, where 1 is the file's ``+`` and 0 its ``-``.
+
+    Examples
+    --------
+    >>> from elam_cvx.io.datasets import load_credit
+    >>> X, y = load_credit()  # doctest: +SKIP
+    >>> X.shape  # doctest: +SKIP
+    (653, 15)
     """
     names = [f"A{number}" for number in range(1, 16)]
     X, y = _split(_read("crx.data", [*names, "y"], data_dir), "+")
@@ -88,9 +149,31 @@ def load_credit(*, data_dir: StrPath | None = None) -> tuple[pd.DataFrame, np.nd
 def load_monk(
     *, problem: int = 3, data_dir: StrPath | None = None
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    """MONK's problem 1, 2 or 3: all 432 combinations of 6 attributes, as numbers.
+    """Load one of the MONK's problems, with all 432 combinations of its 6 attributes.
 
-    Wnek, J. (1993), https://doi.org/10.24432/C5R30R.
+    The source is Wnek, J. (1993), https://doi.org/10.24432/C5R30R.
+
+    Parameters
+    ----------
+    problem : {1, 2, 3}, default=3
+        The number of the problem.
+    data_dir : str or path, optional
+        The folder with the UCI file. The default is the one that ``ELAM_CVX_DATA`` names. With
+        neither, the file is downloaded once into the user's cache folder.
+
+    Returns
+    -------
+    X : DataFrame
+        The attributes, as numbers.
+    y : ndarray
+        The labels, 0 and 1.
+
+    Examples
+    --------
+    >>> from elam_cvx.io.datasets import load_monk
+    >>> X, y = load_monk(problem=1)  # doctest: +SKIP
+    >>> X.shape  # doctest: +SKIP
+    (432, 6)
     """
     if problem not in (1, 2, 3):
         raise ValueError(f"problem must be 1, 2 or 3, not {problem!r}.")
@@ -113,7 +196,7 @@ def _read(
 
 
 def _fetch(name: str, data_dir: StrPath | None) -> Path:
-    """The path of a file whose checksum is right."""
+    """Return the path of a file whose checksum is right."""
     section, checksum = _FILES[name]
     url = f"{_SOURCE}/{section}/{name}"
     folder = data_dir if data_dir is not None else os.environ.get("ELAM_CVX_DATA") or None

@@ -35,21 +35,33 @@ _REMEDY = "Restore it from a copy, or save the model again."
 def save_model(
     model: SavedModel | Fit | FitEstimator, path: StrPath, *, inputs: Iterable[StrPath] = ()
 ) -> None:
-    """Write a fitted blend as JSON, or a fitted stack as a zip file, atomically.
+    """Write a fitted blend or ranker as JSON, or a fitted stack as a zip file.
+
+    The file appears whole or not at all.
 
     Parameters
     ----------
-    model : fitted ELAMBlender, ELAMClassifier or ELAMRanker, or SavedModel
+    model : ELAMBlender, ELAMClassifier, ELAMRanker or SavedModel
+        The fitted model.
     path : str or path
-    inputs : paths, optional
-        The files that it was fitted on. Their checksums are recorded, and ``path`` may not be
-        one of them.
+        The file to write.
+    inputs : list of paths, optional
+        The files that the model was fitted on. Their checksums are recorded, and ``path`` may not
+        be one of them.
 
     Warns
     -----
     BlendWarning
         If loading will need ``trusted=``, with the whole list. Also if the file holds training
         rows, as it must for nearest neighbours and support vector machines.
+
+    Examples
+    --------
+    >>> from elam_cvx import ELAMBlender
+    >>> from elam_cvx.io import load_model, save_model
+    >>> save_model(ELAMBlender().fit({"a": [0.9, 0.3, 0.6, 0.2]}, [1, 1, 0, 0]), "blend.json")
+    >>> load_model("blend.json").certificate["status"]
+    'optimal'
     """
     sources = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     check_outputs([path], sources)
@@ -71,18 +83,18 @@ def save_model(
         "columns": saved.columns,
         "blend": blend.to_dict(),
     }
-    strangers: list[str] = []
+    untrusted: list[str] = []
     if base is None:
         content = _sealed(document)
     else:
         models = archive.dump(base.objects())
-        strangers = archive.untrusted_types(models, ())
-        document["base_models"] = base.made_with(strangers).about(blend)
+        untrusted = archive.untrusted_types(models, ())
+        document["base_models"] = base.made_with(untrusted).about(blend)
         content = archive.pack(models, _sealed(document))
     with atomic_path(path) as temporary:
         temporary.write_bytes(content)
-    if strangers:
-        message = f"{os.fspath(path)} is saved, but loading it needs {archive.trust(strangers)}."
+    if untrusted:
+        message = f"{os.fspath(path)} is saved, but loading it needs {archive.trust(untrusted)}."
         warnings.warn(message, BlendWarning, stacklevel=2)
     if base is not None and (holders := base.holding_rows()):
         message = (
@@ -93,14 +105,31 @@ def save_model(
 
 
 def load_model(path: StrPath, *, trusted: Collection[str] = ()) -> SavedModel:
-    """Read either kind of saved model. No code from the file is run.
+    """Read a model that `save_model` or a command wrote, without running any code from the file.
 
     Parameters
     ----------
     path : str or path
+        The saved blend, ranker or stack.
     trusted : list of str, optional
-        Types beyond scikit-learn's usual ones that a stack may use, such as
-        ``"lightgbm.sklearn.LGBMClassifier"``. The error for a stack that needs some names them.
+        Further types that a stack may use, such as ``"lightgbm.sklearn.LGBMClassifier"``. The
+        error for a stack that needs some names them. scikit-learn's classifiers and usual
+        transformers need no listing, and those include splines, Gaussian processes and boosting
+        with categories. Other libraries' models, your own classes and a ``FunctionTransformer``'s
+        function do. So do a few rare parts of scikit-learn, such as those of ``BisectingKMeans``.
+
+    Returns
+    -------
+    SavedModel
+        A model that predicts as the saved one did.
+
+    Examples
+    --------
+    >>> from elam_cvx import ELAMBlender
+    >>> from elam_cvx.io import load_model, save_model
+    >>> save_model(ELAMBlender().fit({"a": [0.9, 0.3, 0.6, 0.2]}, [1, 1, 0, 0]), "blend.json")
+    >>> load_model("blend.json").predict({"a": [0.8, 0.1]}).tolist()
+    [1, 0]
     """
     name = os.fspath(path)
     data = text = read_bytes(name)
@@ -142,8 +171,8 @@ def _load_base_models(
     try:
         about = document["base_models"]
         versions = versions_in(about)
-        strangers = archive.untrusted_types(data, trusted)
-        if not strangers:
+        untrusted = archive.untrusted_types(data, trusted)
+        if not untrusted:
             models = BaseModels.from_stored(about, archive.unpack(data, trusted))
             return models.verified(name, about["probe"], blend)
     except (*ARCHIVE_ERRORS, OSError) as error:
@@ -152,7 +181,7 @@ def _load_base_models(
         advice = version_advice(versions) or f"The file is damaged. {_REMEDY}"
         advice = "Install what it lacks." if isinstance(error, ImportError) else advice
         raise ValueError(f"{name}: cannot load the base models ({error}). {advice}") from error
-    raise archive.refusal(name, strangers)
+    raise archive.refusal(name, untrusted)
 
 
 def _checked(name: str, document: Any) -> dict[str, Any]:
@@ -179,6 +208,9 @@ def _sealed(document: dict[str, Any]) -> bytes:
 
 
 def _checksum(document: dict[str, Any]) -> str:
-    """Of the values alone: spacing, key order and 1 for 1.0 may change, as JSON tools do."""
+    """Return the checksum of a document's values.
+
+    JSON tools may change the spacing, the order of keys, and 1.0 to 1, so those do not count.
+    """
     values = json.loads(json.dumps(document), parse_int=float)
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

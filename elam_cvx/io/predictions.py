@@ -33,7 +33,7 @@ _NO_COLUMNS = ("first_index", "class_column", "n_columns")
 
 
 class _OutOfStep(Exception):
-    """Paged files do not list the same rows in the same order."""
+    """The error for paged files that do not list the same rows in the same order."""
 
 
 @dataclass
@@ -155,7 +155,7 @@ def _blanked(values: np.ndarray, has_score: np.ndarray) -> np.ndarray:
 def _in_step(
     tables: Sequence[Table], id_name: str | None, template: Template | None
 ) -> Iterator[Any]:
-    """Bring the same rows into all the tables, again and again; each time, their order."""
+    """Bring the same rows into all the tables, page after page, and yield their order."""
     every, pairs = [*tables, *([template.table] if template else [])], []
     if paged := any(table.is_paged for table in every):
         if isinstance(tables[0], SparseTable):
@@ -195,7 +195,7 @@ def match_numbering(saved: SavedModel, tables: Sequence[Table], labelled: bool =
 
 
 def input_names(saved: SavedModel) -> list[str]:
-    """The columns that the model was fitted on, if they had names."""
+    """Return the columns that the model was fitted on, if they had names."""
     base = saved.base_models
     if base is None:
         return list(saved.blend_.names)
@@ -205,7 +205,7 @@ def input_names(saved: SavedModel) -> list[str]:
 def score_reader(
     saved: SavedModel, tables: Sequence[Table], others: Collection[str]
 ) -> Callable[[], Any]:
-    """Finds the columns of the models in use, and then reads them from whatever rows are held.
+    """Return a function that reads the scores of the models in use from the rows that are held.
 
     ``others`` names columns that are no input.
     """

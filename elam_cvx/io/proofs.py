@@ -26,13 +26,19 @@ _FILES = ("data.npz", "verify.py", "proof.json")
 
 
 def write_proof(problem: Problem, folder: StrPath, weights: Any = None) -> Path:
-    """Write ``proof.json``, ``data.npz`` and ``verify.py``, which checks them with NumPy alone.
+    """Write a proof of the weights' gap, which NumPy alone can check.
+
+    The folder gets ``proof.json``, ``data.npz`` and the checker, ``verify.py``.
 
     Parameters
     ----------
+    problem : PairwiseProblem
+        The problem that the proof is about.
+    folder : str or path
+        The folder to write to. Only the files of an earlier proof may be replaced.
     weights : array of shape (n_models,), or mapping by name, optional
-        Any feasible weights, whose gap is then proven. By default the optimum. Weights that meet
-        a constraint only to the tolerance of ``certify`` are first moved onto it.
+        Any feasible weights, whose gap is then proven. The default is the optimum. Weights that
+        meet a constraint only to the tolerance of ``certify`` are first moved onto it.
 
     Returns
     -------
@@ -42,7 +48,15 @@ def write_proof(problem: Problem, folder: StrPath, weights: Any = None) -> Path:
     Raises
     ------
     ValueError
-        With the reason, for a problem that the checker does not cover. Nothing is written then.
+        If the checker does not cover the problem. The message says why, and nothing is written.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.io import write_proof
+    >>> problem = PairwiseProblem([[0.9], [0.3], [0.6], [0.2]], [1, 1, 0, 0])
+    >>> sorted(path.name for path in write_proof(problem, "proof").iterdir())
+    ['data.npz', 'proof.json', 'verify.py']
     """
     if not isinstance(problem, Problem):
         raise ValueError(f"problem must be a PairwiseProblem, not {type(problem).__name__}.")
@@ -98,7 +112,7 @@ def _is_strictly_feasible(w: np.ndarray, statement: Claim, arrays: dict[str, np.
 
 
 def check_folder(folder: StrPath) -> list[Path]:
-    """The three files, if they can be written and would replace nothing but an earlier proof."""
+    """Return a proof's three paths, and refuse to replace anything but an earlier proof."""
     paths = [Path(folder, name) for name in _FILES]
     check_outputs(paths, ())
     taken = [path for path in paths if path.exists()]
@@ -110,7 +124,7 @@ def check_folder(folder: StrPath) -> list[Path]:
 
 
 def _check_strength(gap: float, certified: float, statement: Claim) -> None:
-    """Both are gaps of the optimum: the one that the proof shows, and the solver's own."""
+    """Check the proof's gap against the solver's own, which are both gaps of the optimum."""
     confined = statement.box.is_finite or statement.ridge or statement.lasso
     if not math.isfinite(gap) or (gap > 1e-5 and not confined):
         raise refusal(

@@ -17,23 +17,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class SavedModel:
-    """What `load_model` returns. It predicts as the saved estimator did, and cannot be refitted.
+    """A model that `load_model` has read, which predicts as the saved estimator did.
 
-    A blend takes scores, of which it reads only the models that it uses. A stack takes what it
-    was fitted on; one from ``elam-cvx fit`` takes a data frame with the raw table's columns.
+    It cannot be refitted. A blend takes scores, of which it reads only the models that it uses. A
+    stack takes what it was fitted on, and one from ``elam-cvx fit`` takes a data frame with the raw
+    table's columns.
 
     Attributes
     ----------
     blend_ : FrozenBlend
-        With ``names``, ``weights``, ``threshold`` and the like.
+        The predictor as plain data, with ``names``, ``weights``, ``threshold`` and the like.
     settings : dict
         The estimator's options, described in plain data.
     certificate : dict
-        ``objective``, ``lower_bound``, ``gap`` and ``status``, over all pairs of the training rows.
+        The ``objective``, ``lower_bound``, ``gap`` and ``status`` over all the training pairs.
     inputs : list of dict
-        The ``name`` and the ``sha256`` of each file that it was fitted on.
+        The ``name`` and the ``sha256`` of each file that the model was fitted on.
     columns : dict
-        From a command: which columns held the ``id`` and the ``target``.
+        The columns that a command's flags named, under keys such as ``id`` and ``target``. It may
+        also have a LIBSVM file's ``first_index``, the ``class_column`` of arrays, and the
+        ``n_columns`` of a table without a header.
     """
 
     blend_: Blend
@@ -45,28 +48,67 @@ class SavedModel:
 
     @property
     def classes_(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba`."""
         return self.blend_.classes
 
     @property
     def weights_(self) -> np.ndarray:
+        """The weight of each model."""
         return self.blend_.weights
 
     @property
     def normalized_weights_(self) -> np.ndarray:
+        """The weights, scaled so that their sizes sum to 1, unless all are 0."""
         return self.blend_.normalized_weights
 
     @property
     def threshold_(self) -> Any:
+        """The blended score above which `predict` gives the positive class."""
         return self.blend_.threshold
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """How far the blended score is past ``threshold_`` toward ``classes_[1]``. Rank by this."""
+        """Return how far each blended score is past ``threshold_``, toward ``classes_[1]``.
+
+        Parameters
+        ----------
+        X : array, frame or mapping
+            A blend's scores or a stack's features, for new rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The values to rank by. A ranker gives its score.
+        """
         return self.blend_.margin(self._score(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the calibrated probability of each class, which a ranker does not have.
+
+        Parameters
+        ----------
+        X : array, frame or mapping
+            A blend's scores or a stack's features, for new rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow ``classes_``.
+        """
         return self.blend_.probabilities(self._score(X))
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return each row's predicted label, or a ranker's score.
+
+        Parameters
+        ----------
+        X : array, frame or mapping
+            A blend's scores or a stack's features, for new rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions. Several labels have a column of 0 and 1 each.
+        """
         return self.blend_.decide(self._score(X))
 
     def _score(self, X: Any) -> np.ndarray:

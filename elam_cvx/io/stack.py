@@ -37,7 +37,7 @@ _FAMILY_FIELDS = {
 
 @dataclass(frozen=True, eq=False)
 class BaseModels:
-    """From rows to the score columns that a blend uses."""
+    """The base models of a saved stack, which turn rows into the scores that its blend uses."""
 
     models: dict[str, Any]  # only those with some weight
     widths: dict[str, int]  # every model's number of score columns, in the blend's order
@@ -102,7 +102,7 @@ class BaseModels:
         return blend.by_model(dict(zip(blend.needed_names, columns, strict=True)), count_rows(X))
 
     def about(self, blend: Blend) -> dict[str, Any]:
-        """Plain data for the manifest."""
+        """Return the plain data that the manifest keeps about the base models."""
         return {
             _SKLEARN: self.versions[_SKLEARN],
             "versions": self.versions,
@@ -118,7 +118,7 @@ class BaseModels:
         }
 
     def objects(self) -> dict[str, Any]:
-        """What skops stores."""
+        """Return the objects that skops stores."""
         return {name: _store(model) for name, model in self.models.items()}
 
     def holding_rows(self) -> list[str]:
@@ -126,7 +126,7 @@ class BaseModels:
         return [name for name, model in self.models.items() if _holds_rows(model, {})]
 
     def made_with(self, types: Collection[str]) -> BaseModels:
-        """With the versions of the libraries that these types come from."""
+        """Return a copy that records the versions of the libraries that these types come from."""
         libraries = {name.partition(".")[0] for name in types} - {"sklearn"}
         found = {name: version for name in sorted(libraries) if (version := _version(name))}
         return replace(self, versions=found | self.versions)
@@ -147,7 +147,7 @@ class BaseModels:
         )
 
     def verified(self, path: str, probe: dict[str, Any] | None, blend: Blend) -> BaseModels:
-        """Under other libraries, require the stored answers for some made-up rows."""
+        """Return the models, after checking their stored answers if the libraries have changed."""
         if not (advice := version_advice(self.versions)):
             return self
         if probe is None:
@@ -166,7 +166,7 @@ class BaseModels:
         )
 
     def _make_probe(self, blend: Blend) -> dict[str, Any] | None:
-        """None for models that do not take rows of numbers."""
+        """Return made-up rows with their scores, or None if the models take no rows of numbers."""
         if self.n_features is None or self.n_features > MAX_WIDTH:
             return None
         centre = [
@@ -209,7 +209,10 @@ def versions_in(about: dict[str, Any]) -> dict[str, str]:
 
 
 def _version(library: str) -> str | None:
-    """Of a library that is imported already: a file's word is no reason to import one."""
+    """Return the version of a library that is already imported.
+
+    A name in a file is no reason to import one.
+    """
     version = getattr(
         sys.modules.get("sklearn" if library == _SKLEARN else library), "__version__", None
     )
@@ -217,7 +220,7 @@ def _version(library: str) -> str | None:
 
 
 def version_advice(versions: dict[str, str]) -> str:
-    """Empty if they are the ones in use."""
+    """Return advice on which version to install, or "" if these versions are in use."""
     for library, version in versions.items():
         if (now := _version(library)) not in (None, version):
             return (

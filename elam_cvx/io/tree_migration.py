@@ -25,7 +25,7 @@ _NEW_ATTRIBUTES = (
 
 
 def migrate_archive(data: bytes) -> bytes:
-    """The skops archive, with its trees in the installed release's layout."""
+    """Return the skops archive, with its trees in the installed release's layout."""
     with zipfile.ZipFile(io.BytesIO(data)) as source:
         schema = json.loads(source.read("schema.json"))
         trees = list(_trees(schema))

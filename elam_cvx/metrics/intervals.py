@@ -22,7 +22,17 @@ from elam_cvx.validation.settings import as_fraction
 
 
 class AUCInterval(NamedTuple):
-    """An AUC with its confidence interval, which is clipped to [0, 1]."""
+    """An AUC or a concordance with its confidence interval.
+
+    Attributes
+    ----------
+    auc : float
+        The estimate.
+    low, high : float
+        The ends of the interval, clipped to [0, 1].
+    standard_error : float
+        The standard error of the estimate.
+    """
 
     auc: float
     low: float
@@ -31,7 +41,19 @@ class AUCInterval(NamedTuple):
 
 
 class AUCComparison(NamedTuple):
-    """The first score's AUC minus the second's, with its interval and two-sided p-value."""
+    """The result of `compare_auc`, a paired test of two scores' AUCs.
+
+    Attributes
+    ----------
+    difference : float
+        The first score's AUC minus the second's.
+    low, high : float
+        The ends of the confidence interval of the difference.
+    standard_error : float
+        The standard error of the difference.
+    p_value : float
+        The two-sided p-value for equal AUCs.
+    """
 
     difference: float
     low: float
@@ -48,22 +70,37 @@ def auc_interval(
     level: float = 0.95,
     groups: ArrayLike | None = None,
 ) -> AUCInterval:
-    """AUC with DeLong's interval. The rows must have had no part in fitting the score.
+    """Return the AUC with DeLong's confidence interval.
+
+    The rows must have had no part in fitting the score. The interval is too narrow when the AUC is
+    near 1 and a class has few rows.
 
     Parameters
     ----------
-    y, score : array-like of shape (n_samples,)
+    y : array-like of shape (n_samples,)
+        Two distinct labels, of which the greater is the positive class.
+    score : array-like of shape (n_samples,)
+        Finite numbers of any size, where greater means more likely to be positive.
     sample_weight : array-like of shape (n_samples,), optional
         A row is one observation whatever its weight, so scaling all weights changes nothing.
     level : float, default=0.95
+        The confidence level.
     groups : array-like of shape (n_samples,), optional
-        Rows of one group may depend on each other, as one patient's visits do. The interval then
-        uses Student's t, so it widens as the groups get few.
+        Rows of one group may depend on each other, as one patient's visits do. With G groups the
+        variance has the factor ``G / (G - 1)`` and the interval uses Student's t, so that it holds
+        for as few as three groups of similar size.
 
     Returns
     -------
     AUCInterval
         If a class has a single row, the error is infinite and the interval is [0, 1].
+
+    Examples
+    --------
+    >>> from elam_cvx.metrics import auc_interval
+    >>> found = auc_interval([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8])
+    >>> found.auc, round(found.standard_error, 3)
+    (0.75, 0.354)
     """
     rows = Rows.of(None, y, sample_weight, groups=groups)
     return interval_of_rows(rows, as_numbers(score, "score", len(rows)), level)
@@ -86,10 +123,10 @@ def concordance_interval(
     Parameters
     ----------
     y, score, sample_weight, strata
-        As in `concordance`. Without ``groups``, 20 or more strata also serve as the groups, so
-        each query counts as one observation.
+        The rows, as in `concordance`. Without ``groups``, 20 or more strata also serve as the
+        groups, so each query counts as one observation.
     level, groups
-        As in `auc_interval`.
+        The confidence level and the dependent rows, as in `auc_interval`.
 
     Returns
     -------
@@ -123,7 +160,29 @@ def compare_auc(
     level: float = 0.95,
     groups: ArrayLike | None = None,
 ) -> AUCComparison:
-    """DeLong's paired test of two scores on the same rows. Options as in `auc_interval`."""
+    """Compare the AUCs of two scores on the same rows, by DeLong's paired test.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        Two distinct labels, of which the greater is the positive class.
+    score_a, score_b : array-like of shape (n_samples,)
+        The two scores, neither of which may have been fitted on these rows.
+    sample_weight, level, groups
+        The rows' weights, the confidence level and the dependent rows, as in `auc_interval`.
+
+    Returns
+    -------
+    AUCComparison
+        The AUC of ``score_a`` minus that of ``score_b``, with its interval and p-value.
+
+    Examples
+    --------
+    >>> from elam_cvx.metrics import compare_auc
+    >>> found = compare_auc([0, 1, 0, 1], [0.1, 0.6, 0.5, 0.8], [0.1, 0.4, 0.5, 0.8])
+    >>> found.difference, round(found.p_value, 2)
+    (0.25, 0.48)
+    """
     rows = Rows.of(None, y, sample_weight, groups=groups)
     a, b = as_numbers(score_a, "score_a", len(rows)), as_numbers(score_b, "score_b", len(rows))
     return comparison_of_rows(rows, a, b, level)
@@ -154,17 +213,37 @@ def cv_auc_interval(
     groups: ArrayLike | None = None,
     small_sample: bool = True,
 ) -> AUCInterval:
-    """The mean of the folds' AUCs, with an interval after LeDell, Petersen and van der Laan (2015).
+    """Return the mean of the folds' AUCs with its confidence interval.
 
-    ``score`` holds out-of-fold predictions and ``folds`` the label of the fold that each row was
-    predicted in. Every fold needs both classes. Other options are as in `auc_interval`; with
-    repeated cross-validation, pass each prediction's row number as ``groups``.
+    The interval follows LeDell, Petersen and van der Laan (2015).
 
     Parameters
     ----------
+    y : array-like of shape (n_samples,)
+        Two distinct labels, of which the greater is the positive class.
+    score : array-like of shape (n_samples,)
+        The out-of-fold predictions.
+    folds : array-like of shape (n_samples,)
+        The label of the fold in which each row was predicted. Every fold needs both classes.
+    sample_weight, level, groups
+        The rows' weights, the confidence level and the dependent rows, as in `auc_interval`. With
+        repeated cross-validation, pass each prediction's row number as ``groups``.
     small_sample : bool, default=True
         Multiply each class's variance by ``n / (n - folds)``, for its n rows, since a mean was
-        taken in every fold. False gives the published interval, which is narrower.
+        taken in every fold. False gives the published interval, which is narrower, and which R's
+        cvAUC computes.
+
+    Returns
+    -------
+    AUCInterval
+        The mean AUC, its interval and its standard error.
+
+    Examples
+    --------
+    >>> from elam_cvx.metrics import cv_auc_interval
+    >>> y, score = [0, 1, 0, 1, 0, 1, 0, 1], [1, 4, 5, 8, 2, 6, 3, 7]
+    >>> cv_auc_interval(y, score, folds=[0, 0, 0, 0, 1, 1, 1, 1]).auc
+    0.875
     """
     rows = Rows.of(None, y, sample_weight, groups=groups)
     values = as_numbers(score, "score", len(rows))
@@ -180,7 +259,10 @@ def cv_auc_interval(
 
 
 def _published_error(influence: np.ndarray, rows: Rows, members: list[np.ndarray]) -> float:
-    """It takes the classes' shares over all folds, and weights the folds' variances alike."""
+    """Return the standard error as LeDell, Petersen and van der Laan published it.
+
+    It takes the classes' shares over all folds, and weights the folds' variances alike.
+    """
     units = (
         np.arange(len(rows))
         if rows.groups is None

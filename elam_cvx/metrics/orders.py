@@ -13,7 +13,7 @@ from elam_cvx.validation.rows import Rows
 
 
 class RowSums(NamedTuple):
-    """For each row, the weight of its pairs, and of those among them that are ranked rightly."""
+    """The weight of each row's pairs, and the weight of those that are in the right order."""
 
     masses: np.ndarray
     credits: np.ndarray
@@ -84,6 +84,7 @@ def concordance(
         An array holds two classes, of which the greater is positive; or more numbers, which are
         grades; or records of an event and a time, as in scikit-survival.
     score : array-like of shape (n_samples,)
+        Finite numbers, of which a greater one ranks higher.
     sample_weight : array-like of shape (n_samples,), optional
         A pair weighs the product of its rows' weights.
     strata : array-like of shape (n_samples,), optional
@@ -92,6 +93,7 @@ def concordance(
     Returns
     -------
     float
+        The concordance, from 0 to 1.
 
     Examples
     --------

@@ -10,9 +10,32 @@ from elam_cvx.validation.settings import as_rate
 def partial_auc(
     y: ArrayLike, score: ArrayLike, *, max_fpr: float, sample_weight: ArrayLike | None = None
 ) -> float:
-    """The area up to the false-positive rate ``max_fpr``, standardised so that chance has 0.5.
+    """Return the area under the ROC curve up to the false-positive rate ``max_fpr``.
 
-    This is scikit-learn's ``roc_auc_score(..., max_fpr=)``, with this package's checks.
+    The area is standardised so that chance has 0.5 and a perfect ranking 1. This is scikit-learn's
+    ``roc_auc_score(..., max_fpr=)``, with this package's checks of the input.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_samples,)
+        Two distinct labels, of which the greater is the positive class.
+    score : array-like of shape (n_samples,)
+        Finite numbers of any size, where greater means more likely to be positive.
+    max_fpr : float in (0, 1]
+        The false-positive rate at which the area ends.
+    sample_weight : array-like of shape (n_samples,), optional
+        The weight of each row.
+
+    Returns
+    -------
+    float
+        The standardised partial AUC.
+
+    Examples
+    --------
+    >>> from elam_cvx.metrics import partial_auc
+    >>> round(partial_auc([0, 1, 0, 1], [0.1, 0.4, 0.5, 0.8], max_fpr=0.5), 3)
+    0.667
     """
     from sklearn.metrics import roc_auc_score
 

@@ -138,7 +138,7 @@ class AllPairs(Pairs):
 
 
 class AveragedPairs(Pairs):
-    """Sets of streamed pairs that count alike, such as the contests among several classes."""
+    """Sets of streamed pairs that count alike, such as the subproblems of several classes."""
 
     owned = False
 

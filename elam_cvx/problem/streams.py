@@ -56,25 +56,27 @@ class Stream:
 
     def pairs(self) -> NamedPairs:
         """Return the pairs of two classes."""
-        return NamedPairs(self._contest(None, 1, self.classes), self.names, self.classes)
+        return NamedPairs(self._subproblem(None, 1, self.classes), self.names, self.classes)
 
-    def contests(self, multi_class: str, change: Change = None) -> list[AllPairs]:
+    def subproblems(self, multi_class: str, change: Change = None) -> list[AllPairs]:
         """Return the two-class subproblems: each class against the rest, or against each other."""
         each = range(len(self.classes))
         if len(each) == 2:
-            return [self._contest(change, 1, self.classes)]
+            return [self._subproblem(change, 1, self.classes)]
         if multi_class == "ovr":
-            return [self._contest(change, k, self.classes[[k - 1, k]]) for k in each]
-        return [self._contest(change, a, self.classes[[b, a]], b) for a, b in permutations(each, 2)]
+            return [self._subproblem(change, k, self.classes[[k - 1, k]]) for k in each]
+        return [
+            self._subproblem(change, a, self.classes[[b, a]], b) for a, b in permutations(each, 2)
+        ]
 
-    def census(self, contests: Sequence[AllPairs]) -> tuple[np.ndarray, np.ndarray]:
-        """Return each class's number of rows and its mass, from its contest against the rest."""
-        found = np.array([[part.census.counts, part.census.masses] for part in contests])
-        # Of two classes, the first has no contest of its own, and is the rest in the second's.
+    def census(self, subproblems: Sequence[AllPairs]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each class's number of rows and its mass, from the one-vs-rest subproblems."""
+        found = np.array([[part.census.counts, part.census.masses] for part in subproblems])
+        # Of two classes, the first has no subproblem, and is the rest in the second's.
         counts, masses = np.vstack([found[0, :, 1], found[:, :, 0]])[-len(self.classes) :].T
         return counts, masses
 
-    def _contest(
+    def _subproblem(
         self, change: Change, own: int, classes: np.ndarray, rival: int | None = None
     ) -> AllPairs:
         places = range(len(self.columns)) if self.layout is None else self.layout[own].tolist()

@@ -50,23 +50,49 @@ def write_report(
     n_bootstrap: int = 100,
     **options: Any,
 ) -> Path:
-    """Write one self-contained HTML page on a fitted blend or stack, and return its path.
+    """Write one self-contained HTML page on a fitted model.
+
+    The page opens with a recommendation and every warning. It goes on to the held-out results of
+    `elam_cvx.studies.evaluate` with their plots, the weights, the certificate and the settings.
 
     Parameters
     ----------
-    model : fitted ELAMBlender, ELAMClassifier or ELAMRanker
-        A `FrozenBlend` will do with ``frozen=True``, but it has no certificate to show.
+    path : str or path
+        The file to write.
+    model : ELAMBlender, ELAMClassifier or ELAMRanker
+        The fitted model. A `FrozenBlend` will do with ``frozen=True``, but has no certificate.
     X, y, sample_weight
         The rows that ``model`` was fitted on, or later rows with ``frozen=True``.
     evaluation : (table, predictions), optional
         What ``evaluate(model, X, y, return_predictions=True)`` gave, to save running it again.
-    title : str
-    inputs : paths, optional
+    title : str, default="Blend report"
+        The page's heading.
+    inputs : list of paths, optional
         Files whose checksums to record.
     n_bootstrap : int, default=100
-        For the table of `elam_cvx.studies.assess_models`; 0 leaves that out.
+        The number of resamples for the table of `elam_cvx.studies.assess_models`; 0 leaves it out.
+        It is also left out for more than 200 models. Beyond 20,000 rows without groups or strata,
+        it uses a sample of the rows.
     **options
-        For `elam_cvx.studies.evaluate`, such as ``cv``, ``groups``, ``time`` or ``segments``.
+        Options of `elam_cvx.studies.evaluate`, such as ``cv``, ``groups``, ``time`` or
+        ``segments``.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx import ELAMBlender
+    >>> from elam_cvx.reports import write_report
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(2, size=400)
+    >>> scores = {"good": y + rng.normal(size=400), "weak": y + 2 * rng.normal(size=400)}
+    >>> blender = ELAMBlender(scale="raw").fit(scores, y)
+    >>> write_report("report.html", blender, scores, y, cv=2, n_bootstrap=0).name
+    'report.html'
     """
     if evaluation is not None and options:
         raise ValueError(f"The evaluation is given, so {sorted(options)} would have no effect.")
@@ -84,11 +110,11 @@ def write_report(
         warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
     if not isinstance(evaluation, tuple):
         raise ValueError("evaluation must be the pair that return_predictions=True gives.")
-    said = [str(each.message) for each in caught if issubclass(each.category, BlendWarning)]
+    warned = [str(each.message) for each in caught if issubclass(each.category, BlendWarning)]
     rows = rows_of(
         model, X, y, sample_weight, groups=options.get("groups"), strata=options.get("strata")
     )
-    sections = sections_of(model, rows, evaluation, options, n_bootstrap, said, checksums)
+    sections = sections_of(model, rows, evaluation, options, n_bootstrap, warned, checksums)
     return write_page(path, title, sections)
 
 
@@ -98,12 +124,14 @@ def sections_of(
     evaluation: tuple[pd.DataFrame, pd.DataFrame],
     options: Mapping[str, Any],
     n_bootstrap: int,
-    said: Sequence[str],
+    warned: Sequence[str],
     checksums: Mapping[str, Any],
     labels: Sequence[Any] = (),
     features: Mapping[str, float | None] | None = None,
 ) -> list[Section]:
-    """``options`` are the evaluation's, ``said`` are warnings, and ``labels`` name the classes.
+    """Return the sections of a blend's report.
+
+    ``options`` are the evaluation's, ``warned`` has the warnings, and ``labels`` name the classes.
 
     ``features`` has the shares of missing values in a table that a command encoded for a stack.
     """
@@ -121,7 +149,7 @@ def sections_of(
     }
     notes = [
         *(fit.notes() if fit else ()),
-        *dict.fromkeys(text for text in said if text not in told),
+        *dict.fromkeys(text for text in warned if text not in told),
     ]
     data = (
         f"The blend uses {len(blend.used)} of {len(blend.names)} models. The data have"
@@ -130,7 +158,8 @@ def sections_of(
     data += f"{rows.target.describe(names)}."
     opening = [recommend(table, blend, bool(notes)), table.attrs["summary"], data]
     sections = [Section("Recommendation", "\n\n".join(opening))]
-    sections += [Section("Warnings", "\n\n".join(notes))] * bool(notes)
+    if notes:
+        sections.append(Section("Warnings", "\n\n".join(notes)))
     sections.append(result_sections.comparison_section(table))
     if not rows.only_ranks:
         sections += [
@@ -176,7 +205,10 @@ def _features_of(core: Any) -> Mapping[str, float | None]:
 
 
 def _models(model: Any, rows: Rows, n_bootstrap: int, level: float, seed: int) -> list[Section]:
-    """Empty where the columns are features, or no one set of shares describes the blend."""
+    """Return the sections that assess the models.
+
+    There are none if the columns are features, or if no one set of shares describes the blend.
+    """
     core, X = fitted_core(model, rows.X)
     rows, options = replace(rows, X=None), options_of(core)
     if len(core.names_) > _MOST_MODELS or core.weights_.ndim > 1:

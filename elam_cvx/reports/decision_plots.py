@@ -17,7 +17,7 @@ _LEAST_SPAN = 0.01  # of an axis of AUC, so that noise looks small
 
 
 def plot_precision(curve: Curve, in_use: tuple[float, float] | None, title: str) -> Figure:
-    """Precision against recall. ``in_use`` has both at the blend's threshold."""
+    """Plot precision against recall. ``in_use`` has both at the blend's threshold."""
     ones, zeros = (side[1:] for side in curve.flagged())
     recall, precision, rate = ones / ones[-1], ones / (ones + zeros), ones[-1] / (ones + zeros)[-1]
     kept = np.unique(np.append(recall.searchsorted(np.linspace(0, 1, _POINTS)[1:]), len(ones) - 1))
@@ -34,7 +34,7 @@ def plot_precision(curve: Curve, in_use: tuple[float, float] | None, title: str)
 
 
 def plot_by_count(records: list[dict[str, Any]]) -> Figure:
-    """From ``assess_models``."""
+    """Plot held-out AUC against the number of models, from ``assess_models``."""
     figure, ax = one_panel(None, 3.2)
     ax.plot(*([record[key] for record in records] for key in ("n_models", "auc")), "o-", color=BLUE)
     ax.set(

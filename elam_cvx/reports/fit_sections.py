@@ -67,7 +67,7 @@ def certificate_section(fit: Fit) -> Section:
             "a proof about the training rows, not a forecast for new ones."
         )
     fields = {
-        "Status": f"{solution.status}{' on a sample of the pairs' * sampled}",
+        "Status": f"{solution.status}{' on a sample of the pairs' if sampled else ''}",
         "Objective over all pairs": f"{certificate.objective:.10g}",
         "Lower bound": f"{outward(certificate.lower_bound, 10, up=False):.10g}",
         "Gap over all pairs": gap_text(certificate.gap),
@@ -95,7 +95,7 @@ def stored_certificate_section(proof: Mapping[str, Any]) -> Section:
 
 
 def models_sections(table: pd.DataFrame, on: str) -> list[Section]:
-    """From ``assess_models``; ``on`` says on which rows."""
+    """Return the sections on a table of ``assess_models``; ``on`` says which rows gave it."""
     level, best = f"{100 * table.attrs['level']:g}%", table.head(100)
     shown = {
         "Model": best["model"].tolist(),
@@ -112,7 +112,8 @@ def models_sections(table: pd.DataFrame, on: str) -> list[Section]:
         " shares freely, so a wide interval is usual, and the last column, measured on held-out"
         " rows, says more about a model's worth."
     )
-    text += f" These are the first {len(best)} of {len(table)}." * (len(best) < len(table))
+    if len(best) < len(table):
+        text += f" These are the first {len(best)} of {len(table)}."
     sections = [Section("Models", text, pd.DataFrame(shown))]
     if len(counts := table.attrs["by_count"]) > 1:
         kept = [

@@ -243,7 +243,7 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
         if chosen.any():
             ax.hlines(rows[chosen], low[chosen], high[chosen], color=colour)
             ax.plot(middle[chosen], rows[chosen], "o", color=colour, markersize=5, label=label)
-    # Far weaker models would squeeze the contest that matters into a line, so they go off scale.
+    # Far weaker models would squeeze the close comparison into a line, so they go off scale.
     close = (shown["kind"] != "model").to_numpy() | ~shown["kind"].duplicated().to_numpy()
     left = low.min(initial=0.0)
     edge = 3 * max(high[close].max(initial=0.0), -left)

@@ -30,7 +30,7 @@ def recommend(table: pd.DataFrame, blend: Blend, has_warnings: bool) -> str:
                 "positives, so choose an operating point (--fpr, --recall, --precision or --rate) "
                 "before you use its labels."
             )
-    return advice + " Read the warnings below first." * has_warnings
+    return f"{advice} Read the warnings below first." if has_warnings else advice
 
 
 def _choice(table: pd.DataFrame) -> str:
@@ -52,8 +52,6 @@ def _choice(table: pd.DataFrame) -> str:
             f"No rival is clearly better than the blend, but nor is it clearly better than "
             f"{single.iloc[0]} alone. If running one model is simpler, use that."
         )
-    beaten = "every single model" if (rivals["kind"] == "model").any() else ""
-    return (
-        f"Use the blend: {f'it clearly beats {beaten}, and ' * bool(beaten)}no rival is clearly"
-        " better."
-    )
+    if (rivals["kind"] == "model").any():
+        return "Use the blend: it clearly beats every single model, and no rival is clearly better."
+    return "Use the blend: no rival is clearly better."

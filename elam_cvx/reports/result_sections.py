@@ -146,13 +146,18 @@ def confusion_section(judged: Judged, blend: Blend, labels: list[str]) -> Sectio
 
 
 def precision_sections(judged: Judged) -> list[Section]:
-    """Each fold has a scale of its own, so rows are compared by their rank within their fold."""
+    """Return the sections on precision, recall and gains.
+
+    Each fold has a scale of its own, so rows are compared by their rank within their fold.
+    """
     rows, frame = judged.rows, judged.predictions
     ranks = frame.groupby("fold")["blend"].rank(pct=True).to_numpy()
     curve = Curve.of(Tally.of(rows.is_positive, ranks, rows.weight))
     (_, false), (missed, caught) = judged.table.attrs["confusion"]
     in_use = (caught / (caught + missed), caught / (caught + false)) if caught + false else None
-    title = "Precision and recall" + f"\n{IN_SAMPLE}" * judged.table.attrs["in_sample"]
+    title = "Precision and recall"
+    if judged.table.attrs["in_sample"]:
+        title += f"\n{IN_SAMPLE}"
     ones, zeros = curve.flagged()
     depth = (ones + zeros) / (ones + zeros)[-1]
     places = np.unique(depth.searchsorted(np.array(_DEPTHS) + 1e-12, "right") - 1)

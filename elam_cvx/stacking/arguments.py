@@ -32,13 +32,16 @@ _ROUTING_ONLY = {
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    """The user's arguments for one model: those addressed to it, and those that it requests."""
+    """The arguments that the user gave for one model, by its name or at its request."""
 
     addressed: dict[str, Any] = field(default_factory=dict)
     routed: dict[str, Any] = field(default_factory=dict)
 
     def take(self, positions: Any, n_rows: int) -> Given:
-        """As in scikit-learn, whatever is as long as X has one value a row."""
+        """Return the arguments for the rows at ``positions``.
+
+        As in scikit-learn, whatever is as long as X has one value a row.
+        """
 
         def some(arguments: dict[str, Any]) -> dict[str, Any]:
             return {
@@ -57,7 +60,10 @@ def _length(value: Any) -> int | None:
 def share_out(
     arguments: Mapping[str, Any], models: Mapping[str, Any], dropped: Collection[str] = ()
 ) -> dict[str, Given]:
-    """``name__argument`` goes to that model, and any other to those that request it."""
+    """Divide the arguments of ``fit`` among the models.
+
+    ``name__argument`` goes to that model, and any other argument to those that request it.
+    """
     given = {name: Given() for name in models}
     for key, value in arguments.items():
         name, _, argument = key.partition("__")
@@ -83,7 +89,10 @@ def router(owner: Any, models: Mapping[str, Any]) -> MetadataRouter:
 
 
 def arguments_for(model: Any, rows: Rows, given: Given) -> tuple[dict[str, Any], bool]:
-    """For ``model.fit``, and whether they need metadata routing. ``model`` may gain requests."""
+    """Return the arguments for ``model.fit``, and whether they need metadata routing.
+
+    ``model`` may gain requests.
+    """
     offered = {"sample_weight": rows.weight, "groups": rows.groups} | given.routed
     by_routing = rows.weight is not None and _needs_routing(model, rows, given)
     routing = by_routing or get_config()["enable_metadata_routing"]
@@ -104,7 +113,7 @@ def arguments_for(model: Any, rows: Rows, given: Given) -> tuple[dict[str, Any],
 
 
 def can_be_weighted(model: Any) -> bool:
-    """It takes weights, or has said that it wants none."""
+    """Tell whether the model takes sample weights, or has declared that it wants none."""
     return _requests(model, "sample_weight") or _weight_keys(model) is not None
 
 
@@ -118,7 +127,7 @@ def _requests(model: Any, key: str) -> bool:
 
 
 def _parts(model: Any) -> Iterator[Any]:
-    """The model, and every estimator within it that will be fitted."""
+    """Yield the model, and every estimator within it that will be fitted."""
     if isinstance(model, BaseEstimator) and not isinstance(model, FrozenEstimator):
         yield model
         for value in model.get_params(deep=False).values():
@@ -129,18 +138,21 @@ def _parts(model: Any) -> Iterator[Any]:
 
 
 def _own_request(model: Any, method: str = "fit") -> Any:
-    """What ``set_fit_request`` said of sample_weight; None if nothing."""
+    """Return the model's metadata request for ``sample_weight``, or None if it made none."""
     request = getattr(vars(model).get("_metadata_request"), method, None)
     return None if request is None else request.requests.get("sample_weight")
 
 
 def _declines(model: Any) -> bool:
-    """A request under another name is for other weights."""
+    """Tell whether the model declines our sample weights.
+
+    A request under another name is for other weights.
+    """
     return _own_request(model) not in (None, True, "sample_weight")
 
 
 def _needs_routing(model: Any, rows: Rows, given: Given) -> bool:
-    """Whether plain arguments would fail to carry the weights, or reach a part that declined."""
+    """Tell whether plain arguments would lose the weights, or reach a part that declined."""
     parts = list(_parts(model))
     if given.routed or (rows.groups is not None and _requests(model, "groups")):
         return True
@@ -150,7 +162,7 @@ def _needs_routing(model: Any, rows: Rows, given: Given) -> bool:
 
 
 def _ask_for_weights(model: Any) -> None:
-    """For every part and scorer that can take them, and has not said."""
+    """Request sample weights for every part and scorer that takes them and has no request."""
     for part in _parts(model):
         for method in ("fit", "score"):
             takes = "sample_weight" in signature(getattr(part, method, id)).parameters
@@ -165,7 +177,7 @@ def _ask_for_weights(model: Any) -> None:
 
 
 def _weight_keys(model: Any) -> list[str] | None:
-    """The arguments of ``fit`` that carry weights to the learner, or None if there are none."""
+    """Return the arguments of ``fit`` that carry weights to the learner, or else None."""
     if isinstance(model, FrozenEstimator) or _declines(model):
         return []
     if isinstance(model, Pipeline):

@@ -20,12 +20,12 @@ SCORE_METHODS = ("predict_proba", "decision_function", "predict")
 
 
 def is_family(model: Any) -> bool:
-    """Whether the model gives several score columns; see `LogisticFamily`."""
+    """Tell whether the model gives several score columns; see `LogisticFamily`."""
     return hasattr(model, "predict_members") and hasattr(model, "member_names")
 
 
 def listed_models(estimators: Any) -> list[tuple[str, Any]]:
-    """The (name, model) pairs, or none if ``estimators`` is anything else."""
+    """Return the (name, model) pairs, or none if ``estimators`` is anything else."""
     if isinstance(estimators, list | tuple) and all(
         isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
         for pair in estimators
@@ -35,7 +35,7 @@ def listed_models(estimators: Any) -> list[tuple[str, Any]]:
 
 
 def checked_models(estimators: Any, rows: Rows) -> tuple[dict[str, Any], dict[str, list[str]]]:
-    """The models that are not dropped, and the names of each one's score columns."""
+    """Return the models that are not dropped, and the names of each one's score columns."""
     listed = [(_LONE_FAMILY, estimators)] if is_family(estimators) else listed_models(estimators)
     models = {name: m for name, m in listed if not (isinstance(m, str) and m == "drop")}
     if not models:
@@ -113,10 +113,10 @@ def frozen_names(estimators: Any) -> list[str]:
 
 
 def is_pairwise(model: Any) -> bool:
-    """Whether X's columns stand for the training rows, as with a precomputed kernel."""
+    """Tell whether X's columns stand for the training rows, as with a precomputed kernel."""
     return isinstance(model, BaseEstimator) and get_tags(model).input_tags.pairwise
 
 
 def rows_for(model: Any, X: Any, positions: np.ndarray, train: np.ndarray) -> Any:
-    """Some rows of X, as a model that is fitted on the rows ``train`` takes them."""
+    """Return some rows of X, as a model that is fitted on the rows ``train`` takes them."""
     return take(take(X, positions).T, train).T if is_pairwise(model) else take(X, positions)

@@ -19,28 +19,42 @@ from elam_cvx.stacking.estimator import BlendEstimator
 class ELAMBlender(BlendEstimator):
     """Blend the columns of a score matrix for the best AUC, with a certificate of optimality.
 
-    Minimises the mean of ``loss(s_i - s_j)`` over all pairs of a positive i and a negative j,
-    where ``s = scores @ w`` and ``0 <= w <= C``.
+    The blender minimises the mean of ``loss(s_i - s_j)`` over all pairs of a positive i and a
+    negative j, where ``s = scores @ w`` and ``0 <= w <= C``. It then fits a calibration and a
+    threshold to the blended score.
+
+    A fit keeps the options that it was made with. Setting them afterwards changes neither the
+    summary, a report nor a saved file, except for ``cost`` and ``operating_point``.
 
     Parameters
     ----------
     loss : str, Loss or function, default="logistic"
-        Its parameters can be set and searched as, say, ``loss__margin``.
+        The penalty on a pair's difference. Its parameters can be set and searched under names
+        such as ``loss__margin``.
     C : float, default=10.0
         The upper bound on each weight.
     bounds, max_fpr, aggregate
-        As in `PairwiseProblem`: signed or infinite bounds, partial AUC, and how strata combine.
+        Signed or infinite bounds, partial AUC, and how strata combine, as in `PairwiseProblem`.
     pos_label : optional
-        The label that high scores stand for; by default the greater.
+        The label that high scores stand for, which by default is the greater. If it is
+        ``classes_[0]``, its probability is the first column, and a low `decision_function`
+        speaks for it.
     scale : {"auto", "raw", "logit", "rank"}, default="auto"
-        Blend the scores as they are, as log-odds, or as ranks among the training rows. "auto"
-        chooses among these on the training rows. "logit" leaves columns with values outside
-        [0, 1] as they are. The weights, their bounds and any constraints apply on that scale.
-    constraints, penalty : ready-made, function of a CVXPY variable, or a list of them, optional
+        Blend the scores as they are, as log-odds, or as ranks among the training rows. "logit"
+        leaves columns with values outside [0, 1] as they are. The weights, their bounds and any
+        constraints apply on that scale.
+
+        "auto" takes the scale with the least optimal objective. That costs three more solves,
+        which each have their own ``time_limit`` and ignore ``max_models``. Above 100,000 rows they
+        use at most 12,000 of each class, unless the rows are in more than about 100 strata.
+    constraints, penalty : ready-made term, function of a CVXPY variable, or list, optional
+        Conditions on the weights, and a term to add to the objective, as in `PairwiseProblem`.
+        Ready-made terms can be searched under names such as ``penalty__strength``, or
+        ``constraints__0__share`` for the first of a list.
     max_models : int, optional
         Use at most this many models.
     solver, tol, max_iter, time_limit
-        As in `PairwiseProblem.solve`.
+        The solver and when it stops, as in `PairwiseProblem.solve`.
     n_pairs : int, optional
         Solve on this many sampled pairs. ``certificate_`` still judges over all pairs.
     calibration : {"auto", "sigmoid", "isotonic", None}, default="auto"
@@ -48,41 +62,79 @@ class ELAMBlender(BlendEstimator):
         None is the paper's method: it keeps the scale raw, needs scores in [0, 1], and takes the
         blended score as the probability.
     cost : float in (0, 1), optional
-        ``cost_FP / (cost_FP + cost_FN)``: `predict` uses the threshold with the least such error
-        on the training rows. With None it uses probability one half. Changing it needs no refit.
+        The ratio ``cost_FP / (cost_FP + cost_FN)``. `predict` uses the threshold with the least
+        such error on the training rows, or probability one half by default. Changing the cost
+        needs no refit.
     operating_point : dict, optional
-        In place of ``cost``: one of ``fpr``, ``recall``, ``precision`` and ``rate``, as in
-        `threshold_at`, such as ``{"fpr": 0.01}``. Changing it needs no refit.
+        An aim that sets the threshold in place of ``cost``, such as ``{"fpr": 0.01}``. Its key is
+        "fpr", "recall", "precision" or "rate", as in `threshold_at`. Changing it needs no refit.
     multi_class : {"ovr", "ovo"}, default="ovr"
-        With several classes, the mean risk of each against the rest, or against each other.
+        With several classes, minimise the mean of the one-vs-rest or of the one-vs-one risks.
     multi_label : {"shared", "separate"}, default="shared"
-        With several labels, one set of weights, or a set for each.
+        With several labels, fit one set of weights, or a set for each label.
     missing : {"error", "fill"}, default="error"
         With "fill", a score that is NaN is predicted from the row's other scores, in the fit and
         later. Each row needs at least one score, and prediction then reads every model's column.
     random_state : int or RandomState, optional
-        Seeds the sampling of pairs and a user's solver. None is the same as 0.
+        The seed for the sampling of pairs and for a user's solver. None is the same as 0.
 
     Attributes
     ----------
     weights_ : ndarray of shape (n_models,)
+        The optimal weights, each in [0, ``C``] or within ``bounds``.
     normalized_weights_ : ndarray of shape (n_models,)
         The weights of the blended score. Their sizes sum to 1, or all are 0.
     names_ : tuple of str
-        A frame's columns, or "x0", "x1", ...
+        The models' names, which are a frame's columns or else "x0", "x1", ...
     solution_ : Solution
-        Of the problem that was solved: with ``n_pairs``, the sample.
+        The solver's result. With ``n_pairs``, it describes the sample of pairs.
     certificate_ : Certificate
-        Always over all pairs.
+        The objective, the lower bound and their gap, always over all pairs.
     scale_ : {"raw", "logit", "rank"}
+        The scale that was used.
     training_auc_ : float
-        On the rows that chose the weights, and so optimistic.
+        The AUC on the rows that chose the weights, which is therefore optimistic.
     threshold_ : float
+        The blended score above which a row is called positive.
     blend_ : FrozenBlend
+        The predictor as plain data. Several classes have a record with the same methods.
     classes_ : ndarray
-        Sorted, whatever ``pos_label`` is.
+        The labels in sorted order, whatever ``pos_label`` is.
     n_iter_, n_features_in_, feature_names_in_
-        As usual in scikit-learn.
+        The number of iterations, and the number and the names of the columns.
+
+    Warns
+    -----
+    BlendWarning
+        A fit gives one warning for all of these findings.
+
+        - One model outranks the blend by 2% of the blend's 1 - AUC and by 1.5 standard errors,
+          and no constraint, penalty, ``max_fpr`` or ``aggregate`` explains it.
+        - With ``calibration=None``, the mean probability misses the base rate by a factor of 1.4
+          in the odds and by 4 standard errors.
+        - A model's AUC is under 0.4 and 4 standard errors below chance, and its weight cannot be
+          negative.
+        - A column is 1 minus another. The one that ranks worse is held at 0, unless ``bounds`` is
+          given, the constraints need it, or there are several classes.
+
+        A few hundred pairs screen every column, and the suspects are ranked on up to 5,000 rows
+        of each class. Streamed rows cost one more pass. A sparse matrix is checked only for
+        reversed columns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx import ELAMBlender
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(2, size=400)
+    >>> scores = {"good": y + rng.normal(size=400), "weak": y + 2 * rng.normal(size=400)}
+    >>> blender = ELAMBlender(scale="raw").fit(scores, y)
+    >>> blender.names_, blender.normalized_weights_.round(1).tolist()
+    (('good', 'weak'), [0.9, 0.1])
+    >>> bool(blender.certificate_.gap < 1e-8)
+    True
+    >>> blender.predict({"good": [2.0, -1.0], "weak": [1.0, 0.0]}).tolist()
+    [1, 0]
     """
 
     # The first argument is the data, although it is not called X.
@@ -144,40 +196,79 @@ class ELAMBlender(BlendEstimator):
         sample_weight: ArrayLike | None = None,
         strata: ArrayLike | None = None,
     ) -> Self:
-        """Find the weights, then the calibration and the thresholds.
+        """Find the weights, and then the calibration and the thresholds.
 
         Parameters
         ----------
         scores : array, frame or SciPy sparse matrix of shape (n_samples, n_models)
-            Out-of-fold predictions; greater means more likely to be positive. Or a mapping from
-            the models' names to their vectors. For several classes or labels, the shape is
-            (n_samples, n_classes, n_models), and a mapping holds matrices or frames.
+            Out-of-fold predictions, where greater means more likely to be positive. A mapping from
+            the models' names to their vectors also works. For several classes or labels, the shape
+            is (n_samples, n_classes, n_models), and a mapping holds matrices or frames.
             A Dask array or frame, a Parquet path, a PyArrow data set, or a memory map of over
             5,000,000 rows is streamed.
         y : array-like of shape (n_samples,)
-            For several labels, a column of 0 and 1 for each.
-            For a streamed table, this and ``sample_weight`` may name its columns.
+            The classes. Several labels have a column each, of 0, 1, and NaN for not known.
+            For a streamed table, ``y`` and ``sample_weight`` may name its columns.
         sample_weight : array-like of shape (n_samples,), optional
             Weight 2 is the same as a repeated row, and weight 0 as a removed one.
         strata : array-like of shape (n_samples,), optional
-            Pair rows only within a stratum: a fold, a query, a site.
+            Pair rows only within a stratum, such as a fold, a query or a site.
+
+        Returns
+        -------
+        ELAMBlender
+            The fitted blender itself.
         """
         fit = fit_blend(scores, self._begin_fit(y), BlendOptions.of(self), sample_weight, strata)
         return self._keep(fit)._keep_columns(scores)
 
     def decision_function(self, X: Any) -> Any:
-        """How far the blended score is past ``threshold_`` toward ``classes_[1]``. Rank by this.
+        """Return how far each blended score is past ``threshold_``, toward ``classes_[1]``.
 
-        Lazy for Dask input.
+        Parameters
+        ----------
+        X : array, frame or mapping
+            The scores of new rows. Named columns are matched by name, and only those in use are
+            read. An array needs every column, in the fitted order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The values to rank by. Dask input gives a lazy array.
         """
         return _apply(self.blend_, "decision_function", X)
 
     def predict_proba(self, X: Any) -> Any:
-        """The probabilities of ``classes_``, a column for each. Lazy for Dask input."""
+        """Return the calibrated probability of each class.
+
+        Parameters
+        ----------
+        X : array, frame or mapping
+            The scores of new rows. Named columns are matched by name, and only those in use are
+            read. An array needs every column, in the fitted order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow ``classes_``. Dask input gives a lazy array.
+        """
         return _apply(self.blend_, "predict_proba", X)
 
     def predict(self, X: Any) -> Any:
-        """``classes_[1]`` where ``decision_function`` is positive. Lazy for Dask input."""
+        """Return ``classes_[1]`` where `decision_function` is positive, and else ``classes_[0]``.
+
+        Parameters
+        ----------
+        X : array, frame or mapping
+            The scores of new rows. Named columns are matched by name, and only those in use are
+            read. An array needs every column, in the fitted order.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels. Several classes give the likeliest one, and several labels a column of 0
+            and 1 each. Dask input gives a lazy array.
+        """
         return _apply(self.blend_, "predict", X)
 
     def __sklearn_tags__(self) -> Tags:
@@ -189,7 +280,7 @@ class ELAMBlender(BlendEstimator):
 
 
 def _apply(blend: Blend, name: str, X: Any) -> Any:
-    """That method of the blend, a partition at a time if X is Dask's."""
+    """Apply the blend's method ``name`` to X, a partition at a time if X is a Dask collection."""
     method = getattr(blend, name)
     if not is_dask(X):
         return method(X)

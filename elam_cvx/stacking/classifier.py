@@ -37,31 +37,42 @@ from elam_cvx.validation.settings import as_choice
 
 
 class ELAMClassifier(BlendEstimator):
-    """A stack of classifiers, weighted for the best AUC (Algorithm 1 of the ELAM paper).
+    """Stack classifiers with the weights that give the best AUC (Algorithm 1 of the ELAM paper).
+
+    The stack cross-validates its base models, blends their out-of-fold scores as `ELAMBlender`
+    does, and refits them on all rows.
 
     Parameters
     ----------
     estimators : list of (str, estimator), or a family
-        A model's score is its ``predict_proba``, or else its ``decision_function``, or else its
-        ``predict``. A family, such as `nested_models`, gives a column for each member. Models'
-        parameters can be set as ``name__parameter``; one set to "drop" is left out.
+        The base models. A model's score is its ``predict_proba``, or else its
+        ``decision_function``, or else its ``predict``. An ``SVC`` whose
+        ``decision_function_shape`` is "ovo" is refused. A family, such as `nested_models`, gives a
+        column named ``name:member`` for each member. A model's parameters can be set as
+        ``name__parameter``, and a model that is set to "drop" is left out.
     cv : int, splitter or iterable of (train, test), default=10
-        An integer gives stratified folds that keep ``groups`` whole, and drops to the size of
-        the rarer class, with a warning.
+        The folds, which all models share. An integer gives stratified folds that keep ``groups``
+        whole. It drops to the size of the rarer class with a warning, and each class needs 2 rows.
+        A split that would train on one class is left out with a warning.
     pairs : {"pooled", "within-fold"}, default="pooled"
         Whether rows that were predicted by different fits are compared with each other.
     n_jobs : int, optional
-        For the base models' fits, which run on joblib's current back end.
+        The number of base models' fits to run at once, on joblib's current back end.
     on_error : {"raise", "drop"}, default="raise"
-        What to do about a base model that raises, or returns NaN, during `fit`.
+        What to do about a base model that raises, returns NaN or cannot be cloned during `fit`.
+        "raise" gives a ``ValueError`` that names the model and the fold, and "drop" a warning.
+        A model cannot be dropped if a constraint or a penalty names it or is a function.
     progress : bool, optional
-        Show a progress bar. By default, on a terminal once a fit has taken two seconds.
+        Show a progress bar. By default it shows on a terminal once a fit has taken two seconds.
     random_state : int or RandomState, optional
-        Shuffles the rows for an integer ``cv``, seeds base models that have no seed of their
-        own, and seeds the sampling of pairs. With None, rows stay in order.
-    loss, C, scale, constraints, penalty, max_models, solver, tol, max_iter, time_limit, n_pairs, \
-calibration, cost, bounds, max_fpr, aggregate, pos_label, operating_point, multi_class
-        As for `ELAMBlender`.
+        The seed that shuffles the rows for an integer ``cv``, and samples pairs. It also seeds base
+        models that have no seed, so ``n_jobs`` changes no result. With None, rows stay in order.
+    loss, C, bounds, constraints, penalty, max_models, max_fpr, aggregate, multi_class, pos_label
+        The problem that the weights solve, as in `ELAMBlender`.
+    solver, tol, max_iter, time_limit, n_pairs
+        How that problem is solved, as in `ELAMBlender`.
+    scale, calibration, cost, operating_point
+        The scale of the scores, the probabilities and the threshold, as in `ELAMBlender`.
     missing : {"error", "fill"}, default="error"
         With "fill", a base model may give NaN for a row that it cannot score, and the blend fills
         that in as `ELAMBlender` does. Gaps in ``X`` are for the base models to handle.
@@ -69,19 +80,33 @@ calibration, cost, bounds, max_fpr, aggregate, pos_label, operating_point, multi
     Attributes
     ----------
     estimators_ : list
-        The base models, refitted on all rows.
+        The base models, refitted on all rows. Prediction skips those with weight 0, unless
+        ``missing`` is "fill".
     named_estimators_ : Bunch
-        The same, by name.
+        The refitted base models by name.
     oof_scores_ : ndarray of shape (n_predictions, n_models)
-        Unscaled out-of-fold scores, in the order of the rows of X. A row appears once for each
+        The unscaled out-of-fold scores, in the order of the rows of X. A row appears once for each
         time that ``cv`` tests it. With several classes, a middle axis has those.
     oof_rows_, oof_folds_ : ndarray of shape (n_predictions,)
-        The row of X, and the fold, of each of those.
+        The row of X and the fold of each out-of-fold prediction.
     dropped_ : dict
-        Why each model that ``on_error="drop"`` left out failed, by name.
-    weights_, normalized_weights_, names_, solution_, certificate_, scale_, training_auc_, \
-threshold_, blend_, classes_
-        As for `ELAMBlender`.
+        The reason why each model that ``on_error="drop"`` left out failed, by name.
+    weights_, normalized_weights_, names_, solution_, certificate_
+        The weights and what was proven about them, as in `ELAMBlender`.
+    scale_, training_auc_, threshold_, blend_, classes_
+        The rest of the fitted blend, as in `ELAMBlender`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> from elam_cvx import ELAMClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> learners = [("bayes", GaussianNB()), ("knn", KNeighborsClassifier())]
+    >>> stack = ELAMClassifier(learners, cv=3).fit(X, y)
+    >>> stack.oof_scores_.shape, round(stack.training_auc_, 2)
+    ((569, 2), 0.99)
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -153,20 +178,39 @@ threshold_, blend_, classes_
         groups: ArrayLike | None = None,
         **fit_params: Any,
     ) -> Self:
-        """Fit the stack. Settings are checked before any base model is fitted.
+        """Cross-validate the base models, blend their scores, and refit them on all rows.
+
+        The settings are checked before any base model is fitted.
+
+        A LightGBM or XGBoost model that is set to stop early stops on a fifth of its training rows,
+        whether it stands alone, in a search or last in a pipeline. An ``eval_set`` of your own is
+        passed on whole, and is refused if it holds rows of X. That check cannot recognise rows that
+        a pipeline has transformed.
 
         Parameters
         ----------
         X : anything that the base models take
-            Only sliced by position; never converted.
+            The features, which are only sliced by position, so frames, sparse matrices and lists
+            of texts all work. A precomputed kernel is sliced both ways, and takes no rows of
+            weight 0.
         y : array-like of shape (n_samples,)
+            The classes. They are passed on as they are, so ``class_weight`` may name them. A
+            learner that refuses them, as XGBoost does, gets 0, 1, ... in their sorted order.
         sample_weight : array-like of shape (n_samples,), optional
-            Goes to every base model and to the blend.
+            The rows' weights. They go to the blend, to each model, and to every step or wrapped
+            model that takes them and has no ``set_fit_request(sample_weight=False)``. A learner
+            that cannot take them is an error. Rows of weight 0 are never trained on.
         groups : array-like of shape (n_samples,), optional
-            Rows that must stay on one side of every split.
+            Labels of the rows that must stay on one side of every split. Under metadata routing
+            they are requested by default.
         **fit_params
-            For the base models' ``fit``: as ``name__argument``, or as they request by metadata
-            routing. Those with one value a row are sliced by fold.
+            Arguments for the base models' ``fit``, given as ``name__argument`` or requested by
+            metadata routing. Those with one value a row are sliced by fold.
+
+        Returns
+        -------
+        ELAMClassifier
+            The fitted stack itself.
         """
         labels, options = self._begin_fit(y), BlendOptions.of(self)
         X = self._read_rows(X, reset=True)
@@ -237,7 +281,7 @@ threshold_, blend_, classes_
         return super().set_params(**params)
 
     def get_metadata_routing(self) -> Any:
-        """The stack's own requests, and its base models'."""
+        """Return the stack's own requests, and its base models'."""
         return router(self, dict(listed_models(self.estimators))).add_self_request(self)
 
     def __sklearn_clone__(self) -> Self:
@@ -281,7 +325,7 @@ threshold_, blend_, classes_
         return own, tuple(remarks)
 
     def _read_rows(self, X: Any, *, reset: bool) -> Any:
-        """X in a form that can be sliced; a table's columns are recorded, or checked."""
+        """Return X in a form that can be sliced, and record or check a table's columns."""
         if hasattr(X, "tocsr") and X.format not in ("csr", "csc"):
             X = X.tocsr()
         elif np.ma.isMaskedArray(X) or (hasattr(X, "__array__") and not hasattr(X, "__getitem__")):
@@ -319,7 +363,7 @@ threshold_, blend_, classes_
             )
 
     def _check_tested(self, rows: Rows, folds: list[Fold]) -> None:
-        """There must be a pair to rank."""
+        """Refuse folds whose test rows have no pair to rank."""
         tests = [test for _, test in folds]
         if not (found := rows.has_pairs(np.concatenate(tests))).all():
             raise ValueError(f"The test rows of cv have {rows.target.name_lack(found)}.")
@@ -351,7 +395,7 @@ def _is_float(X: Any) -> bool:
 
 
 def _is_nested_table(X: Any) -> bool:
-    """A list of equally long lists of numbers, as opposed to texts or lists of tokens."""
+    """Tell whether X is a list of equally long lists of numbers, and not of texts or tokens."""
     return (
         isinstance(X, list)
         and all(isinstance(row, list | tuple) and len(row) == len(X[0]) for row in X)

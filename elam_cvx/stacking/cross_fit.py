@@ -20,7 +20,7 @@ from elam_cvx.validation.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class CrossFit:
-    """Out-of-fold scores, in the order of the rows; and each model, refitted or failed, by name.
+    """The out-of-fold scores in row order, and each model's refit or failure by name.
 
     Attributes
     ----------
@@ -51,7 +51,11 @@ def cross_fit(
     n_jobs: int | None = None,
     progress: bool | None = False,
 ) -> CrossFit:
-    """A failure raises, with ``remedy`` added to the message; or, if that is None, is listed."""
+    """Fit every model on every fold and on all rows.
+
+    A failure raises, with ``remedy`` added to the message. If ``remedy`` is None, the failure is
+    listed in the result instead.
+    """
     jobs: list[tuple[str, str, Callable[..., Any], tuple[Any, ...]]] = []
     given, failures, copies = given or {name: Given() for name in models}, {}, {}
     for number, (name, model) in enumerate(models.items()):
@@ -108,7 +112,10 @@ def _attempt(
 
 
 def _on_rows(work: Callable[..., Any], model: Any, X: Any, labels: Rows, *extra: Any) -> Any:
-    """X travels by itself, so that a back end can share it."""
+    """Run ``work`` on the rows that X and ``labels`` make up.
+
+    X is a separate argument so that a joblib back end can share it.
+    """
     return work(model, replace(labels, X=X), *extra)
 
 

@@ -23,12 +23,12 @@ _VALIDATION = ("eval_set", "eval_X", "X_val")
 
 
 def _booster(model: Any) -> Any:
-    """A search hands its arguments on."""
+    """Return the model inside any searches, which hand their arguments on to it."""
     return _booster(model.estimator) if is_search(model) else model
 
 
 def lacks_validation(model: Any, arguments: Mapping[str, Any]) -> bool:
-    """Whether the model, or a pipeline's last step, is to stop early but has no rows to stop on."""
+    """Tell whether a model or a pipeline's last step is to stop early, but has no rows for it."""
     booster = _booster(model[-1] if isinstance(model, Pipeline) else model)
     if not has_fit_parameter(booster, "eval_set") or any(_validation_sets(arguments)):
         return False
@@ -40,7 +40,7 @@ def lacks_validation(model: Any, arguments: Mapping[str, Any]) -> bool:
 
 
 def hold_out(rows: Rows) -> Fold:
-    """Stratified, and with groups kept whole."""
+    """Split off stratified validation rows, and keep groups whole."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BlendWarning)  # of fewer parts, which is harmless here
         return make_folds(_PARTS, rows, 0)[0]
@@ -78,7 +78,7 @@ def as_eval_set(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def relabelled(arguments: Mapping[str, Any], classes: np.ndarray) -> dict[str, Any]:
-    """With the validation labels as their positions in the sorted ``classes``."""
+    """Return the arguments with each validation label replaced by its position in ``classes``."""
 
     def codes(y: Any) -> Any:
         if not np.isin(y, classes).all():

@@ -22,7 +22,7 @@ from elam_cvx.validation.rows import refuse_order
 
 
 class FitEstimator(BaseEstimator):
-    """Base of all three estimators, which keep the record of a fit."""
+    """The base class of all three estimators, which keeps the record of a fit."""
 
     loss: Any
     _fit: Fit
@@ -33,11 +33,21 @@ class FitEstimator(BaseEstimator):
 
     @property
     def blend_(self) -> Any:
-        """The fitted blend as plain data: a `FrozenBlend`, or one for each of several classes."""
+        """The fitted blend as plain data, which is a `FrozenBlend` for two classes."""
         return self._record().blend
 
     def summary(self) -> str:
-        """The weights, what was proven about them, and what to be careful of, as text."""
+        """Return a text with the weights, what was proven about them, and any warnings.
+
+        It notes a solve that stopped early, weights that are all 0 or all ``C``, dropped models,
+        and separable classes. The search for a separating blend is short, so silence is no proof
+        that the classes overlap.
+
+        Returns
+        -------
+        str
+            Several lines, ready to print.
+        """
         return self._record().summary()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
@@ -46,7 +56,7 @@ class FitEstimator(BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
 
     def _repr_html_inner(self) -> str:
-        """A notebook shows a fit as tables, and before that scikit-learn's diagram."""
+        """Return a fit as HTML tables, or scikit-learn's diagram if there is no fit yet."""
         return self._record().html() if self.__sklearn_is_fitted__() else super()._repr_html_inner()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -58,7 +68,7 @@ class FitEstimator(BaseEstimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters, among them such as ``loss__margin`` and ``penalty__strength``."""
+        """Set parameters, including nested ones such as ``loss__margin``, and return self."""
         prefixes = tuple(f"{option}__" for option in NESTED)
         nested = {key: params.pop(key) for key in list(params) if key.startswith(prefixes)}
         super().set_params(**params)
@@ -73,7 +83,10 @@ class FitEstimator(BaseEstimator):
         return "_fit" in vars(self)
 
     def _begin_fit(self, y: Any) -> Any:
-        """Forget the last fit, lest a failure leave it beside new attributes. Gives the labels."""
+        """Forget the last fit, and return the labels.
+
+        A failure could otherwise leave the old fit beside new attributes.
+        """
         for name in list(vars(self)):
             if name == "_fit" or (name.endswith("_") and not name.startswith("_")):
                 delattr(self, name)
@@ -108,7 +121,7 @@ class FitEstimator(BaseEstimator):
 
 
 class BlendEstimator(ClassifierMixin, FitEstimator):
-    """Base of `ELAMBlender` and `ELAMClassifier`, which also give probabilities and decisions."""
+    """The base class of the two estimators that also give probabilities and decisions."""
 
     cost: float | None
     operating_point: Any
@@ -127,22 +140,57 @@ class BlendEstimator(ClassifierMixin, FitEstimator):
 
     @property
     def threshold_(self) -> Any:
-        """``predict`` says positive above it. It follows ``cost`` and ``operating_point``."""
+        """The blended score above which ``predict`` gives the positive class.
+
+        It follows ``cost`` and ``operating_point`` without a refit.
+        """
         return self.blend_.threshold
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The blended score minus ``threshold_``, of shape (n_samples,). Rank by this.
+        """Return how far each blended score is past ``threshold_``, toward ``classes_[1]``.
 
-        As in scikit-learn it speaks of ``classes_[1]``, so it is negated if ``pos_label`` is not.
+        As in scikit-learn, the result is negated if ``pos_label`` is ``classes_[0]``.
+
+        Parameters
+        ----------
+        X : array-like
+            New rows, in the form that ``fit`` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The values to rank by.
         """
         return self.blend_.margin(self._blended_score(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probabilities of ``classes_``, of shape (n_samples, n_classes)."""
+        """Return the calibrated probability of each class.
+
+        Parameters
+        ----------
+        X : array-like
+            New rows, in the form that ``fit`` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns follow ``classes_``.
+        """
         return self.blend_.probabilities(self._blended_score(X))
 
     def predict(self, X: Any) -> np.ndarray:
-        """``classes_[1]`` where ``decision_function`` is positive; of several, the likeliest."""
+        """Return ``classes_[1]`` where `decision_function` is positive, and else ``classes_[0]``.
+
+        Parameters
+        ----------
+        X : array-like
+            New rows, in the form that ``fit`` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels. Several classes give the likeliest one.
+        """
         return self.blend_.decide(self._blended_score(X))
 
     def __sklearn_tags__(self) -> Tags:
@@ -151,14 +199,17 @@ class BlendEstimator(ClassifierMixin, FitEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle keeps only a pooled curve, so the present threshold is fixed beforehand."""
+        """Return the state to pickle, with the present threshold fixed.
+
+        A pickle keeps only a pooled curve, from which the exact threshold cannot be found.
+        """
         state = dict(super().__getstate__())
         with suppress(ValueError):  # it is not fitted, or has a cost that predict will refuse
             state["_fit"] = self._record()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Options that a pickle is too old to have take their defaults."""
+        """Restore the state, with defaults for the options that an older pickle lacks."""
         state = {
             field.name: field.default
             for field in fields(BlendOptions)
@@ -170,23 +221,26 @@ class BlendEstimator(ClassifierMixin, FitEstimator):
             self._fit = _from_first_release(self, blend, dict(vars(facts)))
 
     def _as_fitted(self) -> Self:
-        """A twin with the options of its fit, but for those that need no refit."""
-        twin = copy.copy(self)
+        """Return a copy with the options of its fit, and the present cost and operating point."""
+        copied = copy.copy(self)
         live = {"cost": self.cost, "operating_point": self.operating_point}
         for name, value in (getattr(self, "_fitted_with", {}) | live).items():
-            setattr(twin, name, value)
-        return twin
+            setattr(copied, name, value)
+        return copied
 
     def _blended_score(self, X: Any) -> np.ndarray:
         return self._fit.blend.blended_score(X)
 
     def _additions(self) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """The settings and the remarks that this kind of estimator adds to a fit's record."""
+        """Return the settings and the remarks that this estimator adds to a fit's record."""
         return {}, ()
 
 
 def _from_first_release(model: BlendEstimator, blend: FrozenBlend, facts: dict[str, Any]) -> Fit:
-    """It recorded a few options at the fit, and has the rest only as they were when pickled."""
+    """Build a `Fit` from a pickle of the first release.
+
+    That release recorded a few options at the fit, and the rest only when it was pickled.
+    """
     then = {name: facts.pop(name) for name in ("C", "max_models")}
     then["scale"] = "auto" if facts.pop("scale_was_chosen") else blend.scale
     own, remarks = model._additions()

@@ -1,4 +1,4 @@
-"""Where the first release kept this class, and so where its pickles look for it."""
+"""Pickles of the first release look for `FrozenBlend` in this module."""
 
 from elam_cvx.blend.frozen import FrozenBlend
 

@@ -34,11 +34,11 @@ class ELAMRanker(FitEstimator):
     C : float, optional
         Keep each weight from 0 to ``C``. Without it and without ``bounds``, the weights are free.
     loss, bounds, constraints, penalty, max_models, max_fpr, aggregate, pos_label
-        As in `PairwiseProblem`. A ``penalty`` is added to the ridge.
+        The problem, as in `PairwiseProblem`. A ``penalty`` is added to the ridge.
     scale : {"raw", "logit", "rank", "auto"}, default="raw"
-        As in `ELAMBlender`.
+        The scale on which the columns are weighted, as in `ELAMBlender`.
     missing, solver, tol, max_iter, time_limit, n_pairs, random_state
-        As in `ELAMBlender`.
+        The treatment of missing values and the settings of the solve, as in `ELAMBlender`.
 
     Attributes
     ----------
@@ -47,8 +47,9 @@ class ELAMRanker(FitEstimator):
     certificate_ : Certificate
         The objective, the lower bound and their gap, over all pairs.
     solution_ : Solution
+        The solver's result.
     names_, scale_, n_iter_, n_features_in_, feature_names_in_
-        As in `ELAMBlender`.
+        The columns' names, the scale and scikit-learn's usual attributes, as in `ELAMBlender`.
 
     Examples
     --------
@@ -125,24 +126,42 @@ class ELAMRanker(FitEstimator):
         sample_weight: ArrayLike | None = None,
         strata: ArrayLike | None = None,
     ) -> Self:
-        """Find the weights.
+        """Find the optimal weights and their certificate.
 
         Parameters
         ----------
         X : array, frame or SciPy sparse matrix of shape (n_samples, n_features)
+            The features, or the models' scores.
         y : Graded, Survival, Preferences or array-like of shape (n_samples,)
-            An array holds two classes; or more numbers, which are grades; or records of an event
-            and a time, as in scikit-survival.
+            The labels. An array holds two classes; or more numbers, which are grades; or records
+            of an event and a time, as in scikit-survival.
         sample_weight : array-like of shape (n_samples,), optional
+            A pair's weight is the product of its two rows' weights.
         strata : array-like of shape (n_samples,), optional
             Pair rows only within a stratum, such as a query.
+
+        Returns
+        -------
+        ELAMRanker
+            The fitted ranker itself.
         """
         self._keep(fit_ranking(X, self._begin_fit(y), self.options(), sample_weight, strata))
         self.coef_ = self.weights_
         return self._keep_columns(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's score, ``X @ coef_`` on the raw scale. A greater one ranks higher."""
+        """Return each row's score, which on the raw scale is ``X @ coef_``.
+
+        Parameters
+        ----------
+        X : array-like
+            New rows, in the form that ``fit`` took.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The scores, of which a greater one ranks higher.
+        """
         return self.blend_.blended_score(X)
 
     def score(
@@ -152,7 +171,18 @@ class ELAMRanker(FitEstimator):
         sample_weight: ArrayLike | None = None,
         strata: ArrayLike | None = None,
     ) -> float:
-        """Return the concordance of the scores with ``y``, which for two classes is the AUC."""
+        """Return the concordance of the scores with ``y``, which for two classes is the AUC.
+
+        Parameters
+        ----------
+        X, y, sample_weight, strata
+            The rows to judge the ranker on, in the forms that `fit` takes.
+
+        Returns
+        -------
+        float
+            The weighted share of the pairs that are in the right order.
+        """
         score = self.predict(X)
         rows = Rows.of_ranked(score, y, sample_weight, strata=strata, pos_label=self.pos_label)
         return concordance_of(rows, score)

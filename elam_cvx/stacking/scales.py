@@ -1,4 +1,4 @@
-"""Where the first release kept these classes, and so where its pickles look for them."""
+"""Pickles of the first release look for the scales' classes in this module."""
 
 from elam_cvx.blend.scales import Logit, Rank
 

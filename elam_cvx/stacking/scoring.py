@@ -20,7 +20,7 @@ def score_columns(
     trained_on: list[Any] | None = None,
     gaps: bool = False,
 ) -> np.ndarray:
-    """A fitted model's scores for the positive class, of shape (n_samples, n_columns).
+    """Return a fitted model's scores for the positive class, of shape (n_samples, n_columns).
 
     There is one column, from the first of ``predict_proba``, ``decision_function`` and
     ``predict`` that the model has; or, for a family, one for each of ``members``.
@@ -78,7 +78,7 @@ def _class_scores(model: Any, X: Any, labels: list[Any], trained_on: list[Any]) 
 
 
 def family_scores(output: Any, n_rows: int, positive: PositiveClass) -> np.ndarray:
-    """From a family's probabilities of the greater label."""
+    """Return the positive class's scores, given a family's probabilities of the greater label."""
     scores = _checked_scores(output, n_rows)
     return scores if positive.place else 1 - scores
 
@@ -102,7 +102,7 @@ def used_columns(
     positive: Wanted,
     gaps: bool = False,
 ) -> list[np.ndarray]:
-    """The score columns at the positions ``used``. No other model is asked.
+    """Return the score columns at the positions ``used``. No other model is asked.
 
     ``models`` holds (name, fitted model) pairs, and ``widths`` how many columns each gives.
     """
@@ -121,7 +121,7 @@ def used_columns(
 def all_columns(
     models: Mapping[str, Any], X: Any, positive: Wanted, gaps: bool = False
 ) -> np.ndarray:
-    """Every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
+    """Return every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
     return np.concatenate(
         [_named_columns(n, models[n], X, positive, None, gaps) for n in models], -1
     )

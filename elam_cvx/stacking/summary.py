@@ -2,4 +2,4 @@
 
 
 class FitFacts:
-    """Its attributes come from the pickle, and `BlendEstimator.__setstate__` reads them."""
+    """The record of a fit in an old pickle, which `BlendEstimator.__setstate__` reads."""

@@ -20,7 +20,7 @@ from elam_cvx.validation.rows import Rows
 
 
 def seeded(model: Any, seed: int | None) -> Any:
-    """A clone in which every ``random_state`` that was None has a seed."""
+    """Return a clone in which every ``random_state`` that was None has a seed."""
     model = clone(model)
     if seed is None or isinstance(model, FrozenEstimator):
         return model
@@ -31,7 +31,7 @@ def seeded(model: Any, seed: int | None) -> Any:
 
 
 def fit_clone(model: Any, rows: Rows, given: Given) -> Any:
-    """On the labels as they are, which ``class_weight`` may name.
+    """Fit a clone of the model on the labels as they are, since ``class_weight`` may name them.
 
     A learner that refuses them, as XGBoost does, gets 0, 1, ... for the labels that these
     rows have, in their sorted order.
@@ -73,7 +73,7 @@ def _fit(model: Any, rows: Rows, given: Given) -> Any:
 
 
 def _call(model: Any, method: str, rows: Rows, given: Given) -> Any:
-    """The model after ``fit``, or what another method returns."""
+    """Call a method of the model, and return the model after ``fit``, or else the result."""
     arguments, routing = arguments_for(model, rows, given)
     if not is_search(model) and not isinstance(model, Pipeline):  # those route by the old name
         arguments = early_stopping.as_eval_set(arguments)

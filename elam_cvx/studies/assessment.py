@@ -46,31 +46,54 @@ def assess_models(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Refit a blend on resamples, and without each of its models. ``blender`` is not changed.
+    """Measure how certain each model's share is, and what leaving the model out would cost.
 
-    Every refit keeps the scale of the fit on all rows, and uses all pairs and the automatic solver.
+    The blend is refitted on resamples of the rows, and without each of its models. Every refit
+    keeps the scale of the fit on all rows, and uses all pairs and the automatic solver.
 
     Parameters
     ----------
     blender : ELAMBlender
+        The blender whose options are used. It need not be fitted, and is not changed.
     scores, y, sample_weight, strata
-        As in `ELAMBlender.fit`.
+        The rows, in the forms that `ELAMBlender.fit` takes.
     groups : array-like of shape (n_samples,), optional
-        Resampled whole, and kept on one side of each split. By default the strata, if they are 20
-        or more; otherwise each class's rows are resampled.
+        Groups are resampled whole, and kept on one side of each split. By default they are the
+        strata, if those are 20 or more. Otherwise each class's rows are resampled.
     n_bootstrap : int, default=200
-    cv : as in `evaluate`; or None, for no held-out figures
+        The number of resamples.
+    cv : int, splitter, iterable of (train, test), array-like or None, default=5
+        The folds, as in `evaluate`. None leaves out the held-out figures.
     level, random_state, n_jobs, progress
-        As in `evaluate`.
+        The confidence level, the seed, the parallel fits and the progress bar, as in `evaluate`.
 
     Returns
     -------
     DataFrame
-        A row a model, the greatest share first: ``model``, its own ``auc``, ``share`` with the
-        percentile interval ``share_low`` to ``share_high``, and the share of resamples in which it
-        is ``chosen``. If it is left out, the objective rises by ``drop_objective`` and held-out AUC
-        falls by ``drop_auc``. ``attrs["by_count"]`` lists ``n_models``, held-out ``auc``, and the
-        ``models`` that are kept.
+        A row for each model, with the greatest share first, and these columns.
+
+        - ``model`` and ``auc`` are the model's name and its own AUC.
+        - ``share`` is from the fit on all rows, and ``share_low`` and ``share_high`` are the ends
+          of its percentile interval.
+        - ``chosen`` is the share of the resamples in which the model has weight.
+        - ``drop_objective`` is the rise in the optimum without the model, and ``drop_auc`` the
+          fall in cross-validated AUC. They are infinite and NaN if a constraint needs the model.
+
+        ``attrs["by_count"]`` lists ``n_models``, the cross-validated ``auc`` and the ``models``
+        that are kept. Each step takes out whichever of the eight smallest shares is cheapest to
+        lose.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx import ELAMBlender
+    >>> from elam_cvx.studies import assess_models
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(2, size=400)
+    >>> scores = {"good": y + rng.normal(size=400), "weak": y + 2 * rng.normal(size=400)}
+    >>> table = assess_models(ELAMBlender(scale="raw"), scores, y, n_bootstrap=10, cv=2)
+    >>> table["model"].tolist(), table["share"].round(1).tolist()
+    (['good', 'weak'], [0.9, 0.1])
     """
     if not isinstance(blender, ELAMBlender):
         raise ValueError(
@@ -145,7 +168,7 @@ def assess(
 
 
 def _units(rows: Rows) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Each row's unit, and the sets of units that are each resampled to their own size."""
+    """Return each row's unit, and the sets of units that are each resampled to their own size."""
     if (units := rows.independent_units()) is not None:
         return units, [np.unique(units[rows.counted])]
     kinds = np.where(rows.counted, rows.kinds.astype(int), -1)
@@ -155,7 +178,7 @@ def _units(rows: Rows) -> tuple[np.ndarray, list[np.ndarray]]:
 def _resample(
     whole: Refits, units: tuple[np.ndarray, list[np.ndarray]], seeds: list[Any]
 ) -> tuple[np.ndarray, int]:
-    """The shares on some resamples, and how many solves fell short. A count is a weight."""
+    """Return the shares on some resamples, and how many solves fell short. A count is a weight."""
     rows, (unit, sets), solutions = whole.rows, units, []
     for rng in map(np.random.default_rng, seeds):
         for _ in range(_DRAWS):
@@ -175,7 +198,7 @@ def _resample(
 def _held_out(
     rows: Rows, options: BlendOptions, scale: str, start: np.ndarray, fold: Fold
 ) -> tuple[list[float], dict[int, float]]:
-    """The test AUC that is lost without each model, and that by the number of models."""
+    """Return the test AUC that is lost without each model, and that by the number of models."""
     refits = Refits(rows.take(fold[0]), options, scale, start)
     test = scaled(rows.take(fold[1]), refits.transforms)
 
@@ -192,7 +215,7 @@ def _held_out(
 
 
 def _within(path: dict[int, float], count: int) -> float:
-    """A fold's AUC with the most models that do not exceed ``count``."""
+    """Return a fold's AUC with the most models that do not exceed ``count``."""
     if not path:  # its weights were all 0
         return 0.5
     sizes = [n for n in path if n <= count]

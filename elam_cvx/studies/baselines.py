@@ -27,7 +27,7 @@ _BLOCK = 1 << 15  # scores screened at once: few enough to stay in cache
 def greedy_weights(
     scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, steps: int = 25
 ) -> np.ndarray:
-    """Greedy ensemble selection with replacement, by AUC; the weights sum to 1.
+    """Return the weights of greedy ensemble selection with replacement, which sum to 1.
 
     Each step adds the model that gives the running sum the highest AUC, the first of equals.
     The result is the shortest of the best prefixes of that sequence.
@@ -46,14 +46,14 @@ def greedy_weights(
 def best_single_weights(
     scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
-    """Weight 1 for the model with the highest AUC, and 0 for the others."""
+    """Return weight 1 for the model with the highest AUC, and 0 for the others."""
     return greedy_weights(scores, y, sample_weight, steps=1)
 
 
 def nnls_weights(
     scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
-    """Non-negative least squares of the 0/1 label on the scores; the weights sum to 1 or are 0.
+    """Return the non-negative least squares weights for the 0/1 label, which sum to 1 or are 0.
 
     The intercept is free, so that an offset in a score matters as little as it does to AUC.
     """
@@ -76,7 +76,7 @@ def nnls_weights(
 def logistic_weights(
     scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> np.ndarray:
-    """The coefficients, of either sign, of scikit-learn's default logistic regression.
+    """Return the coefficients, of either sign, of scikit-learn's default logistic regression.
 
     On probabilities this is ``StackingClassifier``'s final estimator. Other scores are
     standardised first, so that their units do not set the strength of the ridge penalty.
@@ -163,7 +163,10 @@ class _Ensemble:
 
 
 class _ClassEnsemble:
-    """The same by the mean AUC over classes: each class's own bounds screen the models."""
+    """A running sum of score columns, grown by the mean AUC over several classes.
+
+    Each class's own bounds screen the models.
+    """
 
     def __init__(self, rows: Rows) -> None:
         each = [rows] if rows.X.ndim == 2 else rows.by_label()
@@ -182,7 +185,7 @@ class _ClassEnsemble:
 
 
 def _best(bounds: np.ndarray, exact: Callable[[int], float]) -> tuple[int, float]:
-    """The first of the greatest, from upper bounds on them all."""
+    """Return the first position with the greatest ``exact`` value, and that value, using bounds."""
     best, most = 0, -1.0
     for j in np.argsort(-bounds, kind="stable").tolist():
         if (bounds[j], -j) < (most, -best):
@@ -193,7 +196,10 @@ def _best(bounds: np.ndarray, exact: Callable[[int], float]) -> tuple[int, float
 
 
 def _standardised(scores: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Columns with mean 0 and variance 1, and their spreads: infinite for a constant column."""
+    """Return the standardised columns, and their spreads.
+
+    A constant column's spread is infinite.
+    """
     share = np.full(len(scores), 1 / len(scores)) if weight is None else weight / weight.sum()
     centred = np.subtract(scores, scores[0], dtype=float)  # makes a constant column exactly 0
     centred -= share @ centred
@@ -206,7 +212,7 @@ def _standardised(scores: np.ndarray, weight: np.ndarray | None) -> tuple[np.nda
 def _checked(
     scores: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, dense: bool = True
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The scores, which rows are positive, and the weights, without the rows of weight 0."""
+    """Return the scores, which rows are positive, and the weights, without the rows of weight 0."""
     refuse_order(y)
     rows = Rows.of_any_scores(scores, y, sample_weight).finite().flat()
     if dense and is_sparse(rows.X):

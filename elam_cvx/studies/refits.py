@@ -23,7 +23,10 @@ _CANDIDATES = 8  # the smallest shares, of which the cheapest to lose goes next
 
 
 class Refits:
-    """One set of rows on a fixed scale. Every solve starts from the weights ``start``."""
+    """Repeated solves on one set of rows at a fixed scale.
+
+    Every solve starts from the weights ``start``.
+    """
 
     def __init__(self, rows: Rows, options: BlendOptions, scale: str, start: np.ndarray) -> None:
         self.options, self.start = options, start
@@ -57,13 +60,13 @@ class Refits:
             return None
 
     def dropping(self) -> Iterator[Solution | None]:
-        """The optimum without each model in turn; None where the others cannot do without it."""
+        """Yield the optimum without each model in turn, or None if that model is indispensable."""
         data, everyone = self.pairs(self.rows), np.ones(len(self.start), bool)
         for j, weight in enumerate(self.best.weights):
             yield self._without(data, everyone, j) if weight else self.best
 
     def shrinking(self) -> dict[int, np.ndarray]:
-        """The weights by the number of models, as the cheapest to lose goes each time."""
+        """Return the weights by the number of models, as the cheapest to lose goes each time."""
         data, weights, path = self.pairs(self.rows), self.best.weights, {}
         while len(used := np.flatnonzero(weights)):
             path[len(used)] = weights

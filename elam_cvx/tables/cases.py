@@ -25,7 +25,7 @@ _FEWEST_IDS = 20  # a column with fewer values is a category, such as a site
 
 @dataclass
 class Cases:
-    """Labelled rows. All of ``tables`` have them in one order.
+    """Labelled rows from one or several files. All of ``tables`` have them in one order.
 
     ``y`` is true for ``classes[1]``, the positive class. With more classes it has their
     names, and with several labels it is a frame of them. It may also be an `Order`, which has no
@@ -47,7 +47,7 @@ class Cases:
     segment: np.ndarray | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     features: dict[str, float | None] = field(default_factory=dict)  # a stack's; shares missing
-    pivots: dict[str, float] = field(default_factory=dict)  # of the models that were turned round
+    pivots: dict[str, float] = field(default_factory=dict)  # of the models that were reversed
     n_streamed: int | None = None  # if set, the tables hold only the first of this many rows
 
     @property
@@ -73,7 +73,7 @@ class Cases:
         return f"The positive label is {self.positive!r}{share}."
 
     def recorded_columns(self) -> dict[str, str]:
-        """What a saved model keeps of how its file was read."""
+        """Return what a saved model keeps of how its file was read."""
         table = self.tables[0]
         counted = {"first_index": str(table.first_index)} if isinstance(table, SparseTable) else {}
         if table.schema.is_numbered and len(self.free) == 1:
@@ -111,7 +111,7 @@ class Cases:
             )
 
     def keep(self, positions: np.ndarray) -> None:
-        """Drop all other rows."""
+        """Keep the rows at ``positions``, and drop all others."""
         for table in self.tables:
             table.keep(positions)
         for name in ("y", "sample_weight", "fold", "group", "time", "strata", "segment"):
@@ -208,7 +208,7 @@ def _with_names(y: Any, classes: list[Any], roles: Roles) -> Any:
 
 
 def _read_segments(table: Table, name: str) -> np.ndarray:
-    """Each as it was first spelled."""
+    """Return each row's segment, in the spelling in which that segment first appears."""
     cells, codes = table.distinct(name)
     spellings: dict[str, str] = {}
     return np.array([spellings.setdefault(value_key(cell), cell or "(empty)") for cell in cells])[

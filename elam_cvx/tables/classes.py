@@ -61,7 +61,7 @@ def are_classes(
     """Tell whether the columns of ``sources`` bear out that three or more labels are classes.
 
     ``codes`` has each row's position in ``classes``, and ``common`` says that none of those is
-    rare enough to be a slip. Labels that are no slips and that match no columns are refused.
+    rare enough to be a typo. Common labels that match no columns are refused.
     """
     table, column = labels
     models = [(t, own) for t in sources for own in _groups(t, t.names, classes).values()]
@@ -119,7 +119,7 @@ def _models(free: Free, classes: Sequence[Any]) -> list[_Model]:
 def read_class_scores(
     free: Free, classes: Sequence[Any], use: Sequence[str] = ()
 ) -> dict[str, np.ndarray]:
-    """Each model's matrix, with the classes in this order. ``use`` picks some of them."""
+    """Return each model's matrix, with the classes in this order. ``use`` picks some of them."""
     if use:
         return {
             n: m.read(classes) for n, m in locate_models(free, classes, use, "--models").items()
@@ -146,7 +146,7 @@ def read_class_scores(
 def locate_models(
     free: Free, classes: Sequence[Any], wanted: Sequence[str], purpose: str = "the blend"
 ) -> dict[str, _Model]:
-    """The models ``wanted``, by their names or else without words such as ``oof`` and ``test``."""
+    """Find the models ``wanted`` by name, or else without words such as ``oof`` and ``test``."""
     models = _models(free, classes)
 
     def alone(name: str) -> list[_Model]:

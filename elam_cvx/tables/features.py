@@ -81,7 +81,10 @@ def width(encoding: Encoding) -> int:
 
 
 def encode(table: Table, encoding: Encoding) -> np.ndarray:
-    """Numbers, with the median and a flag for a missing one; a 0-1 column for each level."""
+    """Return the table as a matrix of numbers.
+
+    A missing number becomes the median and sets a flag, and each level gets a column of 0 and 1.
+    """
     n_columns = width(encoding)
     if n_columns > MAX_WIDTH:
         raise TooLargeError(
@@ -119,7 +122,7 @@ def never_missing(encoding: Encoding) -> list[str]:
 
 
 class EmptyFeatures:
-    """Watches, page after page, for a feature that was never missing and is now always empty.
+    """A check, over all pages, for a feature that was never missing and is now always empty.
 
     That is a broken feed. The models would fill the column in and predict as if all were well.
     """
@@ -142,7 +145,7 @@ class EmptyFeatures:
 
 
 def plain_frame(table: Table, names: Sequence[str], kinds: Mapping[str, Any] | None = None) -> Any:
-    """Columns as numbers or as text, with NaN for missing: for pipelines that do the rest.
+    """Return a frame of numbers and text, with NaN for missing cells, for a pipeline to encode.
 
     ``kinds`` has those that were text or categories in training.
     """
@@ -163,7 +166,10 @@ def plain_frame(table: Table, names: Sequence[str], kinds: Mapping[str, Any] | N
 
 
 def _categorical(table: Table, name: str, levels: list[Any], ordered: bool) -> Any:
-    """The training levels keep their codes. New values follow them, for the model to judge."""
+    """Return a column as a categorical in which the training levels keep their codes.
+
+    New values follow them, for the model to judge.
+    """
     import pandas as pd
 
     cells, codes = table.distinct(name)
@@ -192,7 +198,10 @@ def _numbers(table: Table, name: str, remedy: str) -> np.ndarray:
 
 
 def _categories(table: Table, name: str) -> tuple[list[str], np.ndarray]:
-    """Each different cell's level, and each row's cell. "none" and "-" are often real levels."""
+    """Return each distinct cell's level, and each row's cell.
+
+    "none" and "-" are often real levels.
+    """
     cells, codes = table.distinct(name)
     missing = MISSING - {"none", "nil", "-"}
     return ["" if level in missing else level for level in map(value_key, cells)], codes

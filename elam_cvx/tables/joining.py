@@ -51,7 +51,7 @@ def join(
 def id_columns(
     tables: Sequence[Table], id_name: str | None, may_have_more: Collection[Table] = ()
 ) -> list[str]:
-    """The column of each on which they are joined; none if they go by position."""
+    """Return the column on which each table is joined, or none if they go by position."""
     for table in tables:
         if isinstance(table, SparseTable):
             raise ValueError(
@@ -70,7 +70,7 @@ def id_columns(
 
 
 def may_have_ids(table: Table, id_name: str | None) -> bool:
-    """By a column's name; or by values that are all different, and no fractions."""
+    """Tell whether a column may hold ids, by its name or by distinct values without fractions."""
     if table.get(id_name or "id"):
         return True
     for name in table.names if len(table.names) > 1 and table.schema.score is None else ():
@@ -113,7 +113,7 @@ def unique_ids(table: Table, name: str) -> pa.ChunkedArray:
 def positions_in(
     table: Table, ids: pa.ChunkedArray, other: Table, wanted: pa.ChunkedArray
 ) -> np.ndarray:
-    """Where among ``table``'s ids each of ``other``'s is."""
+    """Return the position of each of ``other``'s ids among those of ``table``."""
     positions = pc.index_in(wanted, value_set=ids)
     if positions.null_count:
         raise ValueError(_lacking(table, other, wanted, positions.is_null()))
@@ -148,7 +148,7 @@ def _id_fault(table: Table, name: str) -> str | None:
 
 
 def output_ids(table: Table, id_name: str | None) -> tuple[str, str | None]:
-    """The title of the ids to write, and their column; None if the rows must be counted."""
+    """Return the title of the ids to write, and their column, or None if rows must be counted."""
     if id_name is not None:
         return id_name.strip(), table.find(id_name, "--id")
     if table.get("id"):

@@ -26,7 +26,7 @@ KNOWN_PAIRS = (
     ("neg", "pos"),
     ("negative", "positive"),
 )
-ROWS_OF_A_CLASS = 5  # a rarer label may be a slip
+ROWS_OF_A_CLASS = 5  # a rarer label may be a typo
 _SHARE_APART = 0.1  # of the usual spelling's rows, from which another case is another class
 _MAY_BE_LABELS = {"-", "none", "nil"}
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,14}")
@@ -34,14 +34,17 @@ _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def _missing(found: list[str]) -> list[str]:
-    """The values that stand for no label. "-" and "none" are labels beside just one other value."""
+    """Return the values that stand for no label.
+
+    "-" and "none" are labels beside just one other value.
+    """
     filled = [value for value in found if value not in MISSING or value in _MAY_BE_LABELS]
-    labels = filled if len(filled) == 2 else ["-"] * ("+" in found)
+    labels = filled if len(filled) == 2 else ["-"] if "+" in found else []
     return [value for value in found if value in MISSING and value not in labels]
 
 
 def unlabelled(table: Table, name: str) -> np.ndarray:
-    """A mask of the rows."""
+    """Return a mask of the rows that have no label in this column."""
     cells, codes = table.distinct(name)
     keys = [value_key(cell) for cell in cells]
     return np.isin(keys, _missing(list(dict.fromkeys(keys))))[codes]
@@ -130,8 +133,8 @@ def read_labels(
         raise ValueError(
             f"{place(rarest)}: {shown(spelling[rarest])} is one of more than two labels "
             f"({listed(spelling[value] for value in found)}). Mend the labels, or check --target."
-            + " For several classes, leave out --positive." * (pos_label is not None)
-            + " If they are grades, add --graded." * (table.number_share(name) == 1)
+            + ("" if pos_label is None else " For several classes, leave out --positive.")
+            + (" If they are grades, add --graded." if table.number_share(name) == 1 else "")
         )
     chosen = _positive_class(found, pos_label)
     if chosen is None:

@@ -36,13 +36,13 @@ def starts_as_parquet(path: str) -> bool:
 
 
 def holds_parquet(path: str) -> bool:
-    """Whether it is such a file, or a folder with some."""
+    """Tell whether it is such a file, or a folder with some."""
     files = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
     return starts_as_parquet(path) or any(map(starts_as_parquet, files))
 
 
 def is_large_parquet(path: str) -> bool:
-    """Whether ``path`` is a folder of Parquet files, or such a file that would crowd the memory."""
+    """Tell whether ``path`` is a folder of Parquet files, or one that is too large to load."""
     if not starts_as_parquet(path):
         return holds_parquet(path)
     try:
@@ -97,7 +97,10 @@ class LargeTable:
         self.names = [stored.get(name, name) for name in read_scores(self.cases)]
 
     def classify(self, labels: list[Any]) -> tuple[np.ndarray, list[list[Any]]]:
-        """The classes and each one's labels, by the rules for any table. Two are False and True."""
+        """Return the classes and each one's labels, by the rules for any table.
+
+        Two classes are returned as False and True.
+        """
         (head,), roles = self.cases.tables, self.cases.roles
         column = pa.chunked_array([pa.array(labels)])
         table = _table(f"{head.path} (its distinct labels)", [self.target], [column])
@@ -115,7 +118,10 @@ class LargeTable:
     def _are_classes(
         self, table: Table, labels: list[Any], codes: np.ndarray, classes: list[Any]
     ) -> bool:
-        """Decide as for any table. The rows are counted only if the columns leave a doubt."""
+        """Tell whether the labels are several classes, by the rules for any table.
+
+        The rows are counted only if the columns leave a doubt.
+        """
         (head,) = self.cases.tables
         if count_models(head, classes) > 1:
             return True
@@ -132,7 +138,7 @@ class LargeTable:
 
 
 def open_arrays(scores_path: str, labels_path: str, roles: Roles) -> tuple[np.ndarray, Cases]:
-    """A memory-mapped matrix of scores, and the labels that go with it."""
+    """Return a memory-mapped matrix of scores, and the labels that go with it."""
     scores, labels = _mapped(scores_path, 2), _mapped(labels_path, 1)
     found = distinct_labels(as_labels(labels, "y", where=f" of {labels_path}"))
     table = _table(labels_path, ["labels"], [pa.chunked_array([pa.array(found)])])
@@ -144,7 +150,10 @@ def open_arrays(scores_path: str, labels_path: str, roles: Roles) -> tuple[np.nd
 
 
 def add_checksums(tables: Sequence[Table]) -> None:
-    """Of each file; for a folder, of all its files' contents in the order of their paths."""
+    """Record the checksum of each table's file.
+
+    A folder's is that of all its files' contents, in the order of their paths.
+    """
     from elam_cvx.data.parquet import ParquetFiles
 
     for table in tables:

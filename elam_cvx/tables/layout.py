@@ -20,7 +20,7 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def split_rows(text: str, separator: str) -> Any:
-    """A `csv.reader` of the text; a space as the separator stands for any run of spaces."""
+    """Return a `csv.reader` of the text; a space as the separator stands for any run of spaces."""
     lines = _lines(text)
     if separator == " ":
         lines = (line.strip(" \r\n") + "\n" for line in lines)
@@ -28,7 +28,7 @@ def split_rows(text: str, separator: str) -> Any:
 
 
 def find_separator(head: str) -> str:
-    """The separator that gives the most rows of one width.
+    """Return the separator that gives the most rows of one width.
 
     `csv.Sniffer` is misled by decimal commas and by title rows. Here the header breaks the tie,
     and the rare separators are tried only when the usual ones split too few rows.
@@ -51,7 +51,7 @@ def find_separator(head: str) -> str:
 
 
 def is_remark(row: Sequence[str]) -> bool:
-    """Whether a row is a ``# comment`` or a code fence."""
+    """Tell whether a row is a ``# comment`` or a code fence."""
     return row[0].lstrip().startswith(("# ", "```")) and not any(map(str.strip, row[1:]))
 
 
@@ -98,7 +98,7 @@ def header_doubt(names: Collection[str]) -> str:
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int | None:
-    """The position of the row of column names, above which are only titles.
+    """Return the position of the row of column names, above which are only titles.
 
     Of the rows that are about as wide as the table, it is the one that has most of the
     ``wanted`` names, or else the most words. None if the numbers start without one.

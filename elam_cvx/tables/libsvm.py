@@ -34,18 +34,18 @@ _BYTES_A_COLUMN = 600  # its name, and a solve's vectors
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """``matrix`` is sparse, and its column j holds the file's index j."""
+    """The features of a LIBSVM file, as a sparse ``matrix`` whose column j holds the index j."""
 
     path: str
     matrix: Any
 
     @property
     def first_index(self) -> int:
-        """0 if the file shows it; otherwise 1, as the format has it."""
+        """The file's first index, which is 0 if the file has that index, and otherwise 1."""
         return int(self.matrix.indices.min(initial=1) > 0)
 
     def columns(self, first_index: int, width: int | None = None) -> Any:
-        """From that index on; cut or padded with zeros to ``width``."""
+        """Return the columns from ``first_index`` on, cut or padded with zeros to ``width``."""
         if first_index > self.first_index:
             raise ValueError(
                 f"{self.path} has the index 0, but its columns are counted from 1, as in training "
@@ -65,13 +65,19 @@ class Contents(NamedTuple):
 
 
 def is_libsvm(head: str) -> bool:
-    """Most lines have the form, or are one label or pair. A date with its time has neither."""
+    """Tell whether most lines have LIBSVM's form, or are a single label or pair.
+
+    A date with its time is neither.
+    """
     lines = [line for line in _contents(head) if not _WORD.fullmatch(line)][:HEAD_ROWS]
     return 2 * sum(bool(_LINE.fullmatch(line)) for line in lines) >= max(len(lines), 1)
 
 
 def read_libsvm(path: str, text: str, first_pair: str | None = None) -> Contents:
-    """``first_pair`` says what a pair at the start of the lines is: "label" or "feature"."""
+    """Parse the text of a LIBSVM file.
+
+    ``first_pair`` says what a pair at the start of the lines is: "label" or "feature".
+    """
     numbered = {number: line for number, line in enumerate(_contents(text), start=1) if line}
     _refuse_several_labels(path, numbered)
     rows, lines = list(numbered), list(numbered.values())
@@ -162,7 +168,10 @@ def _may_be_feature(pair: re.Match[str]) -> bool:
 
 
 def _warn_of_blank_lines(path: str, text: str) -> None:
-    """Without a label, a row of zeros is a blank line, and to skip it shifts the predictions."""
+    """Warn of blank lines in a file without labels.
+
+    A row of zeros is a blank line there, and skipping it shifts the predictions.
+    """
     if blank := [k for k, line in enumerate(_lines(text)[:-1], start=1) if not line.strip()]:
         message = (
             f"{path}: left out {len(blank):,} blank lines, the first in row {blank[0]}. If they "
@@ -176,12 +185,12 @@ def _lines(text: str) -> list[str]:
 
 
 def _contents(text: str) -> list[str]:
-    """Each line, without its comment."""
+    """Return each line, without its comment."""
     return [line.partition("#")[0].strip() for line in _lines(text)]
 
 
 def _parse(lines: list[str]) -> Any:
-    """The matrix and the labels, or what went wrong."""
+    """Return the matrix and the labels of these lines, or what went wrong."""
     from sklearn.datasets import load_svmlight_file
 
     try:

@@ -20,7 +20,7 @@ _STAGE_WORDS |= {"pred", "preds", "predictions", "scores"}
 
 
 def file_names(tables: Sequence[Table]) -> list[str]:
-    """A model's name for each file: its own, or its folder's where the files are named alike."""
+    """Return each file's model name, which is its folder's where the files are named alike."""
     paths = [Path(table.path).absolute() for table in tables]
     stems = [_SUFFIXES.sub("", path.name) for path in paths]
     counts = Counter(stems)
@@ -28,7 +28,7 @@ def file_names(tables: Sequence[Table]) -> list[str]:
 
 
 def model_words(name: str) -> list[str]:
-    """``xgb_oof`` and ``test_xgb`` are one model."""
+    """Return the words that identify a model, so that ``xgb_oof`` and ``test_xgb`` agree."""
     return [word for word in words(name) if word not in _STAGE_WORDS]
 
 

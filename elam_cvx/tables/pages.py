@@ -29,7 +29,10 @@ _LONGEST = 2**20  # that is read as one line, or searched for a closing quote
 
 
 def open_table(path: str, wanted: Collection[str], options: FileOptions) -> Table:
-    """Paged, if it is Parquet or lines of text and over two pages long. A pipe is read whole."""
+    """Open a table, in pages if it is Parquet or lines of text and over two pages long.
+
+    A pipe is read whole.
+    """
     grids: Iterator[Grid] = iter(())
     if holds_parquet(path):
         grids = _parquet_pages(path, wanted)
@@ -41,7 +44,10 @@ def open_table(path: str, wanted: Collection[str], options: FileOptions) -> Tabl
 
 
 def _text_pages(path: str, wanted: Collection[str], options: FileOptions) -> Iterator[Grid]:
-    """Each is parsed below the file's first lines, so that all get one header and one separator."""
+    """Yield the pages of a text file.
+
+    Each is parsed below the file's first lines, so that all get one header and one separator.
+    """
     try:
         with open_unpacked(path) as stream:
             head = b"".join(stream.readline(_LONGEST) for _ in range(2 * HEAD_ROWS))
@@ -81,7 +87,7 @@ def _whole_rows(path: str, stream: BinaryIO, data: bytes) -> bytes:
 
 
 def _pages(path: str, stream: BinaryIO, size: int) -> Iterator[bytes]:
-    """A short end joins the page before it."""
+    """Yield pages of whole rows, and join a short last page to the one before it."""
     page = _whole_rows(path, stream, stream.read(size))
     while len(following := _whole_rows(path, stream, stream.read(size))) >= size:
         yield page

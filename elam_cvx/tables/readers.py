@@ -41,7 +41,7 @@ _FORMATS = "Give one table as CSV, TSV, Parquet, xlsx, .npy or LIBSVM."
 
 @dataclass(frozen=True)
 class FileOptions:
-    """What the user says about a file; None leaves it to be found out."""
+    """The user's statements about a file, where None leaves a matter to be detected."""
 
     separator: str | None = None
     decimal: str | None = None
@@ -92,7 +92,7 @@ class Grid(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """So many ``lines`` of a file are left out of a text, ``after`` its first ones."""
+    """A run of ``lines`` that a text leaves out of its file, ``after`` so many first lines."""
 
     after: int
     lines: int
@@ -150,7 +150,7 @@ def read_text(
 def _read_clean_text(
     path: str, text: str, separator: str, wanted: Collection[str], options: FileOptions
 ) -> Grid | None:
-    """The fast path: any header first, and one whole row a line. None for anything else."""
+    """Read text quickly if any header comes first and each line is one row; else return None."""
     head = text[:_HEAD_CHARACTERS]
     if separator == " " or not separator.isascii() or "\x00" in head:
         return None

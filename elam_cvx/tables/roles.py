@@ -36,11 +36,11 @@ class Roles:
 
     @property
     def is_raw(self) -> bool:
-        """Whether the other columns may be features, and not scores."""
+        """Tell whether the other columns may be features, and not scores."""
         return self.classes_by == "counts"
 
     def named(self) -> dict[str, str]:
-        """The column of each role that one column has."""
+        """Return the column of each role that one column has."""
         roles = ("target", "id", "sample_weight", "fold", "group", "time", "strata", "segment")
         return {
             role: name for role in (*roles, "event") if (name := getattr(self, role)) is not None
@@ -52,6 +52,6 @@ class Roles:
         return self.target
 
     def by_flag(self) -> dict[str, str]:
-        """The same, under the words that messages use."""
+        """Return the column of each role, keyed by the flag that messages name."""
         flags = {"sample_weight": "--sample-weight", "event": "--survival"}
         return {flags.get(role, f"--{role}"): name for role, name in self.named().items()}

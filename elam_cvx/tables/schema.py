@@ -26,7 +26,7 @@ _SUM_TOLERANCE = 2e-3  # two probabilities that were rounded to three digits sti
 
 @dataclass(frozen=True)
 class Schema:
-    """What the columns of one file are called, and what they hold.
+    """The names and the kinds of one file's columns.
 
     Attributes
     ----------
@@ -74,7 +74,8 @@ def infer_schema(path: str, grid: Grid, decimal: str | None = None) -> Schema:
     """Return the schema of a file whose first page is ``grid``."""
     places, unnamed = _name_columns(path, grid)
     columns = {name: as_stored(grid.columns[position]) for name, position in places.items()}
-    marks = {decimal} if decimal else {"." * grid.has_points, *map(_mark_of, columns.values())}
+    point = "." if grid.has_points else ""
+    marks = {decimal} if decimal else {point, *map(_mark_of, columns.values())}
     return Schema(
         places=MappingProxyType(places),
         unnamed=frozenset(unnamed),

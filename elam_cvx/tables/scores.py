@@ -27,7 +27,7 @@ _REMEDY = ", or leave the column out with --ignore"
 
 
 def bookkeeping(table: Table, name: str) -> str | None:
-    """Why a column looks like an index, an id or a fold; None if it does not."""
+    """Return why a column looks like an index, an id or a fold, or None if it does not."""
     share = table.number_share(name)
     if share is None:
         return "which is empty"
@@ -47,7 +47,7 @@ def bookkeeping(table: Table, name: str) -> str | None:
 
 
 def read_scores(cases: Cases) -> Any:
-    """A frame of every column that has no other role, under its model's name.
+    """Return a frame of every column that has no other role, under its model's name.
 
     A LIBSVM file gives its sparse matrix, and several classes a mapping to matrices.
     """
@@ -100,7 +100,7 @@ def locate_scores(
     purpose: str = "the blend",
     target: str = "",
 ) -> dict[str, Column]:
-    """The columns of the models ``names`` in new files.
+    """Return the columns of the models ``names`` in new files.
 
     ``known`` are all of the blend's models, and ``others`` its columns of other roles. One of
     those is ``target``, under which a file may have predictions.
@@ -140,20 +140,20 @@ def _score_columns(cases: Cases, table: Table, names: list[str]) -> list[str]:
 
 
 def _check_whole_numbers(columns: Mapping[str, Column]) -> None:
-    """Whole numbers may be points or votes, but also ids or folds under any name."""
+    """Refuse or warn of columns of whole numbers, which may be points but also ids or folds."""
     whole = [(table, name) for table, name in columns.values() if _whole(table.scores(name))]
     for table, name in whole:
         spread = np.nanmax(values := table.scores(name)) - np.nanmin(values)
-        said = (
+        finding = (
             f"{table.path}: the column {shown(name)} has only whole numbers, like an id or a fold"
         )
         alone = sum(other is table for other, _ in columns.values()) == 1
         if spread > 1 and len(whole) < len(columns) and not alone:
             raise ValueError(
-                f"{said}. Leave it out with --ignore, or list all the models with --models."
+                f"{finding}. Leave it out with --ignore, or list all the models with --models."
             )
         if spread > 0:
-            warn(f"{said}. It is blended as a model; --ignore leaves it out.")
+            warn(f"{finding}. It is blended as a model; --ignore leaves it out.")
 
 
 def _name_models(found: list[tuple[Table, list[str]]], target: str | None) -> dict[str, Column]:
@@ -233,7 +233,7 @@ def _locate(
 
 
 def _lone_score(table: Table, names: list[str], known: Collection[str]) -> list[str]:
-    """The score column of a file that holds one model, if it is such a file."""
+    """Return the score column of a file that holds one model, if it is such a file."""
     if table.schema.is_array:
         return [table.schema.score] if table.schema.score else []
     numeric = [n for n in names if (table.number_share(n) or 0) >= 0.5]

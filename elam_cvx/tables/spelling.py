@@ -26,17 +26,17 @@ _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
 
 
 def key(text: str) -> str:
-    """The form in which names are compared: without letter case or stray spaces."""
+    """Return the form in which names are compared: without letter case or stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def words(name: str) -> list[str]:
-    """``CustomerID`` and ``customer_id`` are both "customer", "id"."""
+    """Split a name into words, so that ``CustomerID`` and ``customer_id`` agree."""
     return re.findall(r"[^\W_]+", key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
 def value_key(text: str, *, fold_case: bool = True) -> str:
-    """As `key`, for labels and categories: ``1``, ``+1`` and ``1.0`` are one value.
+    """Return the form in which labels are compared, where ``1``, ``+1`` and ``1.0`` are equal.
 
     So are ``yes`` and ``yes.``, and text that a fixed-width export has padded with NULs.
     """
@@ -73,13 +73,13 @@ def is_number(text: str) -> bool:
 
 
 def decimal_mark(text: str) -> str | None:
-    """The decimal mark that a cell proves, as ``0,5`` does and ``1,234`` does not."""
+    """Return the decimal mark that a cell proves, as ``0,5`` does and ``1,234`` does not."""
     marks = [mark for mark in ".," if parse_number(text, mark) is not None]
     return marks[0] if len(marks) == 1 else None
 
 
 def suggest(name: str, names: Iterable[str]) -> str:
-    """A sentence that helps with a name that was not found."""
+    """Return a sentence that helps with a name that was not found."""
     by_key = {key(other): other for other in names if other}
     close = get_close_matches(key(name), by_key, n=1)
     hint = f"Did you mean {shown(by_key[close[0]])}? " if close else ""
@@ -87,7 +87,7 @@ def suggest(name: str, names: Iterable[str]) -> str:
 
 
 def match_name(name: str, models: Sequence[str], source: str) -> str:
-    """The model that ``source``, a file or a flag, means by ``name``."""
+    """Return the model that ``source``, a file or a flag, means by ``name``."""
     found = [name] if name in models else [model for model in models if key(model) == key(name)]
     if len(found) != 1:
         raise ValueError(f"{source}: there is no model {shown(name)}. {suggest(name, models)}")

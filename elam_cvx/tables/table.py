@@ -71,7 +71,7 @@ def check_options(options: FileOptions, tables: Sequence[Table]) -> None:
 
 
 def table_of(frame: Any) -> Table:
-    """A data frame, to be read by the same rules as a file."""
+    """Wrap a data frame as a table, which is then read by the same rules as a file."""
     if not hasattr(frame, "columns"):
         raise ValueError("X must be a data frame, since this model finds its columns by name.")
     columns = [
@@ -157,7 +157,7 @@ class Table:
         return len(self._rows)
 
     def get(self, name: str) -> str | None:
-        """The header's spelling of a name, or None."""
+        """Return the header's spelling of a name, or None."""
         if name in self._columns:
             return name
         found = self._by_key.get(key(name), [])
@@ -232,7 +232,7 @@ class Table:
             self._numbers.clear()
 
     def turn(self) -> bool:
-        """Go on to the rows that follow; False if there are none."""
+        """Move on to the rows that follow, and return False if there are none."""
         if self._held_back is not None:
             (self._rows, self._columns), self._held_back = self._held_back, None
             self._numbers.clear()
@@ -248,11 +248,11 @@ class Table:
         return False
 
     def text(self, name: str) -> pa.ChunkedArray:
-        """A column's cells without stray spaces; a missing one is empty."""
+        """Return a column's cells without stray spaces; a missing one is empty."""
         return self._as_text(name, self._columns[name])
 
     def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
-        """A column's different texts in order of appearance, and each row's position in them."""
+        """Return a column's distinct texts as they first appear, and each row's code."""
         text = self.text(name)
         values = pc.unique(text)
         return values.to_pylist(), pc.index_in(text, value_set=values).to_numpy()
@@ -270,7 +270,7 @@ class Table:
         return key(head[0]) in MISSING and all(key(c) in MISSING for c in self.distinct(name)[0])
 
     def has_fractions(self, name: str) -> bool:
-        """Whether the column holds scores, as opposed to labels, whatever it is called."""
+        """Tell whether the column holds scores, as opposed to labels, whatever it is called."""
         if (self.number_share(name) or 0) < 0.5:
             return False
         try:
@@ -279,7 +279,7 @@ class Table:
             return any(map(decimal_mark, self.distinct(name)[0][:SAMPLE_ROWS]))
 
     def numbers(self, name: str, *, missing: bool = False, remedy: str = "") -> np.ndarray:
-        """A column as finite floats, with NaN for missing cells if those are allowed."""
+        """Return a column as finite floats, with NaN for missing cells if those are allowed."""
         values = self._numbers.get(name)
         if values is None:
             values = self._plain_numbers(name)
@@ -321,7 +321,7 @@ class Table:
             ) from None
 
     def _plain_numbers(self, name: str) -> np.ndarray | None:
-        """The vectorised path, for a column written one way, with no thousands marks."""
+        """Convert a column all at once, if it has one notation and no thousands marks."""
         column = self._columns[name]
         if is_numeric(column.type) or pa.types.is_boolean(column.type):
             return column.cast(pa.float64(), safe=False).to_numpy()
@@ -381,7 +381,7 @@ class Table:
             self.keep(np.flatnonzero(~blank))
 
     def _drop_rule(self) -> None:
-        """Dashes or signs under the header: a drawn line, or a row of units."""
+        """Drop a first row of only dashes or signs, which is a drawn line or a row of units."""
         first = [column[0].as_py() for column in self._columns.values()]
         marks = [cell for cell in first if cell not in (None, "")]
         if all(isinstance(cell, str) and re.fullmatch(r"[-=:%\s]+", cell) for cell in marks):
@@ -403,7 +403,10 @@ Column = tuple[Table, str]
 
 
 class SparseTable(Table):
-    """A LIBSVM file. Its features have no names, and are called x0, x1, ... like an array's."""
+    """The table of a LIBSVM file.
+
+    Its features have no names, and are called x0, x1, ... like an array's.
+    """
 
     def __init__(self, path: str, grid: Grid, first_index: int | None) -> None:
         super().__init__(path, grid, tidy=False)
@@ -418,7 +421,7 @@ class SparseTable(Table):
         return matrix
 
     def conform(self, width: int, first_index: int | None) -> None:
-        """To a model's columns, which were counted from ``first_index`` if that is known."""
+        """Match the columns to a model's, which count from ``first_index`` if that is known."""
         last = self._features.matrix.shape[1] - 1
         if self._stated is None and first_index is not None:
             self.first_index = first_index

@@ -24,7 +24,7 @@ _REMEDY = "; --drop-unlabelled leaves out all such rows"
 
 
 class Targets(NamedTuple):
-    """``y`` as booleans or as positions in ``classes``, and every column that holds labels."""
+    """The labels ``y``, as booleans or positions in ``classes``, and the columns that hold them."""
 
     y: Any
     classes: list[Any]
@@ -37,7 +37,10 @@ def holders(tables: Sequence[Table], name: str, flag: str) -> list[Column]:
 
 
 def read_targets(tables: Sequence[Table], sources: Sequence[Table], roles: Roles) -> Targets:
-    """``sources`` are the tables that may have scores. Rows without a label may leave them all."""
+    """Read the labels from the tables, of which ``sources`` may also have scores.
+
+    Rows without a label may be dropped from all the tables.
+    """
     if roles.is_ordered:
         return _read_order(tables, sources, roles)
     names = roles.targets or [roles.label_column(tables[0].path)]
@@ -105,7 +108,10 @@ def _drop_rows(tables: Sequence[Table], lacking: np.ndarray) -> None:
 
 
 def _label_columns(found: list[Column], sources: Sequence[Table]) -> list[Column]:
-    """Predictions are often headed by the name of what they predict."""
+    """Return the columns that really hold labels.
+
+    Predictions are often headed by the name of what they predict.
+    """
     scored = [(t, name) for t, name in found if t in sources and t.has_fractions(name)]
     # Labels such as 0.5 and 1.5 have fractions too.
     if len(scored) == len(found) or (
@@ -116,7 +122,10 @@ def _label_columns(found: list[Column], sources: Sequence[Table]) -> list[Column
 
 
 def _several(table: Table, name: str, sources: Sequence[Table], roles: Roles) -> Any:
-    """A third label is a class only if something bears that out; else it is reported as a slip."""
+    """Return the labels as several classes, or None if nothing shows that they are.
+
+    A third label is then reported as a mistake.
+    """
     if roles.model_classes:
         check_classes(table, name, roles.model_classes)
     found = read_classes(table, name) if roles.classes_by and roles.pos_label is None else None
@@ -132,7 +141,7 @@ def _several(table: Table, name: str, sources: Sequence[Table], roles: Roles) ->
 def _agreed(
     columns: list[Column], pos_label: str | None, several: bool, gaps: bool
 ) -> tuple[np.ndarray, list[Any]]:
-    """The last column's labels, of which the others must be copies."""
+    """Return the last column's labels, of which the others must be copies."""
 
     def read(table: Table, name: str) -> tuple[np.ndarray, list[Any]]:
         return (several and read_classes(table, name)) or read_labels(
@@ -152,7 +161,9 @@ def _agreed(
 
 
 def _choose_class_column(tables: Sequence[Table], y: np.ndarray, classes: list[Any]) -> None:
-    """Of two probabilities the second is the positive's, unless its label sorts first.
+    """Choose which of an array's two probabilities is the positive class's.
+
+    It is the second, unless the positive label sorts first.
 
     Then it depends on whether the models saw the labels or 0 and 1, which only the scores can tell.
     """

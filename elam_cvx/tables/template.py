@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Template:
-    """A column of ids, unless it is left out, and one to fill; or one for each of ``classes``."""
+    """A sample file with any ids, and one column to fill or one for each of ``classes``."""
 
     def __init__(self, table: Table, id_name: str | None, classes: Sequence[Any] = ()) -> None:
         self.table, self._id_name, self._by_class, path = table, id_name, [], table.path
@@ -30,7 +30,7 @@ class Template:
         has_ids = len(others) == (1 if self._by_class else 2)
         only_ids = len(table.names) == 1 and bookkeeping(table, table.names[0])
         if len(others) > (1 if self._by_class else 2) or table.schema.is_array or only_ids:
-            more = ", or one for each class" * bool(classes)
+            more = ", or one for each class" if classes else ""
             raise ValueError(
                 f"--like needs a header with the ids and one column to fill{more}, but {path} has "
                 f"{listed(table.names)}."
@@ -38,7 +38,7 @@ class Template:
         self.id = (table.get(id_name or "id") or others[0]) if has_ids else None
 
     def id_columns(self, rows: Table) -> list[Column]:
-        """That of ``rows``, and its own; none if they go by position."""
+        """Return the id columns of ``rows`` and of the template, or none if they go by position."""
         name = self.id and (rows.get(self.id) or rows.get(self._id_name or "id"))
         if self.id is None or not (name or may_have_ids(rows, None)):
             return []
@@ -50,7 +50,7 @@ class Template:
         return [(rows, name), (self.table, self.id)]
 
     def order(self, rows: Table) -> np.ndarray:
-        """For each of the template's rows, its position in ``rows``."""
+        """Return the position in ``rows`` of each of the template's rows."""
         table = self.table
         if not (columns := self.id_columns(rows)):
             by_position([rows, table])

@@ -14,7 +14,7 @@ _REMEDY = 'Write weights as {"model": 0.7, "other": 0.3}.'
 
 
 def read_weights(path: str, names: Sequence[str]) -> list[float]:
-    """One weight for each of ``names``, from an object by name or a list in their order.
+    """Return one weight for each of ``names``, from an object by name or a list in their order.
 
     Either may stand under the key ``weights``, as in a saved blend and in ``blend --json``.
     """

@@ -56,7 +56,10 @@ def sheet_rows(
 
 @contextmanager
 def _without_panics() -> Iterator[None]:
-    """On a date far below 0 the reader's Rust prints a backtrace, and raises no `Exception`."""
+    """Silence a panic of the workbook reader, and raise it as an `OverflowError`.
+
+    On a date far below 0 its Rust code prints a backtrace, and raises no `Exception`.
+    """
     saved = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:
@@ -69,7 +72,7 @@ def _without_panics() -> Iterator[None]:
 
 
 def _cells_spanned(sheet_xml: bytes) -> int:
-    """The area from A1 to the farthest cell, all of which the reader would allocate."""
+    """Return the area from A1 to the farthest cell, all of which the reader would allocate."""
     width = height = 0
     for match in re.finditer(rb"""\br=["']([A-Z]*)(\d{1,10})["']""", sheet_xml):
         column = 0
@@ -81,7 +84,7 @@ def _cells_spanned(sheet_xml: bytes) -> int:
 
 
 def _spell(cell: Any) -> str:
-    """A spreadsheet's typed cell as text that reads back as the same value."""
+    """Return a spreadsheet's typed cell as text that reads back as the same value."""
     if not isinstance(cell, float):
         return str(cell)
     if cell.is_integer():

@@ -1,4 +1,4 @@
-"""Tables that we write."""
+"""The writing of tables."""
 
 from __future__ import annotations
 
@@ -47,7 +47,10 @@ def write_table(frame: pd.DataFrame, path: StrPath) -> None:
 
 
 def write_pages(frames: Iterable[pd.DataFrame], path: StrPath) -> None:
-    """The same for one table in parts. Only an archive holds them all at once."""
+    """Write one table that arrives in parts, as `write_table` does.
+
+    Only an archive holds them all at once.
+    """
     import pandas as pd
 
     check_table_name(path)

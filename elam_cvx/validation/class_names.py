@@ -93,7 +93,10 @@ def _without_point_zero(names: Sequence[str], classes: Sequence[Any]) -> Sequenc
 
 
 class _Matcher:
-    """Finds a class in a name. A form's groups are the text before, a separator, and the rest."""
+    """A matcher that finds a class in a column's name.
+
+    A form's groups are the text before, a separator, and the rest.
+    """
 
     def __init__(self, classes: Sequence[Any], forms: Sequence[str]) -> None:
         longest_first = sorted(enumerate(map(label_text, classes)), key=lambda pair: -len(pair[1]))

@@ -84,7 +84,7 @@ def in_class_order(columns: dict[int, str], classes: Sequence[Any], owner: str) 
 
 
 def models_in(names: Sequence[str], classes: Sequence[Any]) -> dict[str, list[str]]:
-    """Of one table with columns such as ``xgb_cat``: each model's, in the order of the classes."""
+    """Return each model's columns in the order of the classes, from names such as ``xgb_cat``."""
     return {
         model or "model": in_class_order(columns, classes, f"The model {model!r}")
         for model, columns in class_columns(names, classes).items()
@@ -93,7 +93,10 @@ def models_in(names: Sequence[str], classes: Sequence[Any]) -> dict[str, list[st
 
 
 def class_matrix(given: Any, classes: Sequence[Any], model: str) -> np.ndarray:
-    """One model's, of shape (n_rows, n_classes). A frame's columns go by their names."""
+    """Return one model's scores, of shape (n_rows, n_classes).
+
+    A frame's columns go by their names.
+    """
     owner, names = f"Model {model!r}", column_names(given)
     matrix = as_floats(as_array(given, owner), owner)
     counted = tuple(map(str, range(len(classes))))
@@ -115,7 +118,7 @@ def class_matrix(given: Any, classes: Sequence[Any], model: str) -> np.ndarray:
 
 
 def as_class_scores(scores: Any, classes: Sequence[Any]) -> np.ndarray:
-    """An array of shape (n_rows, n_classes, n_models), with the classes in this order."""
+    """Return an array of shape (n_rows, n_classes, n_models), with the classes in this order."""
     scores = with_label_columns(scores, len(classes))
     if not is_mapping(scores):
         array = as_floats(as_array(scores, "scores"), "scores")
@@ -133,7 +136,7 @@ def as_class_scores(scores: Any, classes: Sequence[Any]) -> np.ndarray:
 
 
 def one_class(scores: Any, classes: Sequence[Any] | np.ndarray, label: Any) -> Any:
-    """Of two classes' columns, those of ``label``: a matrix, or a mapping to vectors."""
+    """Return the scores of the class ``label``, as a matrix or a mapping to vectors."""
     place = list(classes).index(label)
     if not is_mapping(scores):
         return as_class_scores(scores, list(classes))[:, place]
@@ -153,7 +156,7 @@ def check_finite_scores(
         row, k, j = map(int, np.unravel_index(finite.argmin(), array.shape))
         raise ValueError(
             f"scores has NaN or infinity in row {row}, for the model {names[j]!r} and the class "
-            f"{label_text(classes[k])!r}." + f" {FILLING}" * bool(np.isnan(array[row, k, j]))
+            f"{label_text(classes[k])!r}." + (f" {FILLING}" if np.isnan(array[row, k, j]) else "")
         )
 
 

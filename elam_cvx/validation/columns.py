@@ -26,17 +26,17 @@ _FOR_SEVERAL_CLASSES = (
 
 
 class _NotNumbers(ValueError, TypeError):
-    """scikit-learn expects a ``TypeError`` for a cell that is neither text nor a number."""
+    """The error for a cell that is neither text nor a number, a ``TypeError`` for scikit-learn."""
 
 
 def chunks(n_rows: int, n_columns: int = 1) -> Iterator[slice]:
-    """Runs of rows, so that no temporary grows with the data."""
+    """Yield slices of rows, so that no temporary array grows with the data."""
     step = max(_CHUNK_ENTRIES // max(n_columns, 1), 1024)
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """``np.asarray``, which by itself would look under a mask, and wrap a sparse matrix whole."""
+    """Convert to an array, without looking under a mask or wrapping a sparse matrix whole."""
     if is_sparse(values):
         return values.toarray()
     if hasattr(values, "_mask") and isinstance(values, np.ma.MaskedArray) and values.mask.any():
@@ -49,7 +49,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def as_column(values: Any, name: str, n_rows: int | None = None, where: str = "") -> np.ndarray:
-    """``values`` as an array of shape (n_rows,), taken by position."""
+    """Return ``values`` as an array of shape (n_rows,), taken by position."""
     column = as_array(values, name)
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
@@ -64,7 +64,10 @@ def as_column(values: Any, name: str, n_rows: int | None = None, where: str = ""
 
 
 def as_floats(values: np.ndarray, name: str) -> np.ndarray:
-    """The same memory if it holds float32 or float64. Anything missing becomes NaN."""
+    """Return the values as floats, without a copy if they are float32 or float64.
+
+    Anything missing becomes NaN.
+    """
     if values.dtype in (np.float32, np.float64):
         return values
     if values.dtype.kind == "c":
@@ -95,7 +98,7 @@ def check_exact(values: Sequence[Any], name: str) -> None:
 
 
 def as_numbers(values: Any, name: str, n_rows: int | None = None, where: str = "") -> np.ndarray:
-    """``values`` as a finite float64 column."""
+    """Return ``values`` as a finite float64 column."""
     column = as_floats(as_column(values, name, n_rows, where), name).astype(float, copy=False)
     if len(column) and not (math.isfinite(column.min()) and math.isfinite(column.max())):
         raise ValueError(
@@ -112,7 +115,7 @@ def as_weights(values: Any, n_rows: int, where: str = "") -> np.ndarray:
 
 
 def as_labels(values: Any, name: str, n_rows: int | None = None, where: str = "") -> np.ndarray:
-    """``values`` as a column with nothing missing."""
+    """Return ``values`` as a column with nothing missing."""
     column = as_column(values, name, n_rows, where)
     if column.dtype.kind in "fmM":
         missing = ~np.isfinite(column)
@@ -130,7 +133,7 @@ def as_labels(values: Any, name: str, n_rows: int | None = None, where: str = ""
 
 
 def as_codes(values: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels of a grouping column, and each row's index among them."""
+    """Return the distinct labels of a grouping column, and each row's index among them."""
     column = as_labels(values, name, n_rows)
     try:
         return np.unique(column, return_inverse=True)
@@ -139,7 +142,7 @@ def as_codes(values: Any, name: str, n_rows: int) -> tuple[np.ndarray, np.ndarra
 
 
 def distinct_labels(y: np.ndarray, most: int = _MOST_LABELS) -> list[Any]:
-    """The labels in ``y``, up to the first few, found without a sort."""
+    """Return the labels in ``y``, up to the first few, found without a sort."""
     found: list[Any] = list(y[:1])
     for rows in chunks(len(y)):
         chunk = y[rows]
@@ -159,7 +162,7 @@ def is_continuous(labels: Sequence[Any]) -> bool:
 def two_classes(
     labels: list[Any], dtype: np.dtype | None = None, pos_label: Any = None
 ) -> np.ndarray:
-    """The negative and the positive label, which by default is the greater."""
+    """Return the negative and the positive label, which by default is the greater."""
 
     def shown() -> str:
         return ", ".join(repr(np.asarray(label).tolist()) for label in labels[:5])
@@ -174,7 +177,7 @@ def two_classes(
             advice += " To rank by grades, use elam_cvx.labels.Graded(y) or ELAMRanker."
         raise ValueError(
             "Only binary classification is supported. y must have two classes, but has "
-            f"{min(len(labels), _MOST_LABELS)}{' or more' * (len(labels) >= _MOST_LABELS)} "
+            f"{min(len(labels), _MOST_LABELS)}{' or more' if len(labels) >= _MOST_LABELS else ''} "
             f"{'continuous values' if continuous else 'classes'}: {shown()}.{advice}"
         )
     try:
@@ -189,7 +192,10 @@ def two_classes(
 
 
 def check_masses(classes: np.ndarray, has_weight: Sequence[Any]) -> None:
-    """``has_weight`` is for the positives, then the negatives."""
+    """Refuse sample weights that leave a class with none.
+
+    ``has_weight`` is for the positives, and then the negatives.
+    """
     for side, label, has in zip(
         ("positive", "negative"), classes[::-1].tolist(), has_weight, strict=True
     ):
@@ -202,7 +208,7 @@ def check_masses(classes: np.ndarray, has_weight: Sequence[Any]) -> None:
 
 
 def column_keys(table: Any) -> Any:
-    """A frame's column names, or a mapping's keys; None for anything else."""
+    """Return a frame's column names, or a mapping's keys; None for anything else."""
     if hasattr(type(table), "column_names"):  # PyArrow's columns are its data
         return table.column_names
     keys = table if is_mapping(table) else getattr(table, "columns", None)
@@ -210,13 +216,13 @@ def column_keys(table: Any) -> Any:
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:
-    """The same as text."""
+    """Return a frame's column names or a mapping's keys as text, or else None."""
     keys = column_keys(table)
     return None if keys is None else tuple(map(str, keys))
 
 
 def column_kinds(X: Any) -> dict[str, Any]:
-    """What a file would not say of a pandas frame: "text", or a column's categories in order."""
+    """Return what a file would not say of a frame: "text", or a column's categories in order."""
     kinds: dict[str, Any] = {}
     for name, column in X.items() if hasattr(X, "iloc") and X.ndim == 2 else ():
         if column.dtype.name == "category":
@@ -234,7 +240,7 @@ def is_mapping(scores: Any) -> bool:
 
 
 def check_aligned(scores: Mapping[Any, Any]) -> None:
-    """Rows go by position, so a mapping's values must agree on what that means."""
+    """Refuse a mapping whose values disagree on the order of the rows, which go by position."""
     if not scores:
         raise ValueError("scores is an empty mapping. Give the scores of each model.")
     first = next(iter(scores))
@@ -270,7 +276,10 @@ def model_names(given: Any, n_models: int) -> tuple[str, ...]:
 
 
 def as_scores(scores: Any, names: Sequence[str] | None = None) -> Any:
-    """A matrix of floats, the same memory if it is one already. See also `check_finite`."""
+    """Return the scores as a matrix of floats, without a copy if they are one already.
+
+    See also `check_finite`.
+    """
     if hasattr(scores, "tocsr"):
         matrix = _as_csr(scores) if scores.ndim == 2 else scores
     elif is_mapping(scores):
@@ -312,7 +321,7 @@ def is_sparse(matrix: Any) -> bool:
 
 
 def _as_csr(scores: Any) -> Any:
-    """In float64, with each row's entries in order and none twice."""
+    """Return a CSR matrix in float64, with each row's entries in order and none twice."""
     from scipy import sparse
 
     matrix = sparse.csr_array(scores)
@@ -325,7 +334,10 @@ def _as_csr(scores: Any) -> Any:
 
 
 def check_finite(matrix: Any, names: Sequence[str], where: str = "", gaps: bool = False) -> None:
-    """With ``gaps``, NaN stands for a missing score, and only infinity is refused."""
+    """Refuse scores that are NaN or infinite.
+
+    With ``gaps``, NaN stands for a missing score, and only infinity is refused.
+    """
 
     def refuse(value: float, row: int, column: int) -> None:
         fault, remedy = ("NaN", f" {FILLING}") if np.isnan(value) else ("infinity", "")
@@ -352,7 +364,7 @@ def check_some_score(has_none: np.ndarray) -> None:
 
 
 def is_by_name(w: Any) -> bool:
-    """A mapping, or a Series with names for its index."""
+    """Tell whether ``w`` is a mapping, or a Series with names for its index."""
     return hasattr(w, "keys") and (
         not hasattr(w, "iloc") or isinstance(next(iter(w.keys()), 0), str)
     )
@@ -361,7 +373,7 @@ def is_by_name(w: Any) -> bool:
 def as_vector(
     w: Any, name: str, names: Sequence[str], missing: float = 0.0, finite: bool = True
 ) -> np.ndarray:
-    """A private copy of one weight a model: in order, or as a mapping by name."""
+    """Return a private copy of one weight a model: in order, or as a mapping by name."""
     if is_by_name(w):
         given = {str(key): value for key, value in w.items()}
         if unknown := sorted(given.keys() - set(names)):

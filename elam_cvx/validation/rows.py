@@ -35,7 +35,7 @@ MANY_STRATA = 20  # from which they are a sample of strata, and not all that the
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """``X``, and arrays with one value a row. Both classes have some weight.
+    """Checked rows, which are ``X`` and arrays with one value a row. Both classes have some weight.
 
     Attributes
     ----------
@@ -97,7 +97,7 @@ class Rows:
         strata: Any = None,
         pos_label: Any = None,
     ) -> Rows:
-        """Like `of`, but ``y`` may be an `Order`, or anything that `as_ranked` takes for one."""
+        """Check rows as `of` does, where ``y`` may be anything that `as_ranked` takes."""
         if not isinstance(y := as_ranked(y), Order):
             return cls.of(X, y, sample_weight, groups=groups, strata=strata, pos_label=pos_label)
         if pos_label is not None:
@@ -119,7 +119,7 @@ class Rows:
         strata: Any = None,
         pos_label: Any = None,
     ) -> Rows:
-        """Like `of`, but ``y`` may have more classes, or a column of 0, 1 and NaN a label."""
+        """Check rows as `of` does, where ``y`` may have several classes or several labels."""
         refuse_order(y)
         labels, n_rows = columns.as_array(y, "y"), None if X is None else count_rows(X)
         if labels.ndim == 2 and labels.shape[1] > 1:
@@ -153,7 +153,10 @@ class Rows:
     def of_any_scores(
         cls, scores: Any, y: Any, sample_weight: Any = None, gaps: bool = False, **others: Any
     ) -> Rows:
-        """Like `of_scores`, but they may have an axis for the classes. Two keep only one's."""
+        """Check scores as `of_scores` does, where they may have an axis for the classes.
+
+        Of two classes, only the positive one's scores are kept.
+        """
         if not has_class_axis(scores):
             return cls.of_scores(scores, y, sample_weight, **others).with_gaps(gaps)
         if len(shape := np.shape(y)) == 2:
@@ -177,7 +180,10 @@ class Rows:
     def of_scores(
         cls, scores: Any, y: Any, sample_weight: Any = None, *, names: Any = None, **others: Any
     ) -> Rows:
-        """NaN is left for `finite`, or for a pass that has to be made anyway."""
+        """Check a matrix of scores and its labels.
+
+        NaN is left for `finite`, or for a pass that has to be made anyway.
+        """
         matrix = columns.as_scores(scores)
         if 0 in matrix.shape:
             lacking = "feature" if matrix.shape[0] else "sample"
@@ -256,7 +262,7 @@ class Rows:
 
     @property
     def known(self) -> np.ndarray | None:
-        """Of several labels, a mask of those that each row has; None if no row lacks one."""
+        """A mask of the labels that each row has, or None if no row lacks one."""
         if self.exclusive or self.y.dtype.kind != "f":
             return None
         return None if (known := ~np.isnan(self.y)).all() else known
@@ -270,7 +276,7 @@ class Rows:
 
     @property
     def exclusive(self) -> bool:
-        """Each row has one class, as opposed to any number of labels."""
+        """Tell whether each row has one class, as opposed to any number of labels."""
         return len(self.y.shape) == 1
 
     @property
@@ -337,7 +343,7 @@ class Rows:
         return bool(self.has_pairs(positions).all())
 
     def take(self, positions: np.ndarray) -> Rows:
-        """Some of the rows, which need not have both classes."""
+        """Return some of the rows, which need not have both classes."""
         names = ("X", "y", "is_positive", "weight", "groups", "strata")
         return replace(self, **{name: take(getattr(self, name), positions) for name in names})
 
@@ -374,7 +380,7 @@ def count_rows(X: Any) -> int:
 
 
 def take(X: Any, positions: np.ndarray) -> Any:
-    """Rows by position, in the type that they came in."""
+    """Return rows by position, in the type that they came in."""
     if X is None or type(X) is np.ndarray or isinstance(X, Order):
         return None if X is None else X[positions]
     if columns.is_mapping(X):

@@ -20,7 +20,8 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
 def as_positive(value: Any, name: str, finite: bool = True) -> float:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_number and value > 0 and (math.isfinite(value) or not finite)):
-        raise ValueError(f"{name} must be a {'finite ' * finite}number above 0, not {value!r}.")
+        kind = "finite number" if finite else "number"
+        raise ValueError(f"{name} must be a {kind} above 0, not {value!r}.")
     return float(value)
 
 
@@ -43,7 +44,7 @@ def as_choice(value: T, name: str, choices: Sequence[T]) -> T:
 
 
 def as_list(values: Any, name: str) -> list[Any]:
-    """One value or several, as a list that is not empty."""
+    """Return one value or several as a list, and refuse an empty one."""
     several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
     listed = list(values) if several else [values]
     if not listed:

@@ -16,7 +16,7 @@ from elam_cvx.validation.columns import check_masses
 
 
 class PositiveClass(NamedTuple):
-    """Its label, and its ``place`` among the two in sorted order, as scikit-learn lists them."""
+    """The positive class's label, and its ``place`` among the two in sorted order."""
 
     label: Any
     place: int
@@ -26,8 +26,8 @@ Wanted = PositiveClass | list[Any]  # whose scores a base model is asked for: on
 
 
 @dataclass(frozen=True, eq=False)
-class Contests:
-    """The two-class subproblems of a target, such as each class against the rest.
+class Subproblems:
+    """The two-class subproblems of a target, which are one-vs-rest or one-vs-one.
 
     An entry is a row in one of them. Each has its row, the column that scores it, and its
     subproblem's number. With two classes the entries are just the rows, and ``columns`` is None.
@@ -53,7 +53,10 @@ class Contests:
 
 @dataclass(frozen=True, eq=False)
 class TwoClasses:
-    """``classes`` has the negative and the positive label, and ``is_positive`` marks the rows."""
+    """A target of two classes.
+
+    ``classes`` has the negative and the positive label, and ``is_positive`` marks the rows.
+    """
 
     classes: np.ndarray
     is_positive: np.ndarray
@@ -68,16 +71,16 @@ class TwoClasses:
 
     @property
     def outcomes(self) -> tuple[np.ndarray, int]:
-        """What a decision should be in each row, as codes, and how many codes there are."""
+        """The right decision for each row as a code, and the number of codes."""
         return self.is_positive.astype(int), 2
 
     @property
     def wanted(self) -> Wanted:
         return PositiveClass(self.classes[1], int(self.classes[1] > self.classes[0]))
 
-    def contests(self, multi_class: str = "ovr") -> Contests:
+    def subproblems(self, multi_class: str = "ovr") -> Subproblems:
         n_rows = len(self.is_positive)
-        return Contests(np.arange(n_rows), None, np.zeros(n_rows, int))
+        return Subproblems(np.arange(n_rows), None, np.zeros(n_rows, int))
 
     def check_weights(self, weight: np.ndarray) -> None:
         sides = (self.is_positive, ~self.is_positive)
@@ -102,7 +105,7 @@ class TwoClasses:
 
 
 class Labels(TwoClasses):
-    """``classes`` names several labels, and ``is_positive`` has a column for each."""
+    """A target of several labels, for each of which ``is_positive`` has a column."""
 
     every_class, noun = "every class", "labels"
 
@@ -114,11 +117,11 @@ class Labels(TwoClasses):
     def wanted(self) -> Wanted:
         return list(self.classes.tolist())
 
-    def contests(self, multi_class: str = "ovr") -> Contests:
+    def subproblems(self, multi_class: str = "ovr") -> Subproblems:
         n_rows, n_classes = self.is_positive.shape
         each = np.arange(n_classes).repeat(n_rows)
         kept = slice(None) if self.known is None else self.known.T.ravel()
-        return Contests(np.tile(np.arange(n_rows), n_classes)[kept], each[kept], each[kept])
+        return Subproblems(np.tile(np.arange(n_rows), n_classes)[kept], each[kept], each[kept])
 
     def check_weights(self, weight: np.ndarray) -> None:
         is_negative = ~self.is_positive if self.known is None else self.known ^ self.is_positive
@@ -144,7 +147,7 @@ class Labels(TwoClasses):
 
 
 class Classes(Labels):
-    """Several classes, which are labels of which each row has exactly one."""
+    """A target of several classes, which are labels of which each row has exactly one."""
 
     noun = "classes"
 
@@ -156,27 +159,33 @@ class Classes(Labels):
     def outcomes(self) -> tuple[np.ndarray, int]:
         return self.kinds, len(self.classes)
 
-    def contests(self, multi_class: str = "ovr") -> Contests:
-        """One against one, the ordered pair (a, b) has those classes' rows, scored by column a."""
+    def subproblems(self, multi_class: str = "ovr") -> Subproblems:
+        """Return the one-vs-rest or the one-vs-one subproblems.
+
+        In the latter, the ordered pair (a, b) has those classes' rows, scored by column a.
+        """
         if multi_class != "ovo":
-            return super().contests()
+            return super().subproblems()
         marks, pairs = self.is_positive, list(permutations(range(len(self.classes)), 2))
         members = [np.flatnonzero(marks[:, a] | marks[:, b]) for a, b in pairs]
         sizes = [len(each) for each in members]
         columns = np.repeat([a for a, _ in pairs], sizes)
-        return Contests(np.concatenate(members), columns, np.repeat(range(len(pairs)), sizes))
+        return Subproblems(np.concatenate(members), columns, np.repeat(range(len(pairs)), sizes))
 
     def name_kind(self, kind: int) -> str:
         return f"The class {self.classes.tolist()[kind]!r} of y"
 
 
 class Ordered(TwoClasses):
-    """Grades, survival times or preferences. ``is_positive`` is only `Order.upper_half`."""
+    """A target of grades, survival times or preferences.
+
+    ``is_positive`` is only `Order.upper_half`.
+    """
 
     every_class = "a pair"
 
     def check_weights(self, weight: np.ndarray) -> None:
-        """Which pairs are left shows only when they are formed."""
+        """Accept any weights, since which pairs are left shows only when they are formed."""
 
     def count_positives(self, positions: np.ndarray) -> int | None:
         return None

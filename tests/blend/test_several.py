@@ -30,18 +30,18 @@ LABELS = np.column_stack([Y == 0, Y == 1, (Y == 2) | (np.arange(40) < 5)]).astyp
 
 
 def listed(w, kind="ovr", weight=None, strata=None, marks=None):
-    """The mean of the contests' risks, as a CVXPY expression."""
+    """The mean of the subproblems' risks, as a CVXPY expression."""
     weight = np.ones(40) if weight is None else weight
     strata = np.zeros(40) if strata is None else strata
     marks = (Y[:, None] == np.arange(3)) if marks is None else marks.astype(bool)
-    contests = [(k, marks[:, k], ~marks[:, k]) for k in range(3)]
+    subproblems = [(k, marks[:, k], ~marks[:, k]) for k in range(3)]
     if kind == "ovo":
-        contests = [(a, a == Y, b == Y) for a, b in permutations(range(3), 2)]
+        subproblems = [(a, a == Y, b == Y) for a, b in permutations(range(3), 2)]
     total = 0
-    for k, ones, zeros in contests:
+    for k, ones, zeros in subproblems:
         i, j = np.nonzero(np.outer(ones, zeros) & (strata[:, None] == strata))
         mass = weight[i] * weight[j]
-        total += mass / mass.sum() @ cp.logistic((S[j, k] - S[i, k]) @ w) / len(contests)
+        total += mass / mass.sum() @ cp.logistic((S[j, k] - S[i, k]) @ w) / len(subproblems)
     return total
 
 

@@ -70,11 +70,14 @@ def export_python(model: Exportable) -> str:
 
     Parameters
     ----------
-    model : a fitted or loaded ranker, or blend of two classes
+    model : ELAMBlender, ELAMRanker, SavedModel or FrozenBlend
+        A fitted ranker, or a fitted blend of two classes.
 
     Returns
     -------
     str
+        The source code. Its function raises ``ValueError`` for an infinite score, and for a missing
+        one that the blend does not fill in.
 
     Examples
     --------

@@ -51,25 +51,28 @@ def export_sql(
     output: str = "probability",
     table: str | None = None,
 ) -> str:
-    """Return one SQL expression, on columns that are named as the models are.
+    """Return a blend as one SQL expression, on columns that are named as the models are.
 
     It is NULL for a row in which a score is NULL, NaN or infinite. A blend that fills in missing
     scores is NULL only where all are missing, or one is infinite.
 
     Parameters
     ----------
-    model : a fitted or loaded ranker, or blend of two classes
+    model : ELAMBlender, ELAMRanker, SavedModel or FrozenBlend
+        A fitted ranker, or a fitted blend of two classes.
     dialect : str, optional
         SQLGlot's name for the database, such as "postgres", "duckdb", "sqlite" or "bigquery".
         The default is standard SQL, which runs in the first three.
-    output : {"probability", "score", "label"}
-        A ranker has only the score.
+    output : {"probability", "score", "label"}, default="probability"
+        What the expression computes. A ranker has only the score.
     table : str, optional
-        Qualifies the columns: "t" or "schema.t". Put a part that holds a dot in double quotes.
+        The table that qualifies the columns, as "t" or "schema.t". Each part is quoted for you, so
+        its letter case counts. Put a part that holds a dot in double quotes.
 
     Returns
     -------
     str
+        An expression for a SELECT list.
 
     Examples
     --------

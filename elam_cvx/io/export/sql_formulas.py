@@ -87,7 +87,7 @@ def interpolated(query: Query, x: exp.Expr, knots: np.ndarray, values: np.ndarra
 
 
 class _Lines(NamedTuple):
-    """From each knot to the next, the line ``start + (x - origin) * stretch * slope``.
+    """The lines ``start + (x - origin) * stretch * slope`` from each knot to the next.
 
     The origin is the knot and the stretch is 1, except among numbers as small as 1e-300.
     """

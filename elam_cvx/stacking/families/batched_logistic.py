@@ -90,7 +90,7 @@ def fit_members(
 
 
 def _ridge(design: np.ndarray, weight: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-    """One fold's penalty on each squared coefficient, in units of the summed loss."""
+    """Return one fold's penalty on each squared coefficient, in units of the summed loss."""
     total = weight.sum()
     # Taken from one of the fold's own rows, so that a constant column is exactly 0.
     shifted = design - design[weight.argmax()]
@@ -119,7 +119,7 @@ def _batches(masks: np.ndarray, n_folds: int) -> Iterator[np.ndarray]:
 
 
 class _LogLoss:
-    """Sums of ``log(1 + exp(signed @ beta))`` over each fold's rows, with two derivatives."""
+    """The sums of ``log(1 + exp(signed @ beta))`` over each fold's rows, and their derivatives."""
 
     def __init__(self, signed: np.ndarray, weights: np.ndarray, n_fits: int) -> None:
         n_rows, width = signed.shape
@@ -186,7 +186,7 @@ class _LogLoss:
 def _newton(
     loss: _LogLoss, start: np.ndarray, masks: np.ndarray, fold: np.ndarray, ridge: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """Damped Newton steps, each fit at its own pace. Also counts those that did not finish."""
+    """Take damped Newton steps, and return the coefficients and the number of unfinished fits."""
     beta, step = start.copy(), np.zeros_like(start)
     objective = np.full(len(beta), np.inf)
     descent = np.zeros(len(beta))  # minus the objective's slope along the step

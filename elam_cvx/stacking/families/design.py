@@ -20,7 +20,7 @@ _MAX_WIDTH = 2000
 
 
 class FeatureTable:
-    """Columns by position, from a frame, an array, a sparse matrix or a list of rows."""
+    """A table whose columns are read by position, from a frame, a matrix or a list of rows."""
 
     def __init__(self, X: Any) -> None:
         labels = list(getattr(X, "columns", ()))
@@ -38,7 +38,7 @@ class FeatureTable:
         check_distinct(self.names, "The header of X", "Rename one.")
 
     def position(self, column: Any, argument: str) -> int:
-        """Where a column is, given its name or its position."""
+        """Return the position of a column, given its name or its position."""
         if isinstance(column, str) and column in self.names:
             return self.names.index(column)
         if isinstance(column, Integral) and 0 <= int(column) < len(self.names):
@@ -46,7 +46,7 @@ class FeatureTable:
         raise ValueError(f"{argument} names the column {column!r}, which X does not have.")
 
     def values(self, position: int) -> np.ndarray:
-        """One column, which must be complete."""
+        """Return one column, and refuse it if a value is missing."""
         if isinstance(self._data, pd.DataFrame):
             values = self._data.iloc[:, position].to_numpy()
         elif sparse.issparse(self._data):
@@ -86,7 +86,7 @@ def one_or_many(value: Any) -> list[Any]:
 
 
 def find_features(table: FeatureTable, features: Any) -> dict[str, list[int]]:
-    """The positions of each feature's columns."""
+    """Return the positions of each feature's columns."""
     if features is None:
         return {name: [position] for position, name in enumerate(table.names)}
     if isinstance(features, Mapping):
@@ -109,7 +109,7 @@ def find_features(table: FeatureTable, features: Any) -> dict[str, list[int]]:
 def learn_design(
     table: FeatureTable, features: dict[str, list[int]], categorical: Any, rows: np.ndarray
 ) -> list[dict[str, Any]]:
-    """Each column's levels, or its centre and spread, on the given rows."""
+    """Return each column's levels, or its centre and spread, on the given rows."""
     declared = [] if categorical is None else one_or_many(categorical)
     declared = [table.position(column, "categorical") for column in declared]
     encoding = []
@@ -139,7 +139,10 @@ def learn_design(
 def design_matrix(
     table: FeatureTable, encoding: list[dict[str, Any]], positions: list[int]
 ) -> np.ndarray:
-    """The design, with a first column of ones. ``positions`` says where each entry is in X."""
+    """Return the design, with a first column of ones.
+
+    ``positions`` says where each entry is in X.
+    """
     blocks = [np.ones((1, table.n_rows))]
     for entry, position in zip(encoding, positions, strict=True):
         if "levels" in entry:

@@ -32,20 +32,23 @@ _MAX_SUBSETS = 4096
 
 
 class LogisticFamily(BaseEstimator):
-    """Logistic regressions on different sets of features, fitted as one batch.
+    """A family of logistic regressions on different sets of features, fitted as one batch.
 
-    As a base model of ``ELAMClassifier``, a family gives one score column for each member.
-    Members have an intercept and are unpenalised, but for a ridge of 1e-9 on standardised
-    coefficients that keeps separated and collinear fits finite.
+    As a base model of `ELAMClassifier`, a family gives one score column for each member.
+
+    A member has an intercept and at most 2,000 other coefficients. Its only penalty, beside the
+    mean log loss, is a ridge of 1e-9 on standardised coefficients. That leaves ordinary fits within
+    1e-6 of scikit-learn's unpenalised probabilities, and gives separated or collinear data one
+    finite answer. A missing value is an error that names its row and column.
 
     Parameters
     ----------
-    members : {"nested", "subsets"} or list of lists
-        The first feature, the first two, and so on; every non-empty set of features; or the
-        features of each member, by name or by position among the features.
+    members : {"nested", "subsets"} or list of lists, default="nested"
+        "nested" takes the first feature, the first two, and so on. "subsets" takes every non-empty
+        set of features. A list gives each member's features, by name or by position among them.
     features : list or dict, optional
-        The columns to use, in order, by name or position; all by default. A dict from a
-        feature's name to its columns makes those columns enter and leave together.
+        The columns to use, in order, by name or position. The default is all of them. A dict from
+        a feature's name to its columns makes those columns enter and leave together.
     categorical : list, optional
         Columns whose numbers are labels. Text and ``category`` columns need no listing.
         A categorical column is one feature, and an unseen level gets the levels' mean effect.
@@ -55,9 +58,21 @@ class LogisticFamily(BaseEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (2,)
+        The two labels in sorted order.
     member_names_ : list of str
+        The name of each member.
     n_parameters_ : ndarray of shape (n_members,)
         The number of coefficients of each member, with the intercept.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from elam_cvx.stacking import LogisticFamily
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> features = {"size": ["mean radius", "mean area"], "texture": "mean texture"}
+    >>> family = LogisticFamily([["texture"], ["size", "texture"]], features=features).fit(X, y)
+    >>> family.member_names_, family.predict_members(X).shape
+    (['texture', 'size+texture'], (569, 2))
     """
 
     def __init__(
@@ -74,18 +89,54 @@ class LogisticFamily(BaseEstimator):
         self.max_size = max_size
 
     def member_names(self, X: Any) -> list[str]:
-        """The members' names for this table: ``"a+c"``, or ``"a..c"`` if nested. Needs no fit."""
+        """Return the names that the members have on this table, without a fit.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_columns)
+            The features.
+
+        Returns
+        -------
+        list of str
+            Names such as ``"a+c"``, or ``"a..c"`` in a nested family.
+        """
         return list(self._choose(list(find_features(FeatureTable(X), self.features))))
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit every member on all rows."""
+        """Fit every member on all rows.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_columns)
+            The features.
+        y : array-like of shape (n_samples,)
+            Two distinct labels, of which the greater is the positive class.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row.
+
+        Returns
+        -------
+        LogisticFamily
+            The fitted family itself.
+        """
         self._fit_with_folds(X, y, [], sample_weight)
         return self
 
     def predict_members(self, X: Any, members: Iterable[int | str] | None = None) -> np.ndarray:
-        """Probabilities of ``classes_[1]``, of shape (n_samples, n_members).
+        """Return each member's probability of ``classes_[1]``.
 
-        ``members`` chooses some, by position or name. A frame's columns are matched by name.
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_columns)
+            The features. A frame's columns are matched by name.
+        members : list of int or str, optional
+            The members to ask, by position or name. By default all are asked.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_members)
+            A column of probabilities for each member.
         """
         check_is_fitted(self)
         coef = self.standard_coef_
@@ -106,9 +157,22 @@ class LogisticFamily(BaseEstimator):
     def out_of_fold(
         self, X: Any, y: ArrayLike, folds: Folds, sample_weight: ArrayLike | None = None
     ) -> list[np.ndarray]:
-        """For each ``(train, test)``, the test rows' probabilities from fits on the training rows.
+        """Return each fold's test probabilities, from members fitted on its training rows.
 
-        All folds are solved in one batch. The family itself is left as it was.
+        All folds are solved in one batch, starting from the fit on all rows. The family itself is
+        left as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The rows, in the forms that `fit` takes.
+        folds : iterable of (train, test)
+            The positions of each fold's training and test rows.
+
+        Returns
+        -------
+        list of ndarray
+            An array of shape (n_test_rows, n_members) for each fold.
         """
         return type(self)(**self.get_params())._fit_with_folds(X, y, folds, sample_weight)
 
@@ -151,7 +215,7 @@ class LogisticFamily(BaseEstimator):
         return [expit(design[test] @ fit.T) for (_, test), fit in zip(splits, fits, strict=True)]
 
     def _choose(self, features: list[str]) -> dict[str, list[int]]:
-        """Each member's name, and the positions of its features."""
+        """Return each member's name, and the positions of its features."""
         largest = len(features) if self.max_size is None else as_count(self.max_size, "max_size")
         sizes = range(1, min(largest, len(features)) + 1)
         kind = self.members if isinstance(self.members, str) else None
@@ -187,9 +251,30 @@ class LogisticFamily(BaseEstimator):
 def nested_models(
     features: Any = None, *, categorical: Any = None, max_size: int | None = None
 ) -> LogisticFamily:
-    """Logistic regressions on the first feature, the first two, and so on.
+    """Return the family of logistic regressions on the first feature, the first two, and so on.
 
-    See `LogisticFamily` for the parameters.
+    Parameters
+    ----------
+    features : list or dict, optional
+        The columns to use, in order, by name or position. The default is all of them. A dict from
+        a feature's name to its columns makes those columns enter and leave together.
+    categorical : list, optional
+        Columns whose numbers are labels. Text and ``category`` columns need no listing.
+        A categorical column is one feature, and an unseen level gets the levels' mean effect.
+    max_size : int, optional
+        Leave out members with more features than this.
+
+    Returns
+    -------
+    LogisticFamily
+        An unfitted family, to be used as a base model of `ELAMClassifier`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from elam_cvx.stacking import nested_models
+    >>> nested_models().member_names(pd.DataFrame({"a": [1, 2], "b": [0, 1], "c": [5, 3]}))
+    ['a', 'a..b', 'a..c']
     """
     return LogisticFamily("nested", features=features, categorical=categorical, max_size=max_size)
 
@@ -197,9 +282,32 @@ def nested_models(
 def subset_models(
     features: Any = None, *, categorical: Any = None, max_size: int | None = None
 ) -> LogisticFamily:
-    """Logistic regressions on every non-empty set of features: at most 4,096 of them.
+    """Return the family of logistic regressions on every non-empty set of features.
 
-    See `LogisticFamily` for the parameters.
+    A family of more than 4,096 members is refused when it meets the data.
+
+    Parameters
+    ----------
+    features : list or dict, optional
+        The columns to use, in order, by name or position. The default is all of them. A dict from
+        a feature's name to its columns makes those columns enter and leave together.
+    categorical : list, optional
+        Columns whose numbers are labels. Text and ``category`` columns need no listing.
+        A categorical column is one feature, and an unseen level gets the levels' mean effect.
+    max_size : int, optional
+        Leave out members with more features than this.
+
+    Returns
+    -------
+    LogisticFamily
+        An unfitted family, to be used as a base model of `ELAMClassifier`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from elam_cvx.stacking import subset_models
+    >>> subset_models().member_names(pd.DataFrame({"a": [1, 2], "b": [0, 1]}))
+    ['a', 'b', 'a+b']
     """
     return LogisticFamily("subsets", features=features, categorical=categorical, max_size=max_size)
 

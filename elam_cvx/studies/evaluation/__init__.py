@@ -1,4 +1,4 @@
-"""Does the blend beat what one would have done anyway?"""
+"""The comparison of a blend with simpler choices on held-out rows."""
 
 from __future__ import annotations
 
@@ -62,19 +62,20 @@ def evaluate(  # type: ignore[misc]
     Parameters
     ----------
     model : ELAMBlender, ELAMClassifier or ELAMRanker
-        Alone, in a ``GridSearchCV`` or the like, or as the last step of a ``Pipeline``.
+        The model, alone, in a search such as ``GridSearchCV``, or last in a ``Pipeline``.
     X : array-like
         What ``model.fit`` takes: a blender's scores, or a stack's features.
     y : array-like of shape (n_samples,)
-        For a ranker, anything that its ``fit`` takes.
+        The labels. For a ranker, they are anything that its ``fit`` takes.
     cv : int, splitter, iterable of (train, test), or array-like of shape (n_samples,), default=5
         The outer folds. An integer gives shuffled, stratified ones; a column gives each row's.
     groups : array-like of shape (n_samples,), optional
         A group stays on one side of each split, and counts as one observation in the intervals.
     time : array-like of shape (n_samples,), optional
         Numbers or dates. Each of ``cv`` periods is tested after training on earlier rows only.
+        Equal times stay together. With ``groups``, the tested groups are taken out of training.
     sample_weight : array-like of shape (n_samples,), optional
-        For every fit and every AUC.
+        The rows' weights in every fit and every AUC.
     strata : array-like of shape (n_samples,), optional
         Pair rows only within a stratum, in a blender's fits and in every figure about ranking.
         Without ``groups``, 20 or more strata also serve as the groups.
@@ -85,13 +86,15 @@ def evaluate(  # type: ignore[misc]
     champion : column name, or array-like of shape (n_samples,), optional
         The score to beat: a column of ``X``, or one from elsewhere.
     level : float, default=0.95
+        The confidence level of the intervals.
     n_jobs : int, optional
-        Folds fitted at once. It changes no result.
+        The number of folds to fit at once. It changes no result.
     random_state : int, RandomState or None, default=0
-        Shuffles the rows for an integer ``cv``, and seeds base models that have no seed.
+        The seed that shuffles the rows for an integer ``cv``, and seeds base models that have none.
     progress : bool, optional
         Show a bar on standard error. By default, only on a terminal.
     return_predictions : bool, default=False
+        Also return every held-out score.
     segments : array-like of shape (n_samples,), optional
         Also measure the blend's AUC within each of these, in ``table.attrs["segments"]``.
     scored_fpr : float, default=0.1
@@ -100,20 +103,46 @@ def evaluate(  # type: ignore[misc]
     Returns
     -------
     table : DataFrame
-        One row a method, the blend first: ``method``, ``kind``, ``auc``, ``auc_low``, ``auc_high``,
-        ``difference`` (the blend's AUC minus this one), ``difference_low``, ``difference_high``,
-        ``verdict``, ``measured_on``, ``partial_auc``, ``recall_at_fpr``, ``average_precision``,
-        ``log_loss`` and ``brier``. ``table.attrs["summary"]`` says the result in words.
+        A row for each method, with the blend first, and these columns.
+
+        - ``method`` is the name, and ``kind`` is "blend", "champion", "baseline" or "model".
+        - ``auc`` is the mean of the test folds' AUCs, from ``auc_low`` to ``auc_high``.
+        - ``difference`` is the blend's AUC minus this one, with the paired interval from
+          ``difference_low`` to ``difference_high``.
+        - ``verdict`` is "blend wins" or "blend loses" if that interval excludes 0. Otherwise it
+          says that the blend is ahead or behind within noise, or "tie".
+        - ``measured_on`` says which rows gave the figures.
+        - ``partial_auc`` and ``recall_at_fpr`` are taken up to and at ``scored_fpr``.
+        - ``average_precision``, ``log_loss`` and ``brier`` are scikit-learn's. The last two judge
+          the blend's probabilities, and the models and their average if those lie in [0, 1].
+
         A ranker's table ends at ``measured_on``, and its ``auc`` is the concordance.
-    predictions : DataFrame, if ``return_predictions``
-        One row a held-out prediction: ``row``, ``fold``, the blend's ``probability``, and each
-        method's score under its name. With several classes, one for each ``contest`` and ``class``.
+
+        ``attrs["summary"]`` says the result in words. ``attrs["confusion"]`` counts the true
+        classes (down) against the predicted ones, with each fold at its own threshold.
+    predictions : DataFrame
+        Only with ``return_predictions``. Each held-out prediction has its ``row``, its ``fold``,
+        the blend's ``probability``, and each method's score under its name. With several classes,
+        a row has a line for each two-class subproblem that it is in. The column ``contest`` then
+        numbers the subproblem, and ``class`` names the class that is scored.
 
     Warns
     -----
     BlendWarning
         If the blend loses to a rival by more than noise, or if a frozen base model could not be
         refitted in the folds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx import ELAMBlender
+    >>> from elam_cvx.studies import evaluate
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(2, size=400)
+    >>> scores = {"good": y + rng.normal(size=400), "weak": y + 2 * rng.normal(size=400)}
+    >>> table = evaluate(ELAMBlender(scale="raw"), scores, y, cv=3).set_index("method")
+    >>> table.loc["weak", "verdict"]
+    'blend wins'
     """
     level = as_fraction(level, "level")
     if not hasattr(X, "shape") and (isinstance(X, str) or not hasattr(X, "__len__")):

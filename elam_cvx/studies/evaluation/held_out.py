@@ -93,7 +93,7 @@ def cross_validated(
     model, is_stack = prepared(model, rows, random_state)
     calls = [(model, rows, fold, number) for number, fold in enumerate(folds)]
     parts = parallel_map(_run_fold, calls, n_jobs=n_jobs, progress=progress, label="Evaluating")
-    where = f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
+    where = f"{len(folds)} held-out fold{'s' if len(folds) > 1 else ''}"
     assembled = _assemble(parts, champion, rows, options_of(model).multi_class)
     where += " (nested)" if is_stack else ""
     if frozen := not_refitted(model):
@@ -226,9 +226,12 @@ def _combined(columns: Iterable[np.ndarray], weights: np.ndarray) -> np.ndarray:
 def _assemble(
     parts: list[FoldScores], rival: pd.Series | None, rows: Rows, multi_class: str
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """With several classes, a row has a line for each contest that it is in."""
+    """Return the frame of held-out predictions, and the kind of each method.
+
+    With several classes, a row has a line for each subproblem that it is in.
+    """
     labels = replace(rows, X=None)
-    layouts = [labels.take(part.rows).target.contests(multi_class) for part in parts]
+    layouts = [labels.take(part.rows).target.subproblems(multi_class) for part in parts]
 
     def joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
         return np.concatenate([own.flat(a) for own, a in zip(layouts, arrays, strict=True)])
@@ -268,7 +271,7 @@ def _assemble(
 
 
 def _without_champion(model: Any, X: Any, champion: pd.Series | None) -> Any:
-    """``X`` less the champion's column, if that is one more than the model was fitted on."""
+    """Return ``X`` without the champion's column, if the model was not fitted on that one."""
     names = column_names(X)
     if champion is None or names is None:
         return X
@@ -285,7 +288,10 @@ def _has_digest(X: Any, rows: Rows, digest: str | None) -> bool:
 
 
 def _is_training_set(blend: Blend, score: np.ndarray, rows: Rows, where: Any) -> bool:
-    """A blend's thresholds for all costs are a fingerprint of its training rows."""
+    """Tell whether these are the rows that the blend was fitted on.
+
+    Its thresholds for all costs are a fingerprint of those rows.
+    """
     if not isinstance(first := blend.parts[0], FrozenBlend):
         return first.was_fitted_on(score)
     score, is_positive = (np.atleast_2d(a.T)[0] for a in (score, rows.is_positive[where]))

@@ -32,7 +32,10 @@ def other_metrics(
     rows: Rows,
     fpr: float,
 ) -> pd.DataFrame:
-    """By method, each the mean over folds. The last two need probabilities."""
+    """Return each method's other metrics, as means over the folds.
+
+    The log loss and the Brier score need probabilities.
+    """
     (tested, members), found = judged_rows(predictions, rows), {}
     cells = [tested.take(positions) for positions in members]
     with config_context(skip_parameter_validation=True, assume_finite=True):
@@ -81,7 +84,7 @@ def _probabilities(
     members: list[np.ndarray],
     fold: int,
 ) -> np.ndarray | None:
-    """The blend's own; or a model's scores or their average, if those lie in [0, 1]."""
+    """Return the blend's probabilities, or a model's or the average's scores if in [0, 1]."""
     if method == BLEND:
         return part.probability
     if (kind == "baseline" and method != AVERAGE) or score.min() < 0 or score.max() > 1:
@@ -92,7 +95,10 @@ def _probabilities(
 
 
 def _forecast(rows: Rows, positions: np.ndarray, stated: np.ndarray) -> tuple[float, float]:
-    """Among classes the Brier score adds up their own; among labels both are means."""
+    """Return the log loss and the Brier score.
+
+    Among classes the Brier score is the sum of their own, and among labels both are means.
+    """
     tested = replace(rows, X=None).take(positions)
     y, weights = tested.is_positive, {"sample_weight": tested.full_weight}
     each = list(
@@ -112,14 +118,15 @@ def _forecast(rows: Rows, positions: np.ndarray, stated: np.ndarray) -> tuple[fl
 
 
 def confusion(parts: list[FoldScores], rows: Rows) -> list[list[float]]:
-    """The weight of each true class (down) and predicted one, in the order of ``rows.classes``.
+    """Return the weight of each true class (down) and predicted one, ordered as ``rows.classes``.
 
     Several labels are pooled into one table of 0 and 1. A row that is tested twice counts once.
     """
     positions = np.concatenate([part.rows for part in parts])
     weight = rows.full_weight[positions] / np.bincount(positions)[positions]
-    said, (true, size) = np.concatenate([part.labels for part in parts]), rows.target.outcomes
-    cells = (size * true[positions] + said).reshape(len(positions), -1)
+    predicted = np.concatenate([part.labels for part in parts])
+    true, size = rows.target.outcomes
+    cells = (size * true[positions] + predicted).reshape(len(positions), -1)
     known = 1.0 if rows.known is None else rows.known[positions].ravel()
     counts = np.bincount(cells.ravel(), weight.repeat(cells.shape[1]) * known, size**2)
     return counts.reshape(size, size).astype(float).tolist()
@@ -128,7 +135,10 @@ def confusion(parts: list[FoldScores], rows: Rows) -> list[list[float]]:
 def by_segment(
     predictions: pd.DataFrame, rows: Rows, segments: Any, level: float
 ) -> list[dict[str, Any]]:
-    """The blend's AUC within each, worst first: the mean over the folds in which it has pairs."""
+    """Return the blend's AUC within each segment, worst first.
+
+    It is the mean over the folds in which the segment has pairs.
+    """
     labels, codes = as_codes(segments, "segments", len(rows))
     tested, members = judged_rows(predictions, rows)
     positions, score = predictions["row"].to_numpy(), predictions[BLEND].to_numpy(float)
@@ -150,7 +160,7 @@ def by_segment(
 
 
 def worst_segment(records: list[dict[str, Any]], level: float, measure: str) -> str:
-    """A sentence to add, if there are segments."""
+    """Return a sentence on the worst segment, or "" if there are no segments."""
     if not records:
         return ""
     if np.isnan((worst := records[0])["auc"]):
@@ -163,7 +173,7 @@ def worst_segment(records: list[dict[str, Any]], level: float, measure: str) -> 
 
 
 def shown_metrics(table: pd.DataFrame) -> pd.DataFrame:
-    """For people: the blend, and the best rival of each kind."""
+    """Return the metrics to display, for the blend and the best rival of each kind."""
     rate, best = f"{100 * table.attrs['scored_fpr']:g}% FPR", table.drop_duplicates("kind")
     titles = (
         f"partial AUC to {rate}",
@@ -192,9 +202,9 @@ def shown_segments(table: pd.DataFrame) -> pd.DataFrame:
 
 def flagged_in_words(counts: np.ndarray) -> str:
     (cleared, false), (missed, caught) = counts.tolist()
-    said = (
+    text = (
         f"The blend flags {(false + caught) / counts.sum():.2%} of the rows:"
         f" {caught / (caught + missed):.1%} of the positives and {false / (false + cleared):.2%} of"
         " the negatives."
     )
-    return said + (f" Its precision is {caught / (caught + false):.1%}." if caught + false else "")
+    return text + (f" Its precision is {caught / (caught + false):.1%}." if caught + false else "")

@@ -30,7 +30,7 @@ from elam_cvx.validation.rows import Rows
 
 
 def rows_of(model: Any, X: Any, y: Any, sample_weight: Any, **others: Any) -> Rows:
-    """With X in a form that can be sliced, and that names its models if it did."""
+    """Return checked rows whose X can be sliced, and keeps any names of its models."""
     others["pos_label"] = options_of(model).pos_label
     core = list(_layers(model))[-1]
     if only_ranks(model):
@@ -56,7 +56,7 @@ def only_ranks(model: Any) -> bool:
 
 
 def prepared(model: Any, rows: Rows, random_state: Any) -> tuple[Any, bool]:
-    """A seeded, unfitted copy of ``model`` that suits ``rows``, and whether it is a stack."""
+    """Return a seeded, unfitted copy of ``model`` for ``rows``, and whether it is a stack."""
     if isinstance(model, Predictor | FrozenEstimator):
         raise ValueError("model is frozen, so it cannot be refitted in folds. Pass frozen=True.")
     if not isinstance(list(_layers(model))[-1], FitEstimator):
@@ -87,7 +87,7 @@ def not_refitted(model: Any) -> list[str]:
 
 
 def fit_on(model: Any, rows: Rows, train: np.ndarray) -> Any:
-    """A copy of ``model``, fitted on the rows at ``train``."""
+    """Return a copy of ``model``, fitted on the rows at ``train``."""
     model = clone(model)
     layers = list(_layers(model))
     for layer in layers:
@@ -107,7 +107,7 @@ def fit_on(model: Any, rows: Rows, train: np.ndarray) -> Any:
 
 
 def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
-    """The fitted blender, stack or `FrozenBlend` inside ``model``, and any ``X`` as it gets it."""
+    """Return the fitted estimator or `FrozenBlend` inside ``model``, and ``X`` as it gets it."""
     if isinstance(model, FrozenEstimator):
         return fitted_core(model.estimator, X)
     if isinstance(model, Pipeline):
@@ -124,7 +124,10 @@ def fitted_core(model: Any, X: Any) -> tuple[Any, Any]:
 
 
 def options_of(model: Any) -> BlendOptions:
-    """Those of the estimator inside ``model``. A `FrozenBlend` knows only its positive class."""
+    """Return the options of the estimator inside ``model``.
+
+    A `FrozenBlend` knows only its positive class.
+    """
     if isinstance(model, Blend):
         return BlendOptions(
             scale=model.scale,
@@ -140,7 +143,7 @@ def options_of(model: Any) -> BlendOptions:
 
 
 def model_scores(core: Any, X: Any) -> np.ndarray:
-    """Every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
+    """Return every model's score on ``X``, whatever its weight, of shape (n_samples, n_models)."""
     if isinstance(core, ELAMClassifier):
         fitted = dict(dict.items(core.named_estimators_))
         return all_columns(fitted, X, core.blend_.wanted, core.blend_.fill is not None)

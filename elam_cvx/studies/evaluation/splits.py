@@ -17,7 +17,7 @@ from elam_cvx.validation.rows import Rows
 
 
 def outer_folds(cv: Any, rows: Rows, time: Any = None, random_state: Any = None) -> list[Fold]:
-    """Splits that have both classes on both sides, and no row of weight 0."""
+    """Return splits that have both classes on both sides, and no row of weight 0."""
     if time is not None:
         groups = None if rows.groups is None else as_codes(rows.groups, "groups", len(rows))[1]
         cv = _in_time_order(cv, _moments(time, len(rows)), groups)
@@ -49,7 +49,7 @@ def outer_folds(cv: Any, rows: Rows, time: Any = None, random_state: Any = None)
 
 
 def restricted(splits: Any, rows: np.ndarray, n_rows: int) -> list[Fold]:
-    """Splits of all rows, as splits of ``rows`` alone."""
+    """Restate splits of all rows as splits of ``rows`` alone."""
     position = np.full(n_rows, -1)
     position[rows] = np.arange(len(rows))
     moved = [(position[train], position[test]) for train, test in splits]
@@ -64,7 +64,7 @@ def _is_column(cv: Any) -> bool:
 
 
 def _moments(time: Any, n_rows: int) -> np.ndarray:
-    """Each row's rank among the distinct times."""
+    """Return each row's rank among the distinct times."""
     import pandas as pd
 
     times = as_labels(time, "time", n_rows)

@@ -24,7 +24,7 @@ _ROUNDING = 1e-12
 
 
 def judged_rows(predictions: pd.DataFrame, rows: Rows) -> tuple[Rows, list[np.ndarray]]:
-    """Each prediction as a binary row; and the positions of each fold, or of its every contest."""
+    """Return each prediction as a two-class row, and the positions of each fold's subproblems."""
     positions, changes = predictions["row"].to_numpy(), np.diff(predictions["fold"]) != 0
     tested = replace(rows, X=None).take(positions)
     if "contest" in predictions:
@@ -40,7 +40,7 @@ def judged_rows(predictions: pd.DataFrame, rows: Rows) -> tuple[Rows, list[np.nd
 def comparison_table(
     predictions: pd.DataFrame, kinds: Mapping[str, str], rows: Rows, level: float
 ) -> pd.DataFrame:
-    """One row for each method in ``kinds``, whose scores are the columns of ``predictions``.
+    """Return one row for each method in ``kinds``, whose scores are the columns of ``predictions``.
 
     An AUC is the mean over folds. Its error adds up each prediction's influence on it, first
     within a group or, as folds may repeat, within a row.
@@ -83,7 +83,7 @@ def comparison_table(
 
 
 def verdict_in_words(table: pd.DataFrame, level: float, measure: str = "AUC") -> str:
-    """The result in a few sentences, with the bad news first."""
+    """Return the result in a few sentences, with the bad news first."""
     blend, rivals = table.iloc[0], table.iloc[1:].sort_values("difference", kind="stable")
     interval = f"{100 * level:g}% interval"
 
