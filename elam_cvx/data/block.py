@@ -173,7 +173,7 @@ class Block(Comparisons):
         return self.scores().matvec(w)
 
     def ranking(self, w: np.ndarray) -> np.ndarray:
-        """Return the blend of the stored scores, in which equal rows tie exactly, unlike in BLAS."""
+        """Return the blend of the stored scores, where equal rows tie exactly, unlike in BLAS."""
         if self.keep is not None and len(self) > self.raw.shape[0] / 2:
             with np.errstate(over="ignore", invalid="ignore"):  # in rows that are left out
                 return blend_rows(self.raw, w).take(self.keep)
