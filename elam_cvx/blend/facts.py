@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -25,6 +25,7 @@ from elam_cvx.text import gap_text, html_paragraphs, html_table, printable, tabl
 _QUIET = ContextVar("quiet_fits", default=False)
 _MOST_UNUSED = 10
 _MOST_ROWS = 100
+_UNPROVEN = "These weights are not proven optimal. "
 _CALIBRATIONS = {
     "none": "the blended score itself",
     "sigmoid": "a fitted sigmoid",
@@ -34,7 +35,7 @@ _CALIBRATIONS = {
 
 @contextmanager
 def quiet_fits() -> Iterator[None]:
-    """For code that makes fits of its own, and tells of their doubts in its own way."""
+    """Silence the warnings of fits, for code that reports their doubts in its own way."""
     token = _QUIET.set(True)
     try:
         yield
@@ -43,24 +44,24 @@ def quiet_fits() -> Iterator[None]:
 
 
 def describe(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options as plain data, for the record only: they are never turned back into objects."""
+    """Return options as plain data for the record. They never become objects again."""
     return to_plain(dict(sorted(options.items())), lambda _: "custom")
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What was fitted, with which options, and what was seen of the rows, which are not kept.
+    """The record of a fit: the blend, its options, and what was seen of the rows.
 
     Attributes
     ----------
     solution : Solution
-        Of the problem that was solved, which may be a sample of ``n_sampled`` pairs.
+        The solver's result, which may be about a sample of ``n_sampled`` pairs.
     certificate : Certificate
-        Over all pairs.
+        The objective and the gap over all pairs.
     settings : dict
         The options as they were at the time, from `describe`.
     n_bins : int or None
-        Of the histogram that stood in for streamed rows.
+        The size of the histogram that stood in for streamed rows.
     findings : tuple
         What the diagnosis found.
     labels : tuple
@@ -89,13 +90,13 @@ class Fit:
     remarks: tuple[str, ...] = ()
 
     def deciding(self, cost: float | None, point: Mapping[str, float] | None) -> Fit:
-        """The options that can change without a refit."""
+        """Return the record with another cost or operating point, which needs no refit."""
         blend = deciding(self.blend, cost, point)
         rule = {"cost": blend.cost, "operating_point": blend.operating_point}
         return replace(self, blend=blend, settings=self.settings | rule)
 
     def proof(self) -> dict[str, Any]:
-        """As plain data. The status is that over all pairs, even if a sample was solved."""
+        """Return the certificate as plain data. Its status is the one over all pairs."""
         solution, certificate = self.solution, self.certificate
         short = solution.status == Status.OPTIMAL and not certificate.gap <= self.settings["tol"]
         proof = {
@@ -116,7 +117,7 @@ class Fit:
         return [f if isinstance(f, str) else f.text(*self.labels) for f in self.findings]
 
     def doubts(self) -> list[str]:
-        """All that makes an optimal blend doubtful."""
+        """Return every finding that makes an optimal blend doubtful."""
         return [*self._diagnoses(), *self.solution.notes]
 
     def warn(self) -> Fit:
@@ -125,11 +126,11 @@ class Fit:
         return self
 
     def notes(self) -> Iterator[str]:
-        """What to be careful of."""
+        """Yield each thing that a reader should be careful of."""
         blend = self.blend
         yield from self._diagnoses()
         if self.solution.status != Status.OPTIMAL:
-            yield f"These weights are not proven optimal. {self.solution.message}"
+            yield _UNPROVEN + self.solution.message
         if self.certificate.solver_accurate:
             yield "The gap is solver-accurate: its bound leans on an inner solver's residuals."
         if self.n_bins is not None:
@@ -149,7 +150,7 @@ class Fit:
         yield from self.remarks
 
     def problem_text(self) -> str:
-        """The loss, the bounds, and what else defines the risk."""
+        """Describe the loss, the bounds, and whatever else defines the risk."""
         settings, parts = self.settings, [self.loss, f"C = {self.settings['C']:g}"]
         if (bounds := settings.get("bounds")) is not None:
             ends = (
@@ -163,32 +164,37 @@ class Fit:
             parts.append(f"{settings['aggregate']} over strata")
         return ", ".join(parts + self.blend.describe_target(settings.get("multi_class", "")))
 
-    def _title(self) -> str:
-        blend, within = self.blend, "" if self.within_strata_auc is None else " within strata"
-        return (
-            f"Blend of {len(blend.used)} of {len(blend.names)} models, from {self.n_rows:,} rows "
-            f"and {self.n_pairs:,} pairs{within}"
-        )
+    def _headline(self) -> str:
+        """Return the result in one sentence."""
+        blend, proof = self.blend, self.proof()
+        found = f"{len(blend.used)} of {len(blend.names)} models, with a training {blend.measure}"
+        found += f" of {self.training_auc:.4f}"
+        if proof["status"] != Status.OPTIMAL:
+            return f"Blend of {found}, not proven optimal."
+        return f"Optimal blend of {found}, proven to a gap of {gap_text(self.certificate.gap)}."
 
     def html(self) -> str:
-        """The summary for a notebook."""
+        """Return the summary for a notebook."""
         head, rows = weight_table(self.blend, _MOST_UNUSED)
-        rest = [f"And {rest_of(self.blend, len(rows))}."] * (len(rows) < len(self.blend.names))
-        tables = html_table(head, rows, self._title()) + html_table((), list(self._fields()))
-        return tables + html_paragraphs([*rest, *self.notes()])
+        tables = html_table(head, rows, self._headline()) + html_table((), list(self._fields()))
+        if len(rows) == len(self.blend.names):
+            return tables + html_paragraphs(list(self.notes()))
+        return tables + html_paragraphs([f"And {rest_of(self.blend, len(rows))}.", *self.notes()])
 
-    def summary(self) -> str:
-        blend, title = self.blend, self._title()
-        head, rows = weight_table(blend, _MOST_UNUSED)
+    def summary(self, said: Collection[str] = ()) -> str:
+        """Return the fit as text, without the notes that are part of a warning in ``said``."""
+        head, rows = weight_table(self.blend, _MOST_UNUSED)
         weights = table_lines(head, rows, right=[False, *[True] * len(head[1:])])
-        if len(rows) < len(blend.names):
-            weights.append(f"and {rest_of(blend, len(rows))}")
+        if len(rows) < len(self.blend.names):
+            weights.append(f"and {rest_of(self.blend, len(rows))}")
         fields = [f"{key:<14}{text}" for key, text in self._fields()]
         notes = [
             textwrap.fill(printable(note), 88, initial_indent="Note: ", subsequent_indent=" " * 6)
             for note in self.notes()
+            if not any(note.removeprefix(_UNPROVEN) in warning for warning in said)
         ]
-        return "\n\n".join("\n".join(part) for part in ([title], weights, fields, notes) if part)
+        parts = ([self._headline()], weights, fields, notes)
+        return "\n\n".join("\n".join(part) for part in parts if part)
 
     def _scale_text(self) -> str:
         text, settings = self.blend.scale, self.settings
@@ -199,6 +205,8 @@ class Fit:
 
     def _fields(self) -> Iterator[tuple[str, str]]:
         blend, solution, settings = self.blend, self.solution, self.settings
+        within = "" if self.within_strata_auc is None else " within strata"
+        yield "data", f"{self.n_rows:,} rows and {self.n_pairs:,} pairs{within}"
         yield "loss", self.problem_text()
         yield "scale", self._scale_text()
         yield "solver", f"{solution.solver}, {solution.n_iter} iterations, {solution.seconds:.3g} s"
@@ -244,12 +252,12 @@ class _Fitted(Protocol):
 
 
 def record_of(model: Fit | _Fitted) -> Fit:
-    """A fitted estimator's record; or the record itself, from a command that needs no estimator."""
+    """Return a fitted estimator's record. A command may pass the record itself."""
     return model if isinstance(model, Fit) else model._record()
 
 
 def weight_table(blend: Blend, most_unused: int) -> tuple[list[str], list[list[str]]]:
-    """A header, and each model's name, weight and share as text, the heaviest first.
+    """Return a header, and each model's name, weight and share as text, the heaviest first.
 
     With a set of weights for each label, it has their shares.
     """

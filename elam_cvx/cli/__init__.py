@@ -90,7 +90,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _WarningLines:
-    """Each distinct warning as one line.
+    """A printer of each distinct warning, as one line.
 
     A terminal shows it at once. Elsewhere it waits for success, so that a script which meets a
     mistake gets the one line of the error.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli import inputs, proofs, results, settings, streaming
 from elam_cvx.cli.evaluate import compare
+from elam_cvx.cli.help import lead_with
 from elam_cvx.cli.output import progress
 
 if TYPE_CHECKING:
@@ -17,15 +18,17 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s OOF [OOF ...] --target COL [options]"
-    parser.epilog = (
-        "Example: elam-cvx blend oof.csv --target y --id id --apply test.csv --out pred.csv"
-    )
     results.add_output_arguments(parser, "BLEND.json")
     proofs.add_argument(parser)
     inputs.add_score_arguments(parser)
     streaming.add_arguments(parser)
     settings.add_blender_arguments(parser)
     parser.add_argument("--cv", type=int, default=5, metavar="K", help="folds for --report (5)")
+    lead_with(
+        parser,
+        "elam-cvx blend oof.csv --target y --id id --apply test.csv --out pred.csv",
+        ["--target", "--id", "--ignore", "--apply", "--out", "--save", "--report"],
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -57,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _fit(args: argparse.Namespace, cases: Cases, scores: Any) -> Fit | FitEstimator:
-    """Only a report needs the estimator, and so the import of scikit-learn."""
+    """Fit the blend. Only a report needs an estimator, and so the import of scikit-learn."""
     from elam_cvx.blend.fit import fit_blend, fit_ranking
 
     names, more = inputs.names_of(scores), (cases.sample_weight, cases.strata)

@@ -92,6 +92,7 @@ def _print(result: dict[str, Any]) -> None:
     from elam_cvx.blend.scales import SCALE_WORDS
 
     held_out, check = result["held_out_auc"], result["cross_check"]
+    say(f"The stack's held-out AUC is {held_out['stack']:.4f}. Its solve ended {result['status']}.")
     say(
         f"Breast Cancer Wisconsin (Diagnostic): {result['n_train']} rows to fit on, "
         f"{result['n_test']} held out."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -137,6 +138,8 @@ def compare(
         options |= settings.fold_options(args, cases)
     options |= {"strata": cases.strata, "segments": cases.segment, "scored_fpr": args.scored_fpr}
     weight = cases.sample_weight
+    if not args.json:  # the printed summary says it
+        warnings.filterwarnings("ignore", "The blend loses")
     found = evaluate(model, X, cases.y, sample_weight=weight, return_predictions=True, **options)
     if args.report is not None:
         from elam_cvx.reports.blend_report import sections_of

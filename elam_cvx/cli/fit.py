@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from elam_cvx.cli import inputs, learners, results, settings
 from elam_cvx.cli.evaluate import compare
+from elam_cvx.cli.help import lead_with
 
 if TYPE_CHECKING:
     from elam_cvx.stacking import ELAMClassifier
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s DATA --target COL [--save MODEL] [options]"
-    parser.epilog = "Example: elam-cvx fit train.csv --target y --id id --save model.elam"
     parser.add_argument(
         "files", nargs=1, metavar="DATA", help="a table of numbers, categories and missing values"
     )
@@ -29,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     learners.add_stack_arguments(parser)
     inputs.add_file_arguments(parser)
     settings.add_blender_arguments(parser)
+    lead_with(
+        parser,
+        "elam-cvx fit train.csv --target y --id id --save model.elam",
+        ["--target", "--id", "--ignore", "--save", "--apply", "--out", "--report"],
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _write_out_of_fold(path: str, stack: ELAMClassifier, cases: Cases) -> None:
-    """The ids, the columns that have a role, each prediction's fold, and a column a model."""
+    """Write the ids, the columns with a role, each prediction's fold, and the models' scores."""
     import numpy as np
     import pandas as pd
 

@@ -173,7 +173,7 @@ def load_cases(
 def load_scores(
     args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
 ) -> tuple[Cases, Any]:
-    """The rows (``.y`` as booleans, ``.sample_weight``, ``.fold``...) and a column per model."""
+    """Return the labelled rows, and their scores with a column for each model."""
     from elam_cvx.cli.orientation import pivots_of, turn_round
     from elam_cvx.tables.scores import read_scores
 

@@ -92,7 +92,7 @@ def check_files(args: argparse.Namespace) -> None:
 
 
 def fitted(fit: Callable[[], Model], cases: Cases) -> Model:
-    """A command fits two classes as booleans. Its warnings and notes get the files' own labels."""
+    """Run the fit, and give its warnings the files' own labels in place of booleans."""
     from elam_cvx.blend.facts import Fit, quiet_fits, record_of
 
     with quiet_fits():
@@ -107,7 +107,7 @@ def write_outputs(
     cases: Cases,
     encoding: Encoding | None = None,
 ) -> None:
-    """The model first, so that a fault in the new rows does not cost the fit."""
+    """Save the model and then apply it, so that a fault in the new rows does not cost the fit."""
 
     from elam_cvx.io.models import save_model
     from elam_cvx.io.saved import freeze
@@ -159,7 +159,7 @@ def print_fit(
             }
         )
         return
-    for line in fit.summary().splitlines():
+    for line in fit.summary(args.warnings()).splitlines():
         say(line)
     say()
     say(cases.describe_target())
@@ -182,6 +182,9 @@ def print_comparison(table: pd.DataFrame) -> None:
 
     from elam_cvx.studies.evaluation.measures import flagged_in_words, shown_metrics, shown_segments
 
+    for line in textwrap.wrap(table.attrs["summary"], 88):
+        say(line)
+    say()
     heading = f"{'in-sample' if table.attrs['in_sample'] else 'held-out'} {table.attrs['measure']}"
     shown = table[["method", "auc"]].rename(columns={"auc": heading})
     level = f"{table.attrs['level']:.0%} interval"
@@ -195,9 +198,7 @@ def print_comparison(table: pd.DataFrame) -> None:
     if table.attrs["segments"]:
         say()
         print_frame(shown_segments(table))
-    say()
-    flagged = flagged_in_words(counts) if len(counts) == 2 else ""
-    for line in [*textwrap.wrap(flagged, 88), *textwrap.wrap(table.attrs["summary"], 88)]:
+    for line in ["", *textwrap.wrap(flagged_in_words(counts), 88)] if len(counts) == 2 else ():
         say(line)
 
 

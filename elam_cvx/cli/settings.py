@@ -106,7 +106,7 @@ def add_risk_arguments(group: Any, aggregate: str | None = defaults.AGGREGATE) -
 
 
 class _Bounds(argparse.Action):
-    """Two numbers, as ``a b`` or ``a,b``."""
+    """The action that reads two numbers, as ``a b`` or ``a,b``."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         try:
@@ -118,7 +118,7 @@ class _Bounds(argparse.Action):
 
 
 def add_blender_arguments(parser: argparse.ArgumentParser) -> None:
-    """The problem, how to solve it, and how to turn its score into decisions."""
+    """Add the flags for the problem, for its solver, and for decisions."""
     add_problem_arguments(parser)
     add = parser.add_argument_group("solving").add_argument
     add(
@@ -153,7 +153,7 @@ def add_blender_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_rule_arguments(group: Any) -> None:
-    """What sets the labels' threshold."""
+    """Add the flags that set the labels' threshold."""
     add = group.add_mutually_exclusive_group().add_argument
     add("--cost", type=number, help="a false positive's share of the two errors' costs")
     for aim, text in (
@@ -181,7 +181,7 @@ def add_seed(add: Any) -> None:
 
 
 def blend_options(args: argparse.Namespace, names: Sequence[str]) -> BlendOptions:
-    """A flag that is spelled like an option is that option. ``names`` are the models'."""
+    """Return the options that the flags state, for models with these names."""
     from elam_cvx.blend.options import BlendOptions
 
     if "--bounds" in args.given:
@@ -268,7 +268,7 @@ def assume_features(args: argparse.Namespace, scores: Any) -> None:
 
 
 def fold_options(args: argparse.Namespace, cases: Cases) -> dict[str, Any]:
-    """How to cross-validate: by the given folds, else in time order, else at random."""
+    """Return how to cross-validate: by the given folds, else in time order, else at random."""
     cases.group_by_ids()
     if cases.fold is not None and cases.time is not None:
         warnings.warn("--fold gives the folds, so --time only leaves out its column.", stacklevel=1)

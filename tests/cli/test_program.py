@@ -147,3 +147,19 @@ def test_a_mistake_after_another_command_ends_with_its_own_status(oof):
         "sys.exit(main('blend oof.csv --target z'.split()))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 2
+
+
+@pytest.mark.parametrize("command", ["blend", "fit"])
+def test_help_starts_with_an_example_and_the_common_flags(command):
+    text = run(f"{command} --help").out
+    first_screen = "\n".join(text.splitlines()[:28])
+    assert all(words in first_screen for words in (f"elam-cvx {command} ", "example:", "--apply"))
+    assert text.count("\n  --apply") == text.count("\n  --ridge") == 1
+
+
+def test_a_summary_leads_with_the_result_and_a_warning_is_printed_once(oof):
+    model = oof.columns.drop(["id", "y", "fold"], errors="ignore")[0]
+    oof.assign(**{model: 1 - oof[model]}).to_csv("oof.csv", index=False)
+    result = run("blend oof.csv --target y")
+    assert result.out.startswith("Optimal blend of ")
+    assert (result.out + result.err).count("looks reversed") == 1
