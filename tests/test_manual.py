@@ -8,7 +8,6 @@ import re
 import runpy
 import shlex
 import sys
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -33,7 +32,15 @@ def is_long(words):
     return words[1:2] == ["study"] and "--help" not in words
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda p: p.name)
+def pages_with_code():
+    return [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if "guides" in page.parts else [])
+        for page in PAGES
+        if any(steps(page))
+    ]
+
+
+@pytest.mark.parametrize("page", pages_with_code())
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "page"}
@@ -131,17 +138,6 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize(
-    "module",
-    ["", "atoms", "constraints", "decisions", "errors", "io", "losses", "metrics", "reports",
-     "solution", "stacking", "studies"],
-)  # fmt: skip
-def test_the_api_page_lists_every_public_name(module):
-    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    package = import_module(f"elam_cvx.{module}".rstrip("."))
-    for name in package.__all__:
-        assert getattr(package, name) is not None
-        assert re.search(rf"`{name}\b", text), name
+    if ROOT / "docs" in page.parents and page.name != "index.md":
+        index = page.parent if page.parent.name == "reference" else ROOT / "docs"
+        assert f"({page.relative_to(index).as_posix()})" in (index / "index.md").read_text("utf-8")

@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 from tests.support.samples import alternating_scores
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), ROOT / "CONTRIBUTING.md"]
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
 _COMMAND = re.compile(r"(\$ )?(\S*/)?(elam-cvx|python3? -m solvers\S*)( |$)")
 
