@@ -174,14 +174,14 @@ def load_scores(
     args: argparse.Namespace, paths: Sequence[str] | None = None, *, checksum: bool = False
 ) -> tuple[Cases, Any]:
     """Return the labelled rows, and their scores with a column for each model."""
-    from elam_cvx.cli.orientation import pivots_of, turn_round
+    from elam_cvx.cli.orientation import pivots_of, reverse_columns
     from elam_cvx.tables.scores import read_scores
 
     cases = load_cases(args, paths, checksum=checksum)
     with progress("Reading the scores"):
         scores = read_scores(cases)
     cases.pivots = pivots_of(scores, cases.roles.reverse)
-    turn_round(scores, cases.pivots)
+    reverse_columns(scores, cases.pivots)
     return cases, without_empty_rows(cases, scores) if cases.roles.fills else scores
 
 

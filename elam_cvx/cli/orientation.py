@@ -24,7 +24,7 @@ def pivots_of(scores: Any, given: Sequence[str]) -> dict[str, float]:
     return {name: float(not ((x < 0) | (x > 1)).any()) for name, x in columns.items()}
 
 
-def turn_round(scores: Any, pivots: Mapping[str, float]) -> None:
+def reverse_columns(scores: Any, pivots: Mapping[str, float]) -> None:
     """Subtract each of these columns from its number in ``pivots``, in place."""
     for name, pivot in pivots.items():
         scores[name] = pivot - scores[name]
