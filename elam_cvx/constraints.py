@@ -27,14 +27,14 @@ _MOST_LISTED_SHARES = 1_000
 
 
 class Term:
-    """A constraint or a penalty that may refer to models by name."""
+    """A term is a constraint or a penalty that may refer to models by name."""
 
     def build(self, w: cp.Variable, names: Sequence[str]) -> Any:
-        """A list of CVXPY constraints, or a convex scalar expression."""
+        """Return a list of CVXPY constraints, or a convex scalar expression."""
         raise NotImplementedError
 
     def build_signed(self, w: cp.Variable, names: Sequence[str]) -> Any:
-        """The same, for weights that may be below 0."""
+        """Return the constraints or the expression for weights that may be below 0."""
         return self.build(w, names)
 
     def _check(self, name: str, high: float = math.inf) -> None:
@@ -64,7 +64,7 @@ class _OnShares(Term):
         )
 
     def targets(self, shares: Shares, names: Sequence[str]) -> np.ndarray:
-        """One share for each model, summing to 1; a model that is not named gets 0."""
+        """Return one share for each model, summing to 1. A model that is not named gets 0."""
         if hasattr(shares, "items"):
             targets = np.zeros(len(names))
             for model, share in shares.items():
@@ -101,7 +101,28 @@ class _Share(_OnShares):
 
 
 class MaxShare(_Share):
-    """A model, or a list of models together, holds at most ``share``; by default each model."""
+    """Cap a model's share of the total weight: ``w[j] <= share * sum(w)``.
+
+    Pass it as ``constraints=``. Shares need weights of at least 0.
+
+    Parameters
+    ----------
+    share : float in [0, 1]
+        The greatest share allowed.
+    models : str, int or list of them, optional
+        The names or positions of the models whose joint share is capped. By default each model is
+        capped on its own.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.constraints import MaxShare
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+    >>> y = [1, 1, 1, 0, 0, 0]
+    >>> w = PairwiseProblem(scores, y, constraints=MaxShare(0.55)).solve().weights
+    >>> (w / w.sum()).round(2).tolist()
+    [0.45, 0.55]
+    """
 
     def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
         if self.models is None and len(names) > _MOST_LISTED_SHARES:
@@ -110,7 +131,28 @@ class MaxShare(_Share):
 
 
 class MinShare(_Share):
-    """A model, or a list of models together, holds at least ``share``; by default each model."""
+    """Set a floor under a model's share of the total weight: ``w[j] >= share * sum(w)``.
+
+    Pass it as ``constraints=``. Shares need weights of at least 0.
+
+    Parameters
+    ----------
+    share : float in [0, 1]
+        The least share allowed.
+    models : str, int or list of them, optional
+        The names or positions of the models whose joint share has the floor. By default each model
+        has it on its own.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.constraints import MinShare
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+    >>> y = [1, 1, 1, 0, 0, 0]
+    >>> w = PairwiseProblem(scores, y, constraints=MinShare(0.7, models=0)).solve().weights
+    >>> (w / w.sum()).round(2).tolist()
+    [0.7, 0.3]
+    """
 
     def build(self, w: cp.Variable, names: Sequence[str]) -> list[cp.Constraint]:
         if self.models is None and len(names) > _MOST_LISTED_SHARES:
@@ -120,7 +162,26 @@ class MinShare(_Share):
 
 @dataclass(frozen=True)
 class Total(Term):
-    """The raw weights sum to ``total``. On probabilities the free optimum sums to 6 to 10."""
+    """Fix the sum of the weights: ``sum(w) == total``.
+
+    Pass it as ``constraints=``. The size of the weights matters to the loss. On probabilities the
+    free optimum sums to about 6 to 10, and a total of 1 tends to rank worse.
+
+    Parameters
+    ----------
+    total : float
+        The sum, at least 0.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.constraints import Total
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+    >>> y = [1, 1, 1, 0, 0, 0]
+    >>> w = PairwiseProblem(scores, y, constraints=Total(1.0)).solve().weights
+    >>> w.round(2).tolist()
+    [0.71, 0.29]
+    """
 
     total: float
 
@@ -133,7 +194,27 @@ class Total(Term):
 
 @dataclass(frozen=True)
 class NearShares(_OnShares):
-    """Every model's share stays ``within`` of its entry in ``shares``."""
+    """Keep each model's share near a target: ``|w[j] - shares[j] * sum(w)| <= within * sum(w)``.
+
+    Pass it as ``constraints=``. Shares need weights of at least 0.
+
+    Parameters
+    ----------
+    shares : sequence of float, or mapping from names to float
+        The target shares, which are rescaled to sum to 1. A model that is not named gets 0.
+    within : float in [0, 1]
+        The greatest distance of a share from its target.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.constraints import NearShares
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+    >>> y = [1, 1, 1, 0, 0, 0]
+    >>> w = PairwiseProblem(scores, y, constraints=NearShares([0.7, 0.3], 0.1)).solve().weights
+    >>> (w / w.sum()).round(2).tolist()
+    [0.6, 0.4]
+    """
 
     shares: Shares
     within: float
@@ -155,7 +236,25 @@ class _Penalty(Term):
 
 
 class Ridge(_Penalty):
-    """Penalty ``strength * sum(w ** 2)``: spreads the weight over similar models."""
+    """The ridge penalty is ``strength * sum(w ** 2)``, which spreads weight over similar models.
+
+    Pass it as ``penalty=``.
+
+    Parameters
+    ----------
+    strength : float
+        The factor of the penalty, at least 0.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.constraints import Ridge
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+    >>> y = [1, 1, 1, 0, 0, 0]
+    >>> w = PairwiseProblem(scores, y, penalty=Ridge(0.01)).solve().weights
+    >>> w.round(2).tolist()
+    [1.7, 1.88]
+    """
 
     def build(self, w: cp.Variable, names: Sequence[str]) -> cp.Expression:
         import cvxpy as cp
@@ -164,7 +263,25 @@ class Ridge(_Penalty):
 
 
 class Lasso(_Penalty):
-    """Penalty ``strength * sum(|w|)``: sets weights to 0."""
+    """The lasso penalty is ``strength * sum(|w|)``, which sets some weights to 0.
+
+    Pass it as ``penalty=``.
+
+    Parameters
+    ----------
+    strength : float
+        The factor of the penalty, at least 0.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.constraints import Lasso
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+    >>> y = [1, 1, 1, 0, 0, 0]
+    >>> w = PairwiseProblem(scores, y, penalty=Lasso(0.08)).solve().weights
+    >>> w.round(2).tolist()
+    [0.38, 0.0]
+    """
 
     def build(self, w: cp.Variable, names: Sequence[str]) -> cp.Expression:
         return self.strength * w.sum()  # which needs no auxiliary variables
@@ -177,7 +294,27 @@ class Lasso(_Penalty):
 
 @dataclass(frozen=True)
 class ShareDistance(_OnShares):
-    """Penalty ``strength * sum((w - shares * sum(w)) ** 2)``: a pull toward given shares."""
+    """Pull the shares toward targets, by the penalty ``strength * |w - shares * sum(w)|^2``.
+
+    Pass it as ``penalty=``. Shares need weights of at least 0.
+
+    Parameters
+    ----------
+    shares : sequence of float, or mapping from names to float
+        The target shares, which are rescaled to sum to 1. A model that is not named gets 0.
+    strength : float
+        The factor of the penalty, at least 0.
+
+    Examples
+    --------
+    >>> from elam_cvx import PairwiseProblem
+    >>> from elam_cvx.constraints import ShareDistance
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+    >>> y = [1, 1, 1, 0, 0, 0]
+    >>> w = PairwiseProblem(scores, y, penalty=ShareDistance([0.7, 0.3], 0.1)).solve().weights
+    >>> (w / w.sum()).round(2).tolist()
+    [0.66, 0.34]
+    """
 
     shares: Shares
     strength: float

@@ -12,7 +12,7 @@ __all__ = [  # noqa: F822 - ConvergenceWarning comes from __getattr__
 
 
 class InfeasibleError(ValueError):
-    """No weights satisfy the constraints."""
+    """This ``ValueError`` says that no weights satisfy the bounds and the constraints."""
 
 
 class NoPairsError(ValueError):
@@ -20,17 +20,23 @@ class NoPairsError(ValueError):
 
 
 class TooLargeError(ValueError):
-    """The work was refused before its memory was spent."""
+    """This ``ValueError`` refuses work that exceeds a size limit, before memory is spent."""
 
 
 class SolverError(RuntimeError):
-    """A solver ended without usable weights. ``trace`` has what a user's solver recorded."""
+    """A solver ended without usable weights.
+
+    Attributes
+    ----------
+    trace : tuple of Iterate
+        The iterates that your own solver recorded before it failed.
+    """
 
     trace: tuple[Any, ...] = ()
 
 
 class BlendWarning(UserWarning):
-    """The result is correct, but may not be what was wanted."""
+    """This warning says that a result is correct, but may not be what you wanted."""
 
 
 def __getattr__(name: str) -> Any:

@@ -22,7 +22,7 @@ _BROADCASTING = ("Promote", "broadcast_to", "AddExpression", "multiply", "DivExp
 
 
 def rewrite(node: Any, change: Callable[[Any], Any]) -> Any:
-    """An expression or a constraint with ``change`` applied to each node, from the leaves up."""
+    """Return an expression or a constraint with ``change`` applied to each node, leaves first."""
     if not isinstance(node, cp.Expression | cp.Constraint):
         return node
     args = [rewrite(arg, change) for arg in node.args]
@@ -31,14 +31,14 @@ def rewrite(node: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def exponent(node: Any) -> float | None:
-    """Of a power of something that varies; None for any other node."""
+    """Return the exponent of a power of something that varies, and None for any other node."""
     if type(node).__name__.lower().startswith("power") and not node.is_constant():
         return float(node.p.value)
     return None
 
 
 def exact(node: Any) -> Any:
-    """The node in a form that compiles to the function it evaluates."""
+    """Return the node in a form that compiles to the function that it evaluates."""
     if isinstance(node, cp.von_neumann_entr) and node.quad_approx:
         return cp.von_neumann_entr(node.args[0])
     p = exponent(node)
@@ -48,13 +48,16 @@ def exact(node: Any) -> Any:
 
 
 def domain(expressions: Iterable[cp.Expression], variable: cp.Variable) -> list[cp.Constraint]:
-    """The conditions on ``variable`` alone under which all the atoms are defined."""
+    """Return the conditions on ``variable`` alone under which all the atoms are defined."""
     conditions = [condition for expression in expressions for condition in expression.domain]
     return [c for c in conditions if [v.id for v in c.variables()] == [variable.id]]
 
 
 def holds(conditions: Iterable[cp.Constraint]) -> bool:
-    """At the variables' values. An inequality gets no tolerance: a pole may lie on its edge."""
+    """Tell whether the conditions hold at the variables' current values.
+
+    An inequality gets no tolerance, since a pole may lie on its edge.
+    """
     for condition in conditions:
         allowed = 0.0
         if not isinstance(condition, cp.constraints.Inequality):

@@ -20,12 +20,12 @@ _SHORT = 256
 
 
 def rounding(n_terms: int) -> float:
-    """The error allowed to a sum of ``n_terms``, relative to the sum of their sizes."""
+    """Return the error allowed to a sum of ``n_terms``, relative to the sum of their sizes."""
     return ROUNDOFF * (8 + math.sqrt(n_terms))
 
 
 def row_sum(factors: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """``factors @ x``."""
+    """Return ``factors @ x``, with little rounding."""
     if len(x) <= _SHORT:
         return factors @ x
     run = math.isqrt(len(x))
@@ -35,7 +35,10 @@ def row_sum(factors: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def binned_sums(bins: np.ndarray, values: np.ndarray | None, n_bins: int) -> np.ndarray:
-    """``np.bincount``. The values' leading bits add up exactly, and the rest are tiny."""
+    """Return the sum of the values in each bin, as ``np.bincount`` does.
+
+    The values' leading bits add up exactly, and the rest are tiny.
+    """
     if values is None or len(bins) <= _SHORT:
         return np.bincount(bins, values, n_bins)
     largest = 2.0 * len(values) * max(values.max(), -values.min())
@@ -47,7 +50,10 @@ def binned_sums(bins: np.ndarray, values: np.ndarray | None, n_bins: int) -> np.
 
 
 def running_sum(values: np.ndarray, strata: np.ndarray | None, back: bool = False) -> np.ndarray:
-    """Inclusive sums down the first axis (up, if ``back``), within runs of equal ``strata``."""
+    """Return the cumulative sums down the first axis, within runs of equal ``strata``.
+
+    Each sum includes its own entry. With ``back``, the sums run upward.
+    """
     if back:
         return running_sum(values[::-1], None if strata is None else strata[::-1])[::-1]
     if strata is None:

@@ -81,7 +81,7 @@ def run_settings(args: argparse.Namespace, stem: str, inputs: Iterable[str | Non
 
 
 def count(text: str) -> int:
-    """A whole number, which may be written as 1e5."""
+    """Parse a whole number, which may be written as 1e5."""
     value = number(text)
     if value % 1 or value < 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
@@ -93,14 +93,14 @@ def budget(text: str) -> int | None:
 
 
 def file_names(paths: Sequence[str]) -> list[str]:
-    """Each file's name without its suffix, or its whole path where names are alike."""
+    """Return each file's name without its suffix, or its whole path where names are alike."""
     stems = [Path(re.sub(r"\.(gz|bz2|xz)$", "", path)).stem for path in paths]
     counts = Counter(stems)
     return [stem if counts[stem] == 1 else path for stem, path in zip(stems, paths, strict=True)]
 
 
 def read_score_file(args: argparse.Namespace, path: str) -> dict[str, Any]:
-    """``scores``, ``y``, and each of `row_columns`, from a table or a NumPy archive."""
+    """Read ``scores``, ``y`` and each of `row_columns` from a table or a NumPy archive."""
     from elam_cvx.validation.columns import is_sparse
 
     if path.lower().endswith(".npz"):
@@ -118,7 +118,7 @@ def read_score_file(args: argparse.Namespace, path: str) -> dict[str, Any]:
 
 
 def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[str, Any]:
-    """``test_scores`` and ``y_test``, read as the training file was."""
+    """Read ``test_scores`` and ``y_test`` in the same way as the training file."""
     from elam_cvx.tables.table import SparseTable
 
     if "cases" not in training:

@@ -1,4 +1,4 @@
-"""``elam-cvx study losses``."""
+"""``elam-cvx study losses`` compares losses and their settings by held-out AUC."""
 
 from __future__ import annotations
 
@@ -192,7 +192,7 @@ def _model_names(args: argparse.Namespace, data: Dataset) -> Sequence[str]:
 
 
 def _features(args: argparse.Namespace, cases: Any) -> tuple[Any, Any]:
-    """The features in the form that the base models take, and those models."""
+    """Return the features in the form that the base models take, and those models."""
     from elam_cvx.cli.learners import default_learners
     from elam_cvx.stacking import nested_models, subset_models
     from elam_cvx.tables.features import encode, learn_encoding, plain_frame, width
@@ -215,7 +215,7 @@ def _rate(text: str) -> float | None:
 
 
 def _candidates(text: str) -> tuple[str, str, list[Any]]:
-    """``hinge:margin=0.5,1`` as the loss, the blender's parameter and its values."""
+    """Parse ``hinge:margin=0.5,1`` into the loss, the blender's parameter and its values."""
     left, _, right = text.rpartition("=")
     loss, _, name = left.rpartition(":")
     if not name or not right:

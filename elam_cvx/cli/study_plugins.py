@@ -24,7 +24,7 @@ _SPEC = re.compile(
 
 
 class Spec(NamedTuple):
-    """A parsed ``[source:]name[(arguments)]``."""
+    """A spec is the parsed form of ``[source:]name[(arguments)]``."""
 
     text: str
     source: str | None
@@ -124,7 +124,7 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def build_terms(args: argparse.Namespace) -> dict[str, Any]:
-    """``constraints`` and ``penalty``, from the flags of those names."""
+    """Return ``constraints`` and ``penalty``, built from the flags of those names."""
     from elam_cvx import constraints
 
     terms = {}

@@ -1,4 +1,4 @@
-"""``elam-cvx study solvers``."""
+"""``elam-cvx study solvers`` times solvers, and judges them against the certified optimum."""
 
 from __future__ import annotations
 
@@ -260,7 +260,7 @@ class _FunctionSolver:
 
 
 def _solvers(texts: list[str] | None) -> tuple[dict[str, Any] | None, dict[str, Any]]:
-    """Each solver and its options, by label."""
+    """Return the solvers and their options, each by its label."""
     if texts is None:
         return None, {}
     solvers, options = {}, {}

@@ -34,13 +34,18 @@ def objective(
     Parameters
     ----------
     y : Graded, Survival, Preferences or array-like, optional
-        By default the booster's own labels, which are two classes or else grades.
+        The labels. By default they are the booster's own, which are two classes or else grades.
     loss : str or Loss
-        It must be convex and have some curvature, so the hinge is refused.
+        The cost of a pair. It must be convex and have some curvature, so the hinge is refused.
     sample_weight, strata : array-like of shape (n_samples,), optional
-        By default the booster's own weights, and its query groups.
+        The rows' weights and strata. By default they are the booster's weights and query groups.
     max_fpr : float, optional
-        As in `PairLoss`.
+        Count only this share of the negatives' weight, the highest-scoring. It needs two classes.
+
+    Returns
+    -------
+    callable
+        The booster's ``objective``, or the ``obj`` of ``xgboost.train``.
 
     Examples
     --------
@@ -65,7 +70,7 @@ def objective(
 
 @dataclass(eq=False)
 class PairObjective:
-    """It keeps the pairs of the last labels that it saw, since every round has the same."""
+    """This objective caches the pairs of the last labels, since every round has the same."""
 
     loss: Any
     max_fpr: float | None

@@ -23,10 +23,17 @@ def pair_loss(scores: torch.Tensor, y: Any, **options: Any) -> torch.Tensor:
     Parameters
     ----------
     scores : tensor of shape (n_samples,) or (n_samples, 1)
+        The model's score for each row of the batch.
     y : tensor, array-like, Graded, Survival or Preferences
-        As in `PairLoss`.
+        The labels: two classes, grades, survival times or preferences, as in `PairLoss`.
     **options
-        ``loss``, ``sample_weight``, ``strata`` and ``max_fpr``, as in `PairLoss`. Tensors serve.
+        ``loss``, ``sample_weight``, ``strata`` and ``max_fpr``, as in `PairLoss`. The weights and
+        the strata may be tensors.
+
+    Returns
+    -------
+    tensor
+        The mean of ``loss(scores[i] - scores[j])`` over the pairs in which i should outrank j.
 
     Examples
     --------

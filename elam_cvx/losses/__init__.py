@@ -29,7 +29,7 @@ __all__ = [
 
 
 def resolve_loss(loss: Any) -> Loss:
-    """A private copy of the loss that a name, an object or a function stands for."""
+    """Return a private copy of the loss that a name, an object or a function stands for."""
     if isinstance(loss, Loss):
         return copy.deepcopy(loss)
     if isinstance(loss, str):

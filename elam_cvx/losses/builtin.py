@@ -19,20 +19,32 @@ _LOGISTIC_REACH = 40.0
 
 
 def _falling(d: np.ndarray) -> np.ndarray:
-    """``1 / (1 + e^d)``, accurate in both tails."""
+    """Return ``1 / (1 + e^d)``, accurate in both tails."""
     with np.errstate(over="ignore"):
         return 1.0 / (1.0 + np.exp(d))
 
 
 def _bell(d: np.ndarray) -> np.ndarray:
-    """Minus the derivative of ``_falling``."""
+    """Return minus the derivative of ``1 / (1 + e^d)``."""
     tail = np.exp(-np.abs(d))
     return tail / (1.0 + tail) ** 2
 
 
 @dataclass
 class Logistic(Loss):
-    """``ln(1 + e^-d)``: the paper's loss. Consistent with AUC."""
+    """The logistic loss is ``ln(1 + e^-d)``.
+
+    Here ``d`` is a positive's score minus a negative's. This is the default and the ELAM paper's
+    loss, and its name is ``"logistic"``. It is consistent with AUC, which means that minimising it
+    over all scoring functions gives the best ranking.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import Logistic
+    >>> Logistic().value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [1.313, 0.693, 0.127]
+    """
 
     name = "logistic"
     minimum = 0.0
@@ -59,7 +71,18 @@ class Logistic(Loss):
 
 @dataclass
 class Exponential(Loss):
-    """``e^-d``. Consistent with AUC."""
+    """The exponential loss is ``e^-d``.
+
+    Here ``d`` is a positive's score minus a negative's. The loss is consistent with AUC, and its
+    name is ``"exponential"``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import Exponential
+    >>> Exponential().value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [2.718, 1.0, 0.135]
+    """
 
     name = "exponential"
     minimum = 0.0
@@ -85,7 +108,23 @@ class Exponential(Loss):
 
 @dataclass
 class Squared(Loss):
-    """``(margin - d)^2``. Consistent with AUC."""
+    """The squared loss is ``(margin - d)^2``.
+
+    Here ``d`` is a positive's score minus a negative's. The loss is consistent with AUC, and its
+    name is ``"squared"``. It rises again beyond the margin, so ``max_fpr`` refuses it.
+
+    Parameters
+    ----------
+    margin : float
+        The difference of scores at which a pair costs nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import Squared
+    >>> Squared(margin=1.0).value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [4.0, 1.0, 1.0]
+    """
 
     margin: float = 1.0
 
@@ -112,7 +151,23 @@ class Squared(Loss):
 
 @dataclass
 class Sigmoid(Loss):
-    """``1 / (1 + e^(d / scale))``: close to the 0-1 loss, and not convex."""
+    """The sigmoid loss is ``1 / (1 + e^(d / scale))``, which is close to the 0-1 loss.
+
+    Here ``d`` is a positive's score minus a negative's. The loss is not convex, so a solve is local
+    and has no certificate, and there is no CVXPY form. Its name is ``"sigmoid"``.
+
+    Parameters
+    ----------
+    scale : float
+        The width of the step, above 0. A smaller one is closer to the 0-1 loss.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import Sigmoid
+    >>> Sigmoid(scale=0.5).value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [0.881, 0.5, 0.018]
+    """
 
     scale: float = 1.0
 

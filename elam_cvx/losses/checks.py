@@ -20,12 +20,12 @@ _MARKS = np.outer([-1, 1], np.geomspace(1e-6, 1e6, 100)).ravel()
 
 
 def is_built_in(loss: Loss) -> bool:
-    """By its exact type: a subclass may have changed the formula."""
+    """Tell whether the loss is exactly a built-in one, since a subclass may differ."""
     return type(loss) in (*LOSSES.values(), PiecewiseQuadratic)
 
 
 def loss_state(loss: Loss) -> tuple[object, ...]:
-    """Differs once the loss is another function, be it by an attribute or by a ``cp.Parameter``."""
+    """Return a value that changes when an attribute or a ``cp.Parameter`` changes the loss."""
     declared = (loss.convex, loss.smooth, loss.minimum, loss.scale, loss.reach)
     if is_built_in(loss):
         return (*declared, repr(loss))
@@ -51,7 +51,7 @@ def check_loss(loss: Loss) -> None:
 
 
 def check_never_rises(loss: Loss) -> None:
-    """Only then does every positive have the same worst negatives."""
+    """Refuse a loss that rises, since positives then differ in their worst negatives."""
     d = np.append(_MARKS, np.geomspace(1e6, 1e15, 20)) * (loss.scale or 1.0)
     if isinstance(loss, PiecewiseQuadratic):
         knots = loss.pieces().knots
@@ -90,7 +90,7 @@ def check_formulas(loss: Loss, radius: float) -> None:
 
 
 def check_range(loss: Loss, used: float, possible: float) -> None:
-    """Probe again: the formulas up to ``|d| = used``, and the minimum up to ``possible``."""
+    """Probe the formulas up to ``|d| = used``, and the minimum up to ``|d| = possible``."""
     probed = _PROBED * (loss.scale or 1.0)
     if used > probed:
         check_formulas(loss, used)
@@ -128,7 +128,7 @@ def _evaluate(loss: Loss, method: str, d: np.ndarray) -> np.ndarray:
 def _check_slope(
     loss: Loss, method: str, formula: Formula, slope: Formula, d: np.ndarray, tolerance: float
 ) -> None:
-    """A derivative lies between the secants on its two sides; at a kink, a subgradient does."""
+    """Check that a derivative or a subgradient lies between the secants on its two sides."""
     step = 1e-5 * np.maximum(loss.scale or 1.0, np.abs(d))
     left, here, right, given = formula(d - step), formula(d), formula(d + step), slope(d)
     secants = np.array([here - left, right - here]) / step

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class FunctionLoss(Loss):
-    """CVXPY supplies the values and subgradients, which the certificate is built from."""
+    """This loss wraps a CVXPY function, which supplies its values and subgradients."""
 
     function: Callable[[cp.Expression], cp.Expression]
 
@@ -65,7 +65,10 @@ class FunctionLoss(Loss):
 
 
 def _tangent_of_power(node: Any) -> Any:
-    """CVXPY's gradient of a power takes a rounded exponent, and is missing at 0."""
+    """Replace a power by its tangent, and return any other node as it is.
+
+    CVXPY's own gradient of a power takes a rounded exponent, and is missing at 0.
+    """
     import cvxpy as cp
 
     from elam_cvx.expressions import exponent

@@ -102,7 +102,7 @@ class Pieces(NamedTuple):
 
 
 class Term(NamedTuple):
-    """The greatest ``a (knot - d) - width a^2 / 2`` over a from ``low`` to ``high``."""
+    """A term is the greatest ``a (knot - d) - width a^2 / 2`` over ``low <= a <= high``."""
 
     knot: float
     low: float
@@ -121,15 +121,27 @@ class Term(NamedTuple):
 
 
 class PiecewiseQuadratic(Loss):
-    """A continuous loss that is ``a + b d + c d^2`` between knots.
+    """A piecewise quadratic loss is continuous, and is ``a + b d + c d^2`` between knots.
 
-    Whether it is convex and smooth follows from the coefficients.
+    Here ``d`` is a positive's score minus a negative's. Whether the loss is convex and smooth
+    follows from the coefficients. Its sum over all pairs takes one sort.
 
     Parameters
     ----------
-    knots : sequence of K rising numbers
-    coefficients : K + 1 triples (a, b, c)
-        From the piece below the first knot to the piece above the last.
+    knots : sequence of K floats
+        The values of ``d`` at which the pieces meet, in rising order.
+    coefficients : sequence of K + 1 triples (a, b, c)
+        The pieces, from the one below the first knot to the one above the last.
+
+    Examples
+    --------
+    This is a squared hinge whose slope stops growing at ``d = 0``.
+
+    >>> import numpy as np
+    >>> from elam_cvx.losses import PiecewiseQuadratic
+    >>> loss = PiecewiseQuadratic([0, 1], [(1, -2, 0), (1, -2, 1), (0, 0, 0)])
+    >>> loss.value(np.array([-1.0, 0.5, 2.0])).tolist(), loss.convex, loss.smooth
+    ([3.0, 0.25, 0.0], True, True)
     """
 
     name = "piecewise_quadratic"
@@ -209,14 +221,30 @@ class PiecewiseQuadratic(Loss):
 
 
 def _rises(terms: np.ndarray) -> np.ndarray:
-    """The sums of ``terms[1]`` less those of ``terms[0]``; 0 where rounding explains that."""
+    """Return the sums of ``terms[1]`` less those of ``terms[0]``, or 0 within rounding."""
     rises = terms[1].sum(axis=1) - terms[0].sum(axis=1)
     return np.where(np.abs(rises) > _SAME * np.abs(terms).sum(axis=(0, 2)), rises, 0.0)
 
 
 @dataclass
 class Hinge(PiecewiseQuadratic):
-    """``max(0, margin - d)``. Not consistent with AUC."""
+    """The hinge loss is ``max(0, margin - d)``.
+
+    Here ``d`` is a positive's score minus a negative's. The loss has a kink, and is not consistent
+    with AUC. Its name is ``"hinge"``.
+
+    Parameters
+    ----------
+    margin : float
+        The difference of scores from which a pair costs nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import Hinge
+    >>> Hinge(margin=1.0).value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [2.0, 1.0, 0.0]
+    """
 
     margin: float = 1.0
 
@@ -235,7 +263,22 @@ class Hinge(PiecewiseQuadratic):
 
 @dataclass
 class SquaredHinge(PiecewiseQuadratic):
-    """``max(0, margin - d)^2``."""
+    """The squared hinge loss is ``max(0, margin - d)^2``.
+
+    Here ``d`` is a positive's score minus a negative's. The loss's name is ``"squared_hinge"``.
+
+    Parameters
+    ----------
+    margin : float
+        The difference of scores from which a pair costs nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import SquaredHinge
+    >>> SquaredHinge(margin=1.0).value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [4.0, 1.0, 0.0]
+    """
 
     margin: float = 1.0
 
@@ -254,7 +297,26 @@ class SquaredHinge(PiecewiseQuadratic):
 
 @dataclass
 class SmoothedHinge(PiecewiseQuadratic):
-    """``z^2 / (2 width)`` up to ``width``, then ``z - width / 2``; ``z = max(0, margin - d)``."""
+    """The smoothed hinge loss is the hinge with a parabola in place of its kink.
+
+    Let ``d`` be a positive's score minus a negative's, and ``z = max(0, margin - d)``. The loss is
+    ``z^2 / (2 width)`` up to ``z = width``, and ``z - width / 2`` beyond. Its name is
+    ``"smoothed_hinge"``.
+
+    Parameters
+    ----------
+    margin : float
+        The difference of scores from which a pair costs nothing.
+    width : float
+        The length of the quadratic piece, above 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import SmoothedHinge
+    >>> SmoothedHinge(width=1.0).value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [1.5, 0.5, 0.0]
+    """
 
     margin: float = 1.0
     width: float = 1.0
@@ -270,7 +332,25 @@ class SmoothedHinge(PiecewiseQuadratic):
 
 @dataclass
 class Huber(PiecewiseQuadratic):
-    """With ``z = |margin - d|``: ``z^2`` up to ``width``, then ``2 width z - width^2``."""
+    """The Huber loss is the squared loss near the margin, and a straight line far from it.
+
+    Let ``d`` be a positive's score minus a negative's, and ``z = |margin - d|``. The loss is
+    ``z^2`` up to ``z = width``, and ``2 width z - width^2`` beyond. Its name is ``"huber"``.
+
+    Parameters
+    ----------
+    margin : float
+        The difference of scores at which a pair costs nothing.
+    width : float
+        The distance from the margin at which the loss becomes linear, above 0.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx.losses import Huber
+    >>> Huber(width=1.0).value(np.array([-1.0, 0.0, 2.0])).round(3).tolist()
+    [3.0, 1.0, 1.0]
+    """
 
     margin: float = 1.0
     width: float = 1.0
@@ -289,7 +369,10 @@ class Huber(PiecewiseQuadratic):
 
 
 def pieces_of(loss: Loss) -> Pieces | None:
-    """None for any other loss, and for a subclass that may have changed the formula."""
+    """Return the pieces of a piecewise quadratic loss.
+
+    The result is None for any other loss, and for a subclass that may have changed the formula.
+    """
     ours = (PiecewiseQuadratic, Hinge, SquaredHinge, Huber)
     kept = any(
         type(loss).value is kind.value and type(loss).derivative is kind.derivative for kind in ours

@@ -45,7 +45,7 @@ _BYTES_A_PAIR = 100  # while a subsample is drawn
 
 
 class Problem:
-    """Checked pairs with the options of a problem. `PairwiseProblem` builds one from users' data.
+    """A problem holds checked pairs and options. `PairwiseProblem` builds one from users' data.
 
     Fits and studies, which have checked their rows already, use it directly.
     """
@@ -90,7 +90,7 @@ class Problem:
 
     @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and the upper bound of each weight."""
+        """These are the lower and the upper bound of each weight."""
         return self._region.bounds.lower.copy(), self._region.bounds.upper.copy()
 
     @property
@@ -111,7 +111,7 @@ class Problem:
 
     @property
     def n_pairs(self) -> int:
-        """How many pairs have a weight above 0."""
+        """This is the number of pairs whose weight is above 0."""
         return self._pairs.n_pairs
 
     def _refresh(self) -> None:
@@ -131,18 +131,18 @@ class Problem:
 
     @property
     def risk(self) -> Objective:
-        """The mean loss, as the solvers see it."""
+        """The risk is the mean loss, as the solvers see it."""
         self._refresh()
         return self._risk
 
     @property
     def pairs(self) -> Pairs:
-        """The pairs, before ``aggregate`` weights them."""
+        """These are the pairs before ``aggregate`` weights them."""
         return self._given
 
     @property
     def options(self) -> ProblemOptions:
-        """The options that the problem was built with."""
+        """These are the options that the problem was built with."""
         return replace(self._options, loss=self.loss)
 
     def job(self, tol: float = defaults.TOL, deadline: float = math.inf, **budget: Any) -> Job:
@@ -160,29 +160,103 @@ class Problem:
         warn_if_unproven(solution)
 
     def objective(self, w: Any) -> float:
-        """The mean loss plus the penalty."""
+        """Return the objective at the weights ``w``, which is the mean loss plus the penalty.
+
+        Parameters
+        ----------
+        w : array of shape (n_models,), or mapping from names to weights
+            The weights. A model that a mapping leaves out gets 0.
+
+        Returns
+        -------
+        float
+            The objective. The bounds and the constraints are not checked.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> round(float(problem.objective([1.0, 1.0])), 4)
+        0.5568
+        """
         point = self._at(w)
         return point.value + self._region.penalty(point.w)
 
     def gradient(self, w: Any) -> np.ndarray:
         """Return the gradient of the mean loss in ``w``, without the penalty.
 
-        It has the shape (n_models,). At a kink it is a subgradient.
+        Parameters
+        ----------
+        w : array of shape (n_models,), or mapping from names to weights
+            The weights. A model that a mapping leaves out gets 0.
+
+        Returns
+        -------
+        ndarray of shape (n_models,)
+            The gradient, or at a kink a subgradient.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> problem.gradient([0.0, 0.0]).round(3).tolist()
+        [-0.1, -0.067]
         """
         return self._at(w).gradient
 
     def hessian(self, w: Any) -> np.ndarray:
         """Return the Hessian of the mean loss in ``w``, without the penalty.
 
-        It has the shape (n_models, n_models). One that would crowd the memory is refused.
+        Parameters
+        ----------
+        w : array of shape (n_models,), or mapping from names to weights
+            The weights. A model that a mapping leaves out gets 0.
+
+        Returns
+        -------
+        ndarray of shape (n_models, n_models)
+            The Hessian. One that is too large for the memory is refused.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> problem.hessian([0.0, 0.0]).round(3).tolist()
+        [[0.053, -0.008], [-0.008, 0.026]]
         """
         check_memory(f"The Hessian of {self.n_models:,} models", _HESSIAN_BYTES * self.n_models**2)
         return self._at(w).hessian(exact=True)
 
     def auc(self, w: Any) -> float:
-        """The blend's AUC, over strata as ``aggregate`` says; a tie counts one half.
+        """Return the AUC of the blend with the weights ``w``, where a tie counts one half.
 
-        It covers all the negatives, whatever ``max_fpr`` is.
+        Strata are combined as ``aggregate`` says. The AUC covers all the negatives, whatever
+        ``max_fpr`` is.
+
+        Parameters
+        ----------
+        w : array of shape (n_models,), or mapping from names to weights
+            The weights. A model that a mapping leaves out gets 0.
+
+        Returns
+        -------
+        float
+            The weighted share of the problem's pairs that are in the right order.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> round(float(problem.auc([1.0, 0.0])), 3)
+        0.667
         """
         weights, pairs = as_vector(w, "w", self.names), self._pairs
         if self.aggregate == "worst" and isinstance(pairs, StratifiedPairs):
@@ -204,29 +278,47 @@ class Problem:
         rtol: float = 0.0,
         retry: bool = True,
     ) -> Solution:
-        """Find the optimum, with a bound on the distance to it.
+        """Find the optimal weights, with a proven bound on their distance from the optimum.
 
         Parameters
         ----------
         solver : str or object
             ``"auto"``, ``"newton"``, ``"first-order"``, ``"cutting-plane"``, any solver that CVXPY
-            has installed, or an object with ``solve(task)``. Only ``"auto"`` falls back.
+            has installed, or an object with ``solve(task)``. Only ``"auto"`` falls back on another
+            solver.
         tol : float
             The absolute gap that counts as optimal.
         rtol : float
             A gap within this share of the objective's size counts as optimal too.
-        max_iter, max_passes, time_limit : optional
-            When one runs out, the status is ``"limit"``. They are checked between steps.
+        max_iter, max_passes, time_limit : number, optional
+            Budgets in iterations, in passes over the rows, and in seconds. They are checked between
+            steps. When one runs out, the status is ``"limit"``.
         initial_weights : array of shape (n_models,), optional
-            Projected onto the feasible set. Conic solvers choose their own start.
+            The start, which is projected onto the feasible set. Conic solvers choose their own.
         solver_options : mapping, optional
-            Passed to a CVXPY solver or to the user's own.
+            Options for a CVXPY solver or for your own.
         max_pairs : int
             The most pairs that a conic solver is given.
         random_state : int
-            The seed of a user's own solver.
+            The seed of your own solver.
         retry : bool
             If False, a named solver runs exactly once, and never on a restated problem.
+
+        Returns
+        -------
+        Solution
+            Feasible weights with their objective, gap and status. If the status is ``"limit"`` or
+            ``"inaccurate"``, a `ConvergenceWarning` says so too.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> solution = problem.solve("newton", tol=1e-10)
+        >>> print(solution.status, solution.weights.round(1).tolist())
+        optimal [4.9, 7.2]
         """
         check_budget(tol, max_iter, time_limit, rtol)
         as_positive(max_pairs, "max_pairs", finite=False)
@@ -271,16 +363,31 @@ class Problem:
     def solve_path(
         self, *, penalty: Iterable[Any] | None = None, C: Iterable[float] | None = None, **how: Any
     ) -> list[Solution]:
-        """One certified solution for each penalty or for each ``C``, in the order given.
+        """Return one certified solution for each penalty or for each ``C``.
 
         Each solve starts from the last ones' weights, and this problem does not change.
 
         Parameters
         ----------
         penalty, C : list
-            One of the two. An entry takes the place of the problem's own.
+            Give one of the two. Each entry in turn takes the place of the problem's own value.
+            ``C`` cannot be varied if the problem has ``bounds``.
         **how
-            For `solve`. A budget holds for each solve.
+            Arguments for `solve`. A budget holds for each solve.
+
+        Returns
+        -------
+        list of Solution
+            The solutions, in the order given.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> [round(float(each.weights.max()), 1) for each in problem.solve_path(C=[6, 10])]
+        [6.0, 7.2]
         """
         if (penalty is None) == (C is None):
             raise ValueError("solve_path takes a list as penalty= or as C=, and not both.")
@@ -296,7 +403,7 @@ class Problem:
         return solutions
 
     def _with(self, **changes: Any) -> Self:
-        """The same objective in another region."""
+        """Return a copy with the same risk, in the region that the changed options give."""
         other = copy.copy(self)
         other._options = replace(self._options, **changes)
         as_positive(other._options.C, "C")
@@ -305,13 +412,33 @@ class Problem:
         return other
 
     def certify(self, w: Any, *, rescale: bool = False) -> Certificate:
-        """Judge anyone's weights. The first call solves the problem; later ones are cheap.
+        """Return a proven bound on how far any weights are from the optimum.
+
+        The first call solves the problem, and later ones are cheap.
 
         Parameters
         ----------
         w : array of shape (n_models,), or mapping from names to weights
+            The weights. A model that a mapping leaves out gets 0.
         rescale : bool
             Judge the best feasible multiple of ``w``, as suits weights that sum to 1.
+
+        Returns
+        -------
+        Certificate
+            The objective at the weights, a lower bound on the optimum, and the gap. The gap is
+            infinite if the weights are not feasible or the loss is not convex.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> round(float(problem.certify([0.5, 0.5], rescale=True).gap), 4)
+        0.0289
+        >>> print(problem.certify([-1.0, 1.0]).feasible)
+        False
         """
         weights, job = as_vector(w, "w", self.names), self.job()
         region = job.region
@@ -343,10 +470,31 @@ class Problem:
         return Certificate(weights, objective, bound, gap, feasible, solver_accurate, reason)
 
     def subsample(self, n_pairs: int, *, random_state: Any = 0) -> Self:
-        """The problem on ``n_pairs`` pairs, drawn with replacement in proportion to their weight.
+        """Return the problem on pairs drawn with replacement, in proportion to their weight.
 
-        Its objective is an unbiased estimate of this one's. If ``n_pairs`` covers all pairs, the
-        result is this problem.
+        Its objective is an unbiased estimate of this one's. ``max_fpr`` and ``aggregate="worst"``
+        refuse a subsample, since their objective is no mean over fixed pairs.
+
+        Parameters
+        ----------
+        n_pairs : int
+            The number of pairs to draw.
+        random_state : int, Generator, RandomState or None
+            The seed of the draw.
+
+        Returns
+        -------
+        PairwiseProblem
+            A new problem, or this one if ``n_pairs`` covers all its pairs.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> problem.n_pairs, problem.subsample(5).n_pairs
+        (9, 5)
         """
         if as_count(n_pairs, "n_pairs") >= self.n_pairs:
             return self
@@ -363,7 +511,30 @@ class Problem:
         return sample
 
     def to_cvxpy(self, *, max_pairs: int = 5_000_000) -> tuple[cp.Problem, cp.Variable]:
-        """The definition: a fresh ``cp.Problem`` whose value is the objective, and its ``w``."""
+        """Return the problem as CVXPY states it, with every pair listed.
+
+        Parameters
+        ----------
+        max_pairs : int
+            A problem with more pairs raises `TooLargeError`.
+
+        Returns
+        -------
+        problem : cvxpy.Problem
+            A fresh problem, whose value is this one's objective.
+        w : cvxpy.Variable
+            Its variable for the weights.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> stated, w = problem.to_cvxpy()
+        >>> round(float(stated.solve(solver="CLARABEL")), 4)
+        0.3761
+        """
         conic.check_pairs(self.n_pairs, max_pairs, "to_cvxpy()")
         from elam_cvx.problem.definition import define
 
@@ -373,10 +544,33 @@ class Problem:
     def maximize_auc(
         self, *, time_limit: float | None = 60.0, max_pairs: int = 20_000
     ) -> AUCOptimum:
-        """The feasible weights with the highest empirical AUC itself; the penalty plays no part.
+        """Search for the feasible weights with the highest empirical AUC itself.
 
-        Two models without constraints take an exact sweep. Otherwise a mixed-integer programme
-        runs on at most ``max_pairs`` pairs, and usually proves its answer up to about 1,000.
+        The penalty plays no part, and constraints must be linear. Two models without constraints
+        take an exact sweep. Otherwise a mixed-integer programme runs, which usually proves its
+        answer up to about 1,000 pairs.
+
+        Parameters
+        ----------
+        time_limit : float or None
+            The seconds allowed. When they run out, the best weights so far are returned.
+        max_pairs : int
+            The most pairs that the mixed-integer programme takes. More raise `TooLargeError`.
+
+        Returns
+        -------
+        AUCOptimum
+            The best weights found, their AUC, and an upper bound on any feasible weights' AUC.
+
+        Examples
+        --------
+        >>> from elam_cvx import PairwiseProblem
+        >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.7, 0.3], [0.8, 0.4], [0.1, 0.7], [0.3, 0.2]]
+        >>> y = [1, 1, 1, 0, 0, 0]
+        >>> problem = PairwiseProblem(scores, y)
+        >>> best = problem.maximize_auc()
+        >>> print(round(best.auc, 3), best.optimal)
+        0.778 True
         """
         from elam_cvx.solve.exact_auc.search import maximize_auc
 

@@ -35,7 +35,7 @@ AGGREGATES = ("pooled", "macro", "worst")
 
 @dataclass(frozen=True, kw_only=True)
 class ProblemOptions:
-    """As in `PairwiseProblem`."""
+    """These options are the arguments of `PairwiseProblem` that are not data."""
 
     loss: Any = defaults.LOSS
     C: float = defaults.C
@@ -49,12 +49,12 @@ class ProblemOptions:
 
     @classmethod
     def of(cls, holder: object, **changes: Any) -> Self:
-        """From those of an estimator's attributes, or a command's flags, that bear these names."""
+        """Build the options from an estimator's attributes or a command's flags, by name."""
         names = (field.name for field in fields(cls) if hasattr(holder, field.name))
         return cls(**({name: getattr(holder, name) for name in names} | changes))
 
     def checked_loss(self) -> Loss:
-        """A private copy. The options that need no names are checked too."""
+        """Check the options that need no names, and return a private copy of the loss."""
         as_positive(self.C, "C")
         as_choice(self.aggregate, "aggregate", AGGREGATES)
         loss = resolve_loss(self.loss)
@@ -77,8 +77,10 @@ class ProblemOptions:
 
     @property
     def kinks(self) -> str:
-        """The option, if any, by which the objective is a maximum and not a mean over pairs."""
-        return "max_fpr" if self.is_partial else "aggregate='worst'" * (self.aggregate == "worst")
+        """This names the option, if any, that makes the objective a maximum and not a mean."""
+        if self.is_partial:
+            return "max_fpr"
+        return "aggregate='worst'" if self.aggregate == "worst" else ""
 
     def check_is_mean(self, what: str) -> None:
         if self.kinks:
@@ -94,11 +96,11 @@ class ProblemOptions:
             )
 
     def limit(self, n_models: int) -> int | None:
-        """``max_models``, if it binds."""
+        """Return ``max_models`` if it is less than ``n_models``, and otherwise None."""
         return self.max_models if (self.max_models or n_models) < n_models else None
 
     def weighted(self, pairs: Pairs) -> Pairs:
-        """The pairs, each with the weight that ``aggregate`` gives it."""
+        """Return the pairs, each with the weight that ``aggregate`` gives it."""
         self.check_rate(pairs.ordered)
         if self.aggregate == "pooled":
             return pairs

@@ -62,7 +62,7 @@ def solve(job: Job, solver: OwnSolver, pairs: Pairs, loss: Loss, kinks: str) -> 
             f"it gave {result!r:.80}."
         )
     weights = np.array(result, dtype=float)
-    # A constant column's weight is idle, whatever the solver left there.
+    # A constant column's weight has no effect, whatever the solver left there.
     weights = np.where(job.risk.columns.constant & region.separable, region.box.origin, weights)
     inside = region.project(weights)
     # Where the optimum is 0, a solver's noise is all there is, and cannot be judged by its size.

@@ -23,18 +23,26 @@ from elam_cvx.validation.rows import Rows
 
 
 class PairLoss:
-    """The mean of ``loss(s_i - s_j)`` over all pairs in which row i should outrank row j.
+    """Compute the mean loss over all pairs as a function of the rows' scores, for any model.
 
-    The value and its derivatives are exact, and no pair is ever listed: the time and the memory
-    grow with the rows, times the logarithm of the number of distinct grades or event times.
+    It is the mean of ``loss(s[i] - s[j])`` over all pairs in which row i should outrank row j. The
+    value and its derivatives are exact, and no pair is ever listed. The time and the memory grow
+    with the rows, times the logarithm of the number of distinct grades or event times.
 
     Parameters
     ----------
     y : Graded, Survival, Preferences or array-like of shape (n_samples,)
-        An array holds two classes, of which the greater is positive; or more numbers, which are
-        grades; or records of an event and a time, as in scikit-survival.
-    loss, sample_weight, strata, max_fpr
-        As in `PairwiseProblem`.
+        The labels. An array with two values holds classes, of which the greater is positive. An
+        array with more holds grades. Records of an event and a time, as in scikit-survival, are
+        survival times.
+    loss : str, elam_cvx.losses.Loss or function of a CVXPY expression
+        The cost of a pair, as in `PairwiseProblem`.
+    sample_weight : array-like of shape (n_samples,), optional
+        The rows' weights. A pair weighs the product of its two rows' weights.
+    strata : array-like of shape (n_samples,), optional
+        Each row's stratum. Rows are paired only within a stratum.
+    max_fpr : float in (0, 1], optional
+        Count only this share of the negatives' weight, the highest-scoring. It needs two classes.
 
     Examples
     --------
@@ -66,7 +74,7 @@ class PairLoss:
 
     @classmethod
     def of_rows(cls, n_rows: int, y: Any, **options: Any) -> Self:
-        """Build it for so many scores. A wrong length is refused even if there is no pair."""
+        """Build the loss for ``n_rows`` scores. A wrong length is refused even with no pair."""
         return cls(
             y.on_rows(n_rows) if isinstance(y, Order) else as_column(y, "y", n_rows), **options
         )
@@ -84,15 +92,48 @@ class PairLoss:
         return ScoredLoss(summer(partial(indexed, scores)), len(scores))
 
     def value(self, s: ArrayLike) -> float:
-        """Return the mean loss at ``s``, which has one finite score for each row."""
+        """Return the mean loss over the pairs at the scores ``s``.
+
+        Parameters
+        ----------
+        s : array-like of shape (n_samples,)
+            One finite score for each row.
+
+        Returns
+        -------
+        float
+            The mean loss.
+        """
         return self.at(s).value
 
     def gradient(self, s: ArrayLike) -> np.ndarray:
-        """Return the derivative in each row's score. At a kink it is a subgradient."""
+        """Return the derivative of the mean loss in each row's score.
+
+        Parameters
+        ----------
+        s : array-like of shape (n_samples,)
+            One finite score for each row.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The gradient, or at a kink a subgradient.
+        """
         return self.at(s).gradient()
 
     def hessian_diagonal(self, s: ArrayLike) -> np.ndarray:
-        """Return the second derivative in each row's score."""
+        """Return the second derivative of the mean loss in each row's score.
+
+        Parameters
+        ----------
+        s : array-like of shape (n_samples,)
+            One finite score for each row.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The diagonal of the Hessian.
+        """
         return self.at(s).hessian_diagonal()
 
 
@@ -102,7 +143,7 @@ def _is_open(y: Any) -> bool:
 
 
 class ScoredLoss:
-    """A `PairLoss` at some scores: its ``value``, and its derivatives in them."""
+    """This holds the ``value`` of a `PairLoss` at some scores, and gives its derivatives."""
 
     def __init__(self, total: PairSum, n_rows: int) -> None:
         self._total, self._n_rows, self.value = total, n_rows, total.value

@@ -10,9 +10,10 @@ import numpy as np
 
 
 def next_start(values: Sequence[Any], weights: Sequence[np.ndarray]) -> np.ndarray:
-    """For ``values[len(weights)]``: on the line through the last two optima, if that is known.
+    """Return the start for ``values[len(weights)]``, extrapolated from the last two optima.
 
     The line runs along the logarithm of C or of a penalty's strength, and no weight crosses 0.
+    Where no such line is known, the start is the last optimum.
     """
     last, recent = weights[-1], values[: len(weights) + 1][-3:]
     sizes = [getattr(value, "strength", value) for value in recent]

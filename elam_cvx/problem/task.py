@@ -57,7 +57,7 @@ def _gradient_of(statement: Statement, w: np.ndarray) -> np.ndarray:
 
 
 class DrawnPairs:
-    """An ``elam_cvx.solution.Batch``."""
+    """These drawn pairs implement ``elam_cvx.solution.Batch``."""
 
     def __init__(self, listing: Listing, loss: Loss, work: Work) -> None:
         self._listing, self._loss, self._work = listing, loss, work
@@ -83,7 +83,7 @@ class DrawnPairs:
 
 
 class JobTask:
-    """The ``elam_cvx.solution.Task`` for a job."""
+    """This class implements ``elam_cvx.solution.Task`` for a job."""
 
     def __init__(
         self,
@@ -130,8 +130,8 @@ class JobTask:
 
             hessian = LinearOperator((self.n_models,) * 2, times, dtype=float)
             largest = 1.001 * eigsh(hessian, 1, v0=np.ones(self.n_models), tol=1e-6)[0][0]
-        reach = 2 * float(self._job.region.box.radius @ pairs.columns.size)
-        return self.loss.max_curvature(reach) * float(largest) / 2
+        largest_difference = 2 * float(self._job.region.box.radius @ pairs.columns.size)
+        return self.loss.max_curvature(largest_difference) * float(largest) / 2
 
     def _at(self, w: np.ndarray, wanted: str) -> Point:
         if self._visits.is_new(w, wanted):
@@ -216,7 +216,7 @@ class JobTask:
         return math.nan if unknown else self._work.passes + (self._own_passes or 0.0)
 
     def iterate(self, w: np.ndarray, iteration: int | None = None) -> Iterate:
-        """The next row of the trace."""
+        """Return the next row of the trace."""
         if iteration is None:
             iteration = self.records[-1].iteration + 1 if self.records else 0
         seconds = perf_counter() - self.began

@@ -26,7 +26,7 @@ def refusal(what: str) -> ValueError:
 
 
 def check_covered(options: ProblemOptions, names: tuple[str, ...]) -> None:
-    """All that can be refused without the data."""
+    """Refuse the options that the checker does not cover, as far as that needs no data."""
     loss = options.checked_loss()
     if not loss.convex:
         raise refusal(f"the {loss.name} loss is not convex")
@@ -41,7 +41,10 @@ def check_covered(options: ProblemOptions, names: tuple[str, ...]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Claim:
-    """``share_distances`` has the strength and the shares of each."""
+    """A claim states the bounds, the constraints and the penalties in the checker's terms.
+
+    ``share_distances`` has the strength and the shares of each such penalty.
+    """
 
     box: Box
     constraints: ConeProgram
@@ -74,7 +77,7 @@ class Claim:
         return cls(box, program, ridge, lasso, pulls)
 
     def program(self) -> ConeProgram:
-        """With the penalty. The constraints' rows come first."""
+        """Return the cone program with the penalty added. The constraints' rows come first."""
         square = self.constraints.P
         for strength, shares in self.share_distances:
             offsets = np.eye(len(shares)) - shares[:, None]
@@ -85,7 +88,7 @@ class Claim:
 
     @property
     def rows(self) -> np.ndarray:
-        """Those constraints that speak of a weight."""
+        """These are the positions of the constraints that involve a weight."""
         return np.flatnonzero(abs(self.constraints.A).sum(axis=1))
 
     def to_dict(self) -> dict[str, Any]:

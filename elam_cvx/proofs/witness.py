@@ -51,7 +51,10 @@ class Witness:
 
 
 def find_witness(job: Job, statement: Claim, optimum: Outcome, floor: float | None) -> Witness:
-    """``floor`` is the level of the flat cut, if the checker has one for this loss."""
+    """Return cuts and multipliers from which the checker can derive a lower bound.
+
+    ``floor`` is the level of the flat cut, if the checker has one for this loss.
+    """
     search, w = _Search(job, statement, optimum.point.w, floor), optimum.point.w
     plane = optimum.proof.plane or Plane.tangent(optimum.point)
     if plane.width:
@@ -97,7 +100,7 @@ class _Search:
         return Cut({"point": w, "stratum": 0, "smoothing": smooth.scale}, plane)
 
     def mix(self, cuts: list[Cut]) -> tuple[Witness, np.ndarray]:
-        """The best multipliers, and where the cuts plus the penalty are least."""
+        """Return the best witness from these cuts, and where they plus the penalty are least."""
         statement, region, w = self._statement, self._job.region, self._w
         slopes, errors, values = around([cut.plane for cut in cuts], w)
         # A slope must rise toward an open end for certain.
@@ -114,7 +117,10 @@ class _Search:
     def witness(
         self, cuts: list[Cut], mixture: np.ndarray, z: np.ndarray, anchor: np.ndarray
     ) -> Witness:
-        """``z`` is on the constraints, and penalties on shares get tangents at ``anchor``."""
+        """Return the witness that this mixture of cuts gives, with its lower bound.
+
+        ``z`` has the constraints' multipliers. Penalties on shares get tangents at ``anchor``.
+        """
         statement, w = self._statement, self._w
         cuts = [cut for cut, share in zip(cuts, mixture, strict=True) if share > _NEGLIGIBLE]
         mixture = mixture[mixture > _NEGLIGIBLE] / mixture[mixture > _NEGLIGIBLE].sum()

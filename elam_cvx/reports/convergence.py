@@ -31,14 +31,35 @@ _HIGHEST = 1e3  # times the greatest first gap: a diverging run must not flatten
 
 
 def plot_convergence(table: pd.DataFrame, *, x: str = "seconds", y: str = "gap") -> Figure:
-    """A panel for each instance: each method's median over the seeds, in a band from best to worst.
+    """Plot how each method of a solver study approaches the optimum.
+
+    Each instance has a panel. A line is a method's median over the seeds, in a band from the best
+    seed to the worst.
 
     Parameters
     ----------
     table : DataFrame
-        From ``compare_solvers(..., iterates=True)``.
+        The result of `compare_solvers`. With ``iterates=True`` it has whole traces to draw.
     x : {"seconds", "passes", "iteration", "pairs_drawn"}
+        The measure of work.
     y : {"gap", "sample_gap", "test_auc"}
+        The measure of progress.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot. Methods differ in dashes and markers as well as colour, so it prints in grey.
+
+    Examples
+    --------
+    This table judges a trace from another program. To run solvers, list them in place of ``[]``.
+
+    >>> import pandas as pd
+    >>> from elam_cvx.reports import plot_convergence
+    >>> from elam_cvx.studies.solver_study import compare_solvers, make_instance
+    >>> trace = pd.DataFrame({"solver": "mine", "seed": 0, "seconds": [0.1, 0.2], "w1": [1, 4]})
+    >>> table = compare_solvers(make_instance(40, 1), [], traces=trace, iterates=True)
+    >>> plot_convergence(table).savefig("convergence.pdf")
     """
     as_choice(x, "x", list(_WORK))
     as_choice(y, "y", list(_MEASURES))
@@ -99,7 +120,7 @@ def _draw_instance(
 
 
 def _over_seeds(runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Amounts of work, and the least, the median and the greatest measure over the seeds there.
+    """Return amounts of work, with the least, median and greatest measure over the seeds.
 
     A run counts from its first iterate, and keeps its last value once it has ended.
     """

@@ -81,28 +81,44 @@ def latex_table(
     best: Mapping[str, str] | None = None,
     within: list[str] | None = None,
 ) -> str:
-    """Return a ``tabular`` for the package booktabs, without the index. Text stays text.
+    r"""Return a table as a LaTeX ``tabular`` for the package booktabs.
 
-    Each column has one number format. The studies' columns get readable headings, their best
-    entries are bold, and the ends of an interval share a cell. If ``solved`` or ``status`` is
-    there, only runs that reached the optimum can have the best time, passes or memory, and their
-    gaps count as equal.
+    The index is left out, text is escaped, and each column has one number format. The studies'
+    columns get readable headings, their best entries are bold, and the ends of an interval share a
+    cell. If the table has ``solved`` or ``status``, only runs that reached the optimum can have the
+    best time, passes or memory, and their gaps count as equal.
 
     Parameters
     ----------
     frame : DataFrame
+        The table, such as some columns of `summarize_solvers` or `summarize_losses`.
     headings : dict, optional
         Your own headings, by column.
     best : dict, optional
         The columns with a bold entry, each with ``"min"`` or ``"max"``. ``{}`` makes nothing bold.
     within : list of str, optional
-        The columns that split the rows into blocks, each with its own best entries. By default
-        they are ``instance`` and ``dataset``.
+        The columns that split the rows into blocks, each with its own best entries. By default they
+        are ``instance`` and ``dataset``.
+
+    Returns
+    -------
+    str
+        The LaTeX source.
 
     Examples
     --------
-    >>> print(latex_table(summarize_solvers(table)[["method", "status", "gap", "seconds"]]))
-    >>> print(latex_table(mine, headings={"err": "Error"}, best={"err": "min"}))
+    >>> import pandas as pd
+    >>> from elam_cvx.reports import latex_table
+    >>> frame = pd.DataFrame({"method": ["ours", "theirs"], "err": [0.125, 0.25]})
+    >>> print(latex_table(frame, headings={"err": "Error"}, best={"err": "min"}), end="")
+    \begin{tabular}{lr}
+    \toprule
+    Method & Error \\
+    \midrule
+    ours & {\boldmath$0.125$} \\
+    theirs & $0.250$ \\
+    \bottomrule
+    \end{tabular}
     """
     frame, headings = frame.reset_index(drop=True), headings or {}
     keys = [name for name in _BLOCKS if name in frame] if within is None else list(within)

@@ -48,19 +48,38 @@ def level_text(factor: str, value: Any) -> str:
 
 
 def first_setting(table: pd.DataFrame, but: str = "") -> pd.DataFrame:
-    """The rows where each factor except ``but`` has its data set's first value."""
+    """Return the rows where each factor except ``but`` has its data set's first value."""
     others = [factor for factor in TITLES if factor != but]
     setting = table.groupby(["dataset", *others], sort=False, dropna=False).ngroup()
     return table[setting == setting.groupby(table["dataset"]).transform("first")]
 
 
 def plot_losses(table: pd.DataFrame, value: str = "difference") -> Figure:
-    """From `compare_losses`: each loss's mean and its interval, at the first setting.
+    """Plot each loss's mean held-out result with its 95% interval, in a panel for each data set.
+
+    If the study crossed several settings, the plot shows the first.
 
     Parameters
     ----------
+    table : DataFrame
+        The result of `compare_losses`.
     value : {"difference", "auc", "partial_auc"}
-        The first is held-out AUC minus that of the first loss.
+        The result to draw. ``"difference"`` is the held-out AUC minus that of the first loss.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot.
+
+    Examples
+    --------
+    >>> from elam_cvx.reports import plot_losses
+    >>> from elam_cvx.studies.loss_study import Dataset, compare_losses
+    >>> from elam_cvx.studies.solver_study import make_instance
+    >>> instance = make_instance(n_rows=200, n_models=3)
+    >>> data = Dataset(instance.scores, instance.y)
+    >>> table = compare_losses(data, ["logistic", "squared"], cv=2, n_jobs=1)
+    >>> plot_losses(table).savefig("losses.pdf")
     """
     as_choice(value, "value", ("difference", "auc", "partial_auc"))
     styles = _styles(table)
@@ -85,7 +104,7 @@ def plot_losses(table: pd.DataFrame, value: str = "difference") -> Figure:
 
 
 def plot_factor(table: pd.DataFrame, factor: str) -> Figure:
-    """Each loss's change in held-out AUC from the factor's first value."""
+    """Plot each loss's change in held-out AUC from the factor's first value."""
     styles = _styles(table)
     summary = summarize_losses(first_setting(table, but=factor), by=factor)
     datasets = _datasets(summary.dropna(subset="folds") if factor == "folds" else summary)
@@ -114,7 +133,7 @@ def plot_factor(table: pd.DataFrame, factor: str) -> Figure:
 
 
 def plot_ranks(table: pd.DataFrame) -> Figure:
-    """Mean ranks, with the range over the data sets."""
+    """Plot the mean ranks, with their range over the data sets."""
     ranks, styles = rank_losses(table), _styles(table)
     figure, (ax,) = panels(1, height=0.4 + 0.3 * len(ranks))
     for place, row in enumerate(ranks.itertuples()):
@@ -127,7 +146,7 @@ def plot_ranks(table: pd.DataFrame) -> Figure:
 
 
 def plot_model_shares(table: pd.DataFrame) -> Figure | None:
-    """Each loss's mean share, with its sign, of the largest weights; None if no fit succeeded."""
+    """Plot each loss's signed mean shares of the largest weights, if any fit succeeded."""
     datasets = _datasets(weights_by_fit(first_setting(table)))
     if not datasets:
         return None
@@ -155,7 +174,7 @@ def plot_model_shares(table: pd.DataFrame) -> Figure | None:
 
 
 def _share_text(share: float) -> str:
-    """A weight of 0 is blank, and a small one keeps its sign."""
+    """Return a share as text. A weight of 0 is blank, and a small one keeps its sign."""
     if not abs(share) > 0:
         return ""
     size = f"{abs(share):.0%}" if abs(share) >= 0.01 else f"{abs(share):.1%}"
@@ -163,7 +182,7 @@ def _share_text(share: float) -> str:
 
 
 def plot_seconds(table: pd.DataFrame) -> Figure | None:
-    """The time of each fit at the first setting; None if no fit succeeded."""
+    """Plot the time of each fit at the first setting, or return None if no fit succeeded."""
     styles, datasets = _styles(table), _datasets(first_setting(table).dropna(subset="seconds"))
     if not datasets:
         return None

@@ -26,9 +26,35 @@ __all__ = ["write_loss_report"]
 
 
 def write_loss_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> list[Path]:
-    """Write ``losses.csv``, its summary, ranks and weights, ``losses.html`` and the plots.
+    """Write a loss study's tables, plots and self-contained HTML page.
 
-    ``table`` comes from `compare_losses`. Returns the paths written.
+    ``losses.csv`` has a row for each fit. The other tables are ``losses-summary.csv``,
+    ``losses-ranks.csv``, ``losses-weights.csv`` and ``losses-summary.tex``, and the page is
+    ``losses.html``. Each plot is written as PNG, SVG and PDF. The plot of the weights has the 12
+    largest in size, with their signs.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `compare_losses`.
+    folder : path
+        The folder to write to.
+
+    Returns
+    -------
+    list of Path
+        The files that were written.
+
+    Examples
+    --------
+    >>> from elam_cvx.reports.loss_report import write_loss_report
+    >>> from elam_cvx.studies.loss_study import Dataset, compare_losses
+    >>> from elam_cvx.studies.solver_study import make_instance
+    >>> instance = make_instance(n_rows=200, n_models=3)
+    >>> data = Dataset(instance.scores, instance.y)
+    >>> table = compare_losses(data, ["logistic", "squared"], cv=2, n_jobs=1)
+    >>> write_loss_report(table, "losses")[0].name
+    'losses.csv'
     """
     folder = Path(folder)
     tuned = [json.dumps(t) if isinstance(t, dict) and t else "" for t in table["tuned"]]
@@ -63,7 +89,7 @@ def _write_latex(table: pd.DataFrame, path: Path) -> Path:
 
 
 def readable_summary(table: pd.DataFrame, by: str = "loss") -> pd.DataFrame:
-    """The summary with only the factors that vary, and its intervals as text."""
+    """Return the summary with only the factors that vary, and its intervals as text."""
     summary = summarize_losses(table, by=by)
     shown = _keys(summary, table)
     shown["held-out AUC"] = _with_interval(summary, "auc", ".4f")
@@ -83,9 +109,8 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
     factors, first, losses = varied(table), table.iloc[0], table["loss"].unique()
     setting = ", ".join(f"{factor} = {level_text(factor, first[factor])}" for factor in factors)
     where = f" Drawn at the first setting: {setting}." if factors else ""
-    where += f" The first {MAX_PANELS} data sets are drawn." * (
-        table["dataset"].nunique() > MAX_PANELS
-    )
+    if table["dataset"].nunique() > MAX_PANELS:
+        where += f" The first {MAX_PANELS} data sets are drawn."
     sections = {}
     if len(losses) > 1:
         sections["differences"] = Section(

@@ -19,7 +19,7 @@ TITLES = {
 
 
 def plot_risks(results: pd.DataFrame) -> Figure:
-    """Figures 1 and 4: each method's test risks over the repeats, a panel for each data set."""
+    """Plot Figures 1 and 4: each method's test risks over the repeats, by data set."""
     groups = results.groupby("experiment", sort=False)
     figure, grid = panels(len(groups), columns=2, height=4.2)
     for axes, (name, table) in zip(grid, groups, strict=True):
@@ -44,7 +44,7 @@ def plot_risks(results: pd.DataFrame) -> Figure:
 
 
 def plot_relative_risks(summary: pd.DataFrame) -> Figure:
-    """Figure 2: the two base models' mean risks over ELAM's, a panel for each sample size."""
+    """Plot Figure 2: the two base models' mean risks over ELAM's, by sample size."""
     groups = summary.groupby("n")
     figure, grid = panels(len(groups), columns=2, height=3.1)
     for axes, (n, table) in zip(grid, groups, strict=True):
@@ -57,7 +57,7 @@ def plot_relative_risks(summary: pd.DataFrame) -> Figure:
 
 
 def plot_shares(summary: pd.DataFrame, comparison: pd.DataFrame) -> Figure:
-    """Figure 3: ELAM's mean share of weight on the correct model."""
+    """Plot Figure 3: ELAM's mean share of weight on the correct model."""
     figure, (axes,) = panels(1, height=3.2)
     groups = summary[summary["method"] == "ELAM"].groupby("n")
     for (n, table), colour, marker in zip(
@@ -72,7 +72,7 @@ def plot_shares(summary: pd.DataFrame, comparison: pd.DataFrame) -> Figure:
 
 
 def plot_reductions(comparison: pd.DataFrame) -> Figure:
-    """Our reductions of risk, with two standard errors, and the paper's."""
+    """Plot our reductions of risk, with two standard errors, beside the paper's."""
     groups = comparison.groupby("experiment", sort=False)
     figure, grid = panels(len(groups), columns=2, height=3.4)
     for axes, (name, table) in zip(grid, groups, strict=True):

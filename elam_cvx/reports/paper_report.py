@@ -82,7 +82,7 @@ def write_paper_report(results: pd.DataFrame, folder: StrPath) -> pd.DataFrame:
 
 
 def findings(results: pd.DataFrame, comparison: pd.DataFrame) -> list[str]:
-    """One plain line for each experiment, and one on the solves."""
+    """Return one plain line for each experiment, and one on the solves."""
     lines = []
     for name, table in comparison.groupby("experiment", sort=False):
         judged = table[table["verdict"].isin(["agrees", "differs"])]
@@ -110,7 +110,7 @@ def findings(results: pd.DataFrame, comparison: pd.DataFrame) -> list[str]:
 
 
 def reduction_table(comparison: pd.DataFrame) -> pd.DataFrame:
-    """Ours with its standard error, then the paper's: a row for each baseline."""
+    """Return each baseline's reduction of risk: ours with its standard error, and the paper's."""
     rows = comparison[comparison["measure"] == "reduction"]
     rows = rows.assign(cell=[_cell(row) for row in rows.itertuples()])
     table = rows.pivot(index="method", columns="experiment", values="cell")
@@ -119,7 +119,7 @@ def reduction_table(comparison: pd.DataFrame) -> pd.DataFrame:
 
 
 def _winners(comparison: pd.DataFrame) -> list[str]:
-    """The methods ahead of ELAM over one experiment's cases, however narrowly."""
+    """Return the methods that are ahead of ELAM over one experiment's cases, however narrowly."""
     even = {"reduction": 0.0, "ratio": 1.0}.get(comparison["measure"].iloc[0], -float("inf"))
     means = comparison.groupby("method", sort=False)["ours"].mean()
     return list(means.index[means < even])
@@ -138,7 +138,7 @@ def _of(table: pd.DataFrame, *names: str) -> pd.DataFrame:
 
 
 def _ratio_table(comparison: pd.DataFrame) -> pd.DataFrame:
-    """Three lines for each value of c, since eleven methods leave no room for more columns."""
+    """Return the ratios in three lines for each c, since eleven methods fill the width."""
     lines = []
     for c, own in comparison.groupby("c"):
         for column, label in {"ours": "ours", "se": "±", "paper": "paper"}.items():
@@ -160,7 +160,7 @@ def _cell(row: Any) -> str:
 def _results(
     results: pd.DataFrame, summary: pd.DataFrame, comparison: pd.DataFrame
 ) -> dict[str, Section]:
-    """The sections for the experiments that were run, by the stem of their files."""
+    """Return the sections for the experiments that were run, by the stem of their files."""
     sections = {}
     if len(reductions := comparison[comparison["measure"] == "reduction"]):
         sections["comparison"] = Section(

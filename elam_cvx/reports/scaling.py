@@ -34,10 +34,34 @@ class _Series(NamedTuple):
 
 
 def plot_scaling(table: pd.DataFrame) -> Figure | None:
-    """Time and memory against each trait that varies; None for a single instance.
+    """Plot each method's time and memory against each trait of the instances that varies.
 
-    A line joins instances of one ``family`` and one problem, which differ in that trait alone.
-    If some instance is on no line, a last row has all instances as single points.
+    The traits are the numbers of rows and of models, and for generated instances also the share of
+    positives and the collinearity. A line joins instances of one ``family`` and one problem, which
+    differ in that trait alone. If some instance is on no line, a last row of panels has all
+    instances as single points.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `compare_solvers`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure or None
+        The plot, or None if the table has a single instance.
+
+    Examples
+    --------
+    This table judges traces from another program. To run solvers, list them in place of ``[]``.
+
+    >>> import pandas as pd
+    >>> from elam_cvx.reports import plot_scaling
+    >>> from elam_cvx.studies.solver_study import compare_solvers, make_instance
+    >>> instances = [make_instance(40, 1, name="small"), make_instance(400, 1, name="large")]
+    >>> runs = pd.DataFrame({"instance": ["small", "large"], "seconds": [0.1, 0.8], "w1": [4, 5]})
+    >>> table = compare_solvers(instances, [], traces=runs.assign(solver="mine", seed=0))
+    >>> plot_scaling(table).savefig("scaling.pdf")
     """
     traits = table.drop_duplicates("instance")
     if len(traits) < 2:

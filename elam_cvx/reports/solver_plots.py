@@ -33,19 +33,34 @@ SHORTEST_SECONDS = 1e-5
 
 
 def plot_profiles(table: pd.DataFrame, *, x: str = "seconds") -> Figure:
-    """Performance profiles (Dolan and Moré, 2002) at up to three accuracies.
+    """Plot the performance profiles (Dolan and Moré, 2002) of a solver study.
+
+    A method's profile is the share of its runs that reach a gap within some multiple of the least
+    work on that instance. There is a panel for each of up to three gaps.
 
     Parameters
     ----------
     table : DataFrame
-        From ``compare_solvers(..., iterates=True)``.
+        The result of `compare_solvers`. With ``iterates=True`` it has whole traces to draw.
     x : {"seconds", "passes"}
-        The work that is compared. Methods that report no passes, as conic solvers do not, are
-        left out of a profile by passes.
+        The work that is compared. A profile by passes leaves out the methods that report none, such
+        as conic solvers.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot.
 
     Examples
     --------
-    >>> plot_profiles(table, x="passes").savefig("profiles.pdf")
+    This table judges a trace from another program. To run solvers, list them in place of ``[]``.
+
+    >>> import pandas as pd
+    >>> from elam_cvx.reports import plot_profiles
+    >>> from elam_cvx.studies.solver_study import compare_solvers, make_instance
+    >>> trace = pd.DataFrame({"solver": "mine", "seed": 0, "seconds": [0.1, 0.2], "w1": [1, 4]})
+    >>> table = compare_solvers(make_instance(40, 1), [], traces=trace, iterates=True)
+    >>> plot_profiles(table).savefig("profiles.pdf")
     """
     as_choice(x, "x", list(_RATIOS))
     tol = table["tol"].max()
@@ -76,7 +91,7 @@ def plot_profiles(table: pd.DataFrame, *, x: str = "seconds") -> Figure:
 
 
 def plot_time_split(table: pd.DataFrame) -> Figure | None:
-    """Modelling time apart from solver time; None if no run was timed here."""
+    """Plot the modelling time apart from the solver's, or return None if no run was timed."""
     summary = summarize_solvers(table).query("status != 'imported'")
     instances = list(summary.groupby("instance", sort=False))[:MAX_PANELS]
     if summary["solver_seconds"].isna().all():

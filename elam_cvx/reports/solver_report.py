@@ -26,10 +26,36 @@ _MACHINE = ["cpu", "cores", "threads", "n_jobs", "system", "versions"]
 
 
 def write_solver_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> list[Path]:
-    """Write ``solvers.csv``, its iterates and LaTeX summary, ``solvers.html`` and the plots.
+    """Write a solver study's tables, plots and self-contained HTML page.
 
-    ``table`` comes from `compare_solvers`; with ``iterates=True`` the plots show whole traces.
-    Returns the paths written.
+    ``solvers.csv`` has a row for each run, and ``solvers-iterates.csv`` has the iterates.
+    ``solvers-summary.tex`` is the summary, and ``solvers.html`` is the page. The plots show the gap
+    against time and passes, performance profiles by both, the scaling of time and memory, and
+    modelling against solver time. Each is written as PNG, SVG and PDF.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `compare_solvers`. With ``iterates=True`` it has whole traces to draw.
+    folder : path
+        The folder to write to.
+
+    Returns
+    -------
+    list of Path
+        The files that were written.
+
+    Examples
+    --------
+    This table judges a trace from another program. To run solvers, list them in place of ``[]``.
+
+    >>> import pandas as pd
+    >>> from elam_cvx.reports.solver_report import write_solver_report
+    >>> from elam_cvx.studies.solver_study import compare_solvers, make_instance
+    >>> trace = pd.DataFrame({"solver": "mine", "seed": 0, "seconds": [0.1, 0.2], "w1": [1, 4]})
+    >>> table = compare_solvers(make_instance(40, 1), [], traces=trace, iterates=True)
+    >>> write_solver_report(table, "solvers")[0].name
+    'solvers.csv'
     """
     folder = Path(folder)
     tables = [folder / "solvers.csv", folder / "solvers-iterates.csv"]
@@ -43,14 +69,14 @@ def write_solver_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> 
 
 
 def shown_columns(summary: pd.DataFrame) -> list[str]:
-    """Those of a summary that say something."""
+    """Return the names of the summary's columns that are worth showing."""
     names = ["setting", "status", "gap", "sample_gap", "test_auc", "passes", "seconds"]
     filled = [name for name in names if (summary[name].notna() & (summary[name] != "")).any()]
     return ["instance", "method", *(n for n in names if n in (*filled, "gap", "seconds"))]
 
 
 def _for_latex(summary: pd.DataFrame) -> pd.DataFrame:
-    """The judge's verdict is the status: imported weights, for one, may well be optimal."""
+    """Return the summary's shown columns, with any method that reached tol marked optimal."""
     status = summary["status"].mask(summary["solved"] == summary["runs"], "optimal")
     return summary.assign(status=status)[shown_columns(summary)]
 
@@ -60,7 +86,7 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
     instances = runs.drop_duplicates("instance")[_INSTANCE]
     for column in ("optimum", "lower_bound"):
         instances[column] = instances[column].map("{:.12g}".format)
-    shown = f" The first {MAX_PANELS} instances are shown." * (len(instances) > MAX_PANELS)
+    shown = f" The first {MAX_PANELS} instances are shown." if len(instances) > MAX_PANELS else ""
     sections = {
         "results": Section(
             "Results",
@@ -133,7 +159,7 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
 
 
 def _caveats(runs: pd.DataFrame) -> str:
-    text = f"\n\n{RULE} solvers.csv has every setting." * bool((runs["setting"] != "").any())
+    text = f"\n\n{RULE} solvers.csv has every setting." if (runs["setting"] != "").any() else ""
     if (runs["n_jobs"].fillna(1) != 1).any():
         text += "\n\nSeveral runs shared the machine at once, so their times disturb each other."
     if len(imported := runs.loc[runs["status"] == "imported", "solver"].unique()):

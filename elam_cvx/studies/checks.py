@@ -11,7 +11,7 @@ from elam_cvx.validation.settings import as_count, as_list, check_distinct
 
 
 def pair_budgets(n_pairs: Any) -> list[int | None]:
-    """Subsample sizes, where None stands for all pairs."""
+    """Return the checked sizes of subsamples, where None stands for all pairs."""
     budgets = [n if n is None else as_count(n, "n_pairs") for n in as_list(n_pairs, "n_pairs")]
     check_distinct(budgets, "n_pairs")
     return budgets

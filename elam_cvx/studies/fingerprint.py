@@ -122,7 +122,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 def _library_version(module_name: str | None) -> str | None:
-    """The version of an installed library or of Python; None for a user's own module."""
+    """Return the version of an installed library or of Python, or None for a user's module."""
     package = (module_name or "").partition(".")[0]
     module = sys.modules.get(package)
     if module is None or package == "__main__":

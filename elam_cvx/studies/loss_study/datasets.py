@@ -21,27 +21,39 @@ from elam_cvx.validation.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Out-of-fold scores, or features with the base models to stack on them.
+    """A data set for `compare_losses` holds out-of-fold scores, or features and base models.
 
-    Attributes
+    Parameters
     ----------
     X : array or DataFrame
-        A column for each model; or, with ``estimators``, whatever those take.
+        The scores, with a column for each model. With ``estimators``, it is whatever those take.
     y : array of shape (n_rows,), Graded, Survival or Preferences
-        With an order, the columns named for the AUC hold the concordance within the strata.
+        The labels. Unless they are two classes, the study's columns for the AUC hold the
+        concordance within the strata.
     name : str
+        The data set's name in tables and plots.
     estimators : optional
-        As in `ELAMClassifier`. They are fitted within each training split.
+        The base models, as in `ELAMClassifier`. They are fitted within each training split.
     cv : int, splitter, list of (train, test) or array of fold labels, optional
         This data set's own splits, in place of the study's.
     time : array of shape (n_rows,), optional
-        Test on each of ``cv`` periods in turn, after training on the earlier ones.
+        Each row's time. Each of ``cv`` periods is tested after training on the earlier ones.
     groups : array of shape (n_rows,), optional
-        Rows of one group stay on one side of every split that the study makes.
+        Each row's group. A group stays on one side of every split that the study makes.
     sample_weight, strata : array of shape (n_rows,), optional
-        As in `ELAMBlender.fit`. Held-out AUC is weighted, and covers all held-out pairs.
+        The rows' weights and strata, as in `ELAMBlender.fit`. The held-out AUC of two classes is
+        weighted, and covers all held-out pairs.
     pos_label : optional
-        By default the greater label.
+        The label that high scores stand for. By default it is the greater one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from elam_cvx.studies.loss_study import Dataset, compare_losses
+    >>> X, progression = load_diabetes(return_X_y=True)
+    >>> data = Dataset(X, progression > 140, name="diabetes", cv=2)
+    >>> compare_losses(data, ["logistic"], n_jobs=1)["dataset"].tolist()
+    ['diabetes', 'diabetes']
     """
 
     X: Any = field(repr=False)
@@ -59,7 +71,7 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False)
 class SplitDataset:
-    """A `Dataset`, checked and split."""
+    """This is a `Dataset` that has been checked and split."""
 
     name: str
     rows: Rows
@@ -69,7 +81,7 @@ class SplitDataset:
     def scores(
         self, train: np.ndarray, test: np.ndarray, folds: int, seed: int
     ) -> tuple[Rows, Rows]:
-        """The training rows' out-of-fold scores, and the test rows' from the refitted models."""
+        """Return the training rows' out-of-fold scores, and the refitted models' test scores."""
         trained, tested = self.rows.take(train), self.rows.take(test)
         if self.estimators is None:
             return trained, tested

@@ -33,7 +33,7 @@ _AT_BOUND = 1 - 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The settings that are crossed within a split; ``options`` has those that stay the same."""
+    """A plan has the settings that are crossed within a split, and the ``options`` that are not."""
 
     losses: Mapping[str, Loss]
     C: list[float]
@@ -50,7 +50,7 @@ class Plan:
 def run_split(
     datasets: Mapping[str, SplitDataset], plan: Plan, unit: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
-    """The table's rows for one data set, split, class balance and number of folds."""
+    """Return the table's rows for one data set, split, class balance and number of folds."""
     data, seed = datasets[unit["dataset"]], unit["seed"]
     train_rows, test_rows = data.splits[unit["split"]]
     shared = {**unit, "test_to_train": len(test_rows) / len(train_rows)}
@@ -76,7 +76,7 @@ def run_split(
 
 
 def with_choice(options: BlendOptions, choice: Mapping[str, Any]) -> BlendOptions:
-    """The options with a candidate's values, which are named as for ``set_params``."""
+    """Return the options with a candidate's values, which are named as for ``set_params``."""
     for key, value in choice.items():
         option, _, name = key.partition("__")
         new = with_parameter(option, getattr(options, option), name, value) if name else value
@@ -121,7 +121,7 @@ def _fit_tuned(
     fit = fit_rows(train, options)
     end, solution, weights = time.perf_counter(), fit.solution, fit.blend.weights
     box = options.box(train.names)
-    reach = np.abs(np.where(weights < 0, box.lower, box.upper))
+    bound = np.abs(np.where(weights < 0, box.lower, box.upper))
     return {
         "status": solution.status.value,
         "reason": None if solution.status == "optimal" else solution.message,
@@ -131,7 +131,7 @@ def _fit_tuned(
         "fitted_C": options.C,
         "fitted_scale": fit.blend.scale,
         "tuned": to_plain(tuned, repr),
-        "C_binds": bool(((weights != 0) & (np.abs(weights) >= _AT_BOUND * reach)).any()),
+        "C_binds": bool(((weights != 0) & (np.abs(weights) >= _AT_BOUND * bound)).any()),
         "n_used": int(np.count_nonzero(weights)),
         "weights": dict(zip(train.names, weights, strict=True)),
         "seconds": end - middle,
@@ -141,7 +141,7 @@ def _fit_tuned(
 
 
 def _judged(rows: Rows) -> Rows:
-    """Two classes are judged over all their pairs, but an order only within its strata."""
+    """Return the rows to judge on. Two classes lose their strata, and an order keeps them."""
     return replace(rows, strata=None) if rows.order is None else rows
 
 
@@ -152,7 +152,7 @@ def _partial_auc(rows: Rows, score: np.ndarray, max_fpr: float | None) -> float:
 
 
 def _tune(options: BlendOptions, train: Rows, grid: Grid, inner_cv: int) -> dict[str, Any]:
-    """The candidate with the best cross-validated AUC, or partial AUC; the first if tied."""
+    """Return the first candidate with the best cross-validated AUC, or partial AUC."""
     folds = make_folds(inner_cv, train, options.random_state)
     parts = [(train.take(a), train.take(b)) for a, b in folds if train.has_both_classes(b)]
     if not parts:

@@ -92,57 +92,93 @@ def compare_losses(
 ) -> pd.DataFrame:
     """Fit a blend for each loss and setting on each training split, and judge it on the rest.
 
-    ``C``, ``folds``, ``scale``, ``n_pairs`` and ``positive_rate`` each take one value or a
-    list, and are crossed. The first value of each is the one that the others are compared with.
+    ``C``, ``folds``, ``scale``, ``n_pairs`` and ``positive_rate`` each take one value or a list,
+    and are crossed. The first value of each is the one that the others are compared with.
 
     Parameters
     ----------
     datasets : Dataset or list of Dataset
+        The data. Every fit on a data set uses the same splits.
     losses : list or dict, optional
-        Names, ``Loss`` objects or CVXPY functions; a dict's keys label them. By default the
-        logistic, exponential, squared, squared hinge and hinge; with ``max_fpr``, not the squared.
-    C, scale, n_pairs
-        As in `ELAMBlender`. In ``n_pairs``, None stands for all pairs.
+        Names, ``Loss`` objects or CVXPY functions. A dict's keys label them. By default they are
+        the logistic, exponential, squared, squared hinge and hinge losses. With ``max_fpr`` the
+        squared loss is left out.
+    C : float or list of float
+        The upper bound on each weight.
     folds : int or list of int, optional
-        The folds that make the base models' out-of-fold scores; 10 by default. Only for data
+        The folds that make the base models' out-of-fold scores, by default 10. It is only for data
         sets with ``estimators``.
+    scale : str or list of str
+        The scale on which the scores are blended, as in `ELAMBlender`.
+    n_pairs : int, None or list of them
+        The number of pairs to sample for a fit. None stands for all pairs.
     positive_rate : float, None or list of them
-        Drop training rows of one class until this share is positive. None drops nothing.
-        Test rows are never dropped.
+        Drop training rows of one class until this share is positive, but keep at least two. None
+        drops nothing. Test rows are never dropped.
     cv : int, splitter, list of (train, test) or array of fold labels
-        The splits of data sets that have none of their own.
+        The splits of data sets that have none of their own. A number means stratified folds.
     repeats : int
-        Shuffles of an integer ``cv``.
+        The number of shuffles of an integer ``cv``.
     tune : dict, optional
-        Candidates to choose from within each training split, such as ``{"C": [1, 10, 100]}``.
-        Under a loss's label, they are for that loss: ``{"hinge": {"loss__margin": [0.5, 1]}}``.
+        Candidates to choose from within each training split, such as ``{"C": [1, 10, 100]}``. The
+        keys are ``C``, ``scale``, and parameters such as ``loss__margin`` or ``penalty__strength``.
+        Under a loss's label they are for that loss alone, as in
+        ``{"hinge": {"loss__margin": [0.5, 1]}}``. With ``max_fpr``, the choice is by partial AUC.
     inner_cv : int
-        Folds for that choice.
-    solver, tol, time_limit
-        As in `ELAMBlender`, for every fit.
+        The number of shuffled folds for that choice.
+    solver, tol, time_limit : optional
+        The solver and its limits for every fit, as in `ELAMBlender`.
     optimum_pairs : int
-        Also search for the weights with the best training AUC where a split has at most this
-        many pairs. 0 turns the search off.
+        Also search for the weights with the best training AUC where a split has at most this many
+        pairs. 0 turns the search off.
     optimum_time_limit : float
-        Seconds for each such search.
+        The seconds for each such search.
     random_state : int
+        The seed of the splits and of all sampling.
     n_jobs : int or None
-        As in joblib. Only times, and what a time limit cuts short, depend on it.
+        The number of workers, as in joblib. Only times, and what a time limit cuts short, depend on
+        it.
     cache_dir : path, optional
         Finished splits are kept here, and reused while data, code and settings match.
     progress : bool, optional
-        By default, shown on a terminal only.
-    penalty, constraints, bounds, max_fpr, aggregate, max_models
-        As in `ELAMBlender`, for every fit. ``tune={"penalty__strength": [...]}`` chooses a strength
-        for each loss. With ``max_fpr``, tuning is by partial AUC.
+        Whether to show progress. By default it is shown on a terminal only.
+    penalty, constraints, bounds, max_fpr, aggregate, max_models : optional
+        The options of the problem for every fit, as in `ELAMBlender`.
     scored_fpr : float, optional
-        Where the column ``partial_auc`` ends: by default ``max_fpr``, or else 0.1.
+        The false positive rate at which the column ``partial_auc`` ends. By default it is
+        ``max_fpr``, or else 0.1.
 
     Returns
     -------
     DataFrame
-        A row for each data set, setting, loss and split. A fit that raises is a row with a
-        ``reason``. `summarize_losses` and `rank_losses` condense it.
+        The table has a row for each data set, setting, loss and split. `summarize_losses` and
+        `rank_losses` condense it.
+
+        - ``dataset``, ``loss``, the five settings and ``split`` name the fit.
+        - ``auc`` is the held-out AUC, and ``difference`` is that minus the first loss's. Each has
+          DeLong's 95% interval on this split, in the columns that end in ``_low`` and ``_high``.
+        - ``partial_auc`` is the held-out partial AUC up to the rate ``scored_fpr``.
+        - ``train_auc`` is the AUC on the rows that chose the weights. ``best_train_auc`` and
+          ``train_auc_bound`` enclose the greatest possible one, where it was searched for.
+        - ``weights`` has the weights by name, ``n_used`` counts those that are not 0, and
+          ``C_binds`` says whether any of those is at its bound.
+        - ``status``, ``reason``, ``objective`` and ``gap`` describe the solve. The gap is over all
+          pairs, also with ``n_pairs``. A fit that raises has the status ``failed``.
+        - ``tuned``, ``fitted_C`` and ``fitted_scale`` have what tuning or ``scale="auto"`` chose.
+        - ``seconds`` is the time of the whole fit, ``solver_seconds`` is the solver's part of it,
+          and ``tuning_seconds`` is the tuning before it.
+        - ``n_train``, ``n_train_positives``, ``n_test``, ``test_to_train`` and ``seed`` describe
+          the split.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.loss_study import Dataset, compare_losses
+    >>> from elam_cvx.studies.solver_study import make_instance
+    >>> instance = make_instance(n_rows=200, n_models=3)
+    >>> data = Dataset(instance.scores, instance.y)
+    >>> table = compare_losses(data, ["logistic", "squared"], cv=2, n_jobs=1)
+    >>> table["loss"].tolist(), set(table["status"])
+    (['logistic', 'squared', 'logistic', 'squared'], {'optimal'})
     """
     usual = [name for name in _DEFAULT_LOSSES if name != "squared" or max_fpr in (None, 1)]
     labelled = _label(usual if losses is None else losses)
@@ -232,7 +268,7 @@ def _label(losses: Any) -> dict[str, Any]:
 
 
 def loss_label(loss: Any) -> str:
-    """A loss's name, with a built-in one's parameters where they are not the defaults."""
+    """Return a loss's name, with a built-in one's parameters where they are not the defaults."""
     if LOSSES.get(loss.name) is not type(loss):
         return str(loss.name)
     defaults = type(loss)().get_params()

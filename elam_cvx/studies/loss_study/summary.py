@@ -19,20 +19,39 @@ def summarize_losses(table: pd.DataFrame, *, by: str = "loss") -> pd.DataFrame:
     """Average a `compare_losses` table over its splits, with 95% intervals.
 
     Splits share training rows, so their results vary less than independent ones would. The
-    intervals allow for that by the corrected t statistic of Nadeau and Bengio (2003). With a
-    single split they are DeLong's, which the table holds for differences between losses only.
+    intervals allow for that by the corrected t statistic of Nadeau and Bengio (2003). With a single
+    split they are DeLong's, which the table holds for differences between losses only.
 
     Parameters
     ----------
     table : DataFrame
+        The result of `compare_losses`.
     by : {"loss", "C", "folds", "scale", "n_pairs", "positive_rate"}
-        ``difference`` is held-out AUC minus that at this factor's first value, split by split,
-        with all else equal.
+        The factor to compare. ``difference`` is the held-out AUC minus that at this factor's first
+        value, split by split, with all else equal.
 
     Returns
     -------
     DataFrame
-        A row for each data set, setting and loss.
+        The table has a row for each data set, setting and loss.
+
+        - ``splits`` and ``failed`` count the fits that succeeded and those that failed.
+        - ``auc``, ``difference`` and ``partial_auc`` are means, with their intervals in the columns
+          that end in ``_low`` and ``_high``.
+        - ``train_auc``, ``gap`` and ``n_used`` are means, and ``seconds`` is a median.
+        - ``C_binds`` is the share of fits with a weight at its bound.
+        - ``shortfall`` is the mean by which the training AUC is below the best one found, and
+          ``shortfall_bound`` is the most by which it can be below the best there is.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.loss_study import Dataset, compare_losses, summarize_losses
+    >>> from elam_cvx.studies.solver_study import make_instance
+    >>> instance = make_instance(n_rows=200, n_models=3)
+    >>> data = Dataset(instance.scores, instance.y)
+    >>> table = compare_losses(data, ["logistic", "squared"], cv=2, n_jobs=1)
+    >>> summarize_losses(table)[["loss", "splits", "failed"]].to_numpy().tolist()
+    [['logistic', 2, 0], ['squared', 2, 0]]
     """
     as_choice(by, "by", FACTORS)
     rows = []
@@ -44,10 +63,33 @@ def summarize_losses(table: pd.DataFrame, *, by: str = "loss") -> pd.DataFrame:
 
 
 def rank_losses(table: pd.DataFrame, *, by: str = "loss") -> pd.DataFrame:
-    """Rank the values of ``by`` by mean held-out AUC, 1 being best, and average over data sets.
+    """Rank the losses by mean held-out AUC, and average their ranks over the data sets.
 
-    Ranks are taken within each data set and setting, and each data set counts once. Ties share
-    their ranks, and a loss that failed on any split comes last there.
+    Ranks are taken within each data set and setting, with 1 for the best, and each data set counts
+    once. Ties share their ranks, and a loss that failed on any split comes last there.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `compare_losses`.
+    by : {"loss", "C", "folds", "scale", "n_pairs", "positive_rate"}
+        The factor whose values are ranked.
+
+    Returns
+    -------
+    DataFrame
+        The table has a row for each value of ``by``, the best first. It has the ``mean_rank``, the
+        ``best_rank`` and the ``worst_rank`` over the data sets, and their number as ``datasets``.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.loss_study import Dataset, compare_losses, rank_losses
+    >>> from elam_cvx.studies.solver_study import make_instance
+    >>> instance = make_instance(n_rows=200, n_models=3)
+    >>> data = Dataset(instance.scores, instance.y)
+    >>> table = compare_losses(data, ["logistic", "squared"], cv=2, n_jobs=1)
+    >>> list(rank_losses(table))
+    ['loss', 'mean_rank', 'best_rank', 'worst_rank', 'datasets']
     """
     summary = summarize_losses(table, by=by)
     cells = ["dataset", *(factor for factor in FACTORS if factor != by)]
@@ -61,13 +103,13 @@ def rank_losses(table: pd.DataFrame, *, by: str = "loss") -> pd.DataFrame:
 
 
 def varied(table: pd.DataFrame) -> list[str]:
-    """The factors, besides the loss, that take several values within a data set."""
+    """Return the factors, besides the loss, that take several values within a data set."""
     counts = table.groupby("dataset")[list(FACTORS[1:])].nunique(dropna=False).max()
     return [factor for factor in FACTORS[1:] if counts[factor] > 1]
 
 
 def weights_by_fit(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each fit and model, with its weight and its share of the total."""
+    """Return a row for each fit and model, with its weight and its share of the total."""
     fits = table.dropna(subset="weights")
     weights = [np.array(list(named.values())) for named in fits["weights"]]
     rows = np.repeat(np.arange(len(fits)), [len(w) for w in weights])
@@ -118,5 +160,5 @@ def _interval(values: pd.Series, test_to_train: float) -> tuple[float, float]:
     if count < 2:
         return np.nan, np.nan
     error = np.sqrt(values.var(ddof=1) * (1 / count + test_to_train))
-    reach = stats.t.ppf((1 + _LEVEL) / 2, count - 1) * error
-    return values.mean() - reach, values.mean() + reach
+    half_width = stats.t.ppf((1 + _LEVEL) / 2, count - 1) * error
+    return values.mean() - half_width, values.mean() + half_width

@@ -45,28 +45,38 @@ def reproduce_paper(
     ----------
     experiments : str or list of str
         ``"all"``, or any of ``"mammographic"``, ``"spambase"``, ``"monk"``, ``"credit"``,
-        ``"simulation-1"``, ``"simulation-2-nested"`` and ``"simulation-2-subsets"``.
+        ``"simulation-1"``, ``"simulation-2-nested"`` and ``"simulation-2-subsets"``. The
+        simulations need no data files.
     repeats : int
-        Random splits, or simulated data sets for each case. More repeats extend fewer.
+        The number of random splits, or of simulated data sets for each case. A run with more
+        repeats begins with the same ones.
     C : float
         The bound on ELAM's weights, which the paper does not give.
     random_state : int
+        The seed of all splits and simulations.
     data_dir : path, optional
-        The folder with the UCI files; see `elam_cvx.io.datasets`.
+        The folder with the UCI files, as in `elam_cvx.io.datasets`.
     cache_dir : path, optional
         Finished repeats are kept here, so that an interrupted run resumes.
     n_jobs : int or None
-        As in joblib. It changes no result.
+        The number of workers, as in joblib. It changes no result.
     progress : bool, optional
-        By default, shown on a terminal only.
+        Whether to show progress. By default it is shown on a terminal only.
 
     Returns
     -------
     DataFrame
-        One row for each ``experiment``, simulated case (``n``, ``c``), ``repeat`` and ``method``,
-        with the test ``auc_risk`` and ``full_share``, the share of weight on the full model.
-        ELAM's rows have the solve's ``status`` and ``gap``. ``attrs["run"]`` records the
-        settings, the time taken and the machine.
+        The table has a row for each ``experiment``, simulated case (``n`` and ``c``), ``repeat``
+        and ``method``. It holds the test ``auc_risk``, which is 1 - AUC, and ``full_share``, the
+        share of weight on the full model. ELAM's rows have the solve's ``status`` and ``gap``.
+        ``attrs["run"]`` records the settings, the time taken and the machine.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies import reproduce_paper
+    >>> table = reproduce_paper("simulation-2-nested", repeats=1, n_jobs=1)
+    >>> set(table.loc[table["method"] == "ELAM", "status"])
+    {'optimal'}
     """
     started = time.time()  # also tells this run's repeats from those of earlier runs
     names = _check_names(experiments)

@@ -35,7 +35,7 @@ class _Sweep(NamedTuple):
 def direct_auc_weights(
     scores: np.ndarray, y: np.ndarray, folds: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weights with the least risk that either search met, and SuperLearner's; each sum to 1.
+    """Return the best weights of either search, and SuperLearner's. Each set sums to 1.
 
     The risk is over all pairs of rows or, given each row's fold, the mean of the folds' risks.
     """
@@ -45,12 +45,12 @@ def direct_auc_weights(
 
 
 def superlearner_search(risk: "AUCRisk") -> Search:
-    """As ``method.AUC`` of R's SuperLearner: finite differences, and the defaults of ``optim``."""
+    """Search as ``method.AUC`` of R's SuperLearner does, with the defaults of ``optim``."""
     return _search(risk.with_differences, risk.n_models, line_trials=20)
 
 
 def wide_search(risk: "AUCRisk") -> Search:
-    """With slopes over a wide window, which see past the small steps that stop the other."""
+    """Search with slopes over a wide window, which smooth out the risk's small steps."""
     return _search(risk.with_wide_slope, risk.n_models, line_trials=6)
 
 
@@ -71,7 +71,7 @@ def _search(function: Callable[[np.ndarray], Search], n_models: int, line_trials
 
 
 class AUCRisk:
-    """``1 - AUC`` of ``scores @ w`` for ``w >= 0``, with two stand-ins for its gradient."""
+    """The risk is ``1 - AUC`` of ``scores @ w`` for ``w >= 0``, with two approximate gradients."""
 
     def __init__(self, scores: np.ndarray, y: np.ndarray, folds: np.ndarray | None = None) -> None:
         fold = np.zeros(len(y), dtype=int) if folds is None else folds
@@ -86,7 +86,7 @@ class AUCRisk:
         self.fold_end = np.cumsum(n_negative)[self.positive_fold]
 
     def with_differences(self, w: np.ndarray) -> Search:
-        """The risk, and its central differences, cut short at the bound 0.
+        """Return the risk and its central differences, which are cut short at the bound 0.
 
         A step in one weight can reorder only pairs whose blended scores nearly tie. Listing
         those once gives the same differences as two sorts for every model.
@@ -108,10 +108,10 @@ class AUCRisk:
         return value, change / (2 * (_STEP + down))
 
     def with_wide_slope(self, w: np.ndarray) -> Search:
-        """The risk, and the gradient that it would have if each pair's step were a ramp."""
-        reach = _WINDOW * self.spread * w.sum()
-        _, _, rising, order, first, last, value = self._sweep(w, reach)
-        if reach == 0:
+        """Return the risk, and the gradient that it would have if each pair's step were a ramp."""
+        half_width = _WINDOW * self.spread * w.sum()
+        _, _, rising, order, first, last, value = self._sweep(w, half_width)
+        if half_width == 0:
             return value, np.zeros(len(w))
         # The weight of the pairs on the ramp that each row takes part in.
         weight, size = self.weight[rising], len(order) + 1
@@ -119,23 +119,26 @@ class AUCRisk:
         above[rising] = weight * (last - first)
         edges = np.bincount(first, weight, size) - np.bincount(last, weight, size)
         below[order] = edges.cumsum()[:-1]
-        return value, (below @ self.negatives - above @ self.positives) / (2 * reach)
+        return value, (below @ self.negatives - above @ self.positives) / (2 * half_width)
 
-    def _sweep(self, w: np.ndarray, reach: float) -> _Sweep:
+    def _sweep(self, w: np.ndarray, half_width: float) -> _Sweep:
         score = blended(self.columns, w, self.columns.shape[1])
         above, below = np.split(score, [len(self.positives)])
         # Move the folds apart, so that one sort serves them all.
-        reach += 1e-9 * (1 + w.sum())
-        apart = self.spread * w.sum() + 2 * reach
+        half_width += 1e-9 * (1 + w.sum())
+        apart = self.spread * w.sum() + 2 * half_width
         centres, keys = above + apart * self.positive_fold, below + apart * self.negative_fold
         rising, order = centres.argsort(), keys.argsort()
         centres, keys = centres[rising], keys[order]
-        first, last = keys.searchsorted(centres - reach), keys.searchsorted(centres + reach)
+        first, last = (
+            keys.searchsorted(centres - half_width),
+            keys.searchsorted(centres + half_width),
+        )
         beaten = (keys.searchsorted(centres) + keys.searchsorted(centres, "right")) / 2
         value = float(self.weight[rising] @ (self.fold_end[rising] - beaten))
         return _Sweep(above, below, rising, order, first, last, value)
 
 
 def _side(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """``sign(left - right)``, in one byte an entry."""
+    """Return ``sign(left - right)``, in one byte an entry."""
     return (left > right).view(np.int8) - (left < right).view(np.int8)

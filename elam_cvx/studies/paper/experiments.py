@@ -18,7 +18,7 @@ Examples = tuple[Any, np.ndarray]
 
 @dataclass(frozen=True)
 class Experiment:
-    """A family whose last member is the full model, on a data set or on simulated cases.
+    """An experiment fits a family, whose last member is the full model, on data or simulations.
 
     ``draw(rng, n, c)`` is called for each case. The paper's ``c`` is the coefficient of the
     covariate that models miss, and has nothing to do with the bound ``C``.
@@ -32,13 +32,19 @@ class Experiment:
 
 
 def draw_logistic(rng: np.random.Generator, n: int, c: float) -> Examples:
-    """Simulation 1: 20 normal covariates of correlation 0.5, with coefficients 1, 1, 1, c, 0..."""
+    """Draw the rows of simulation 1.
+
+    It has 20 normal covariates of correlation 0.5, with the coefficients 1, 1, 1, c and then 0.
+    """
     X = (rng.standard_normal((n, 20)) + rng.standard_normal((n, 1))) * np.sqrt(0.5)
     return X, rng.random(n) < expit(X[:, :4] @ [1, 1, 1, c])
 
 
 def draw_misspecified(rng: np.random.Generator, n: int, c: float) -> Examples:
-    """Simulation 2: skewed covariates, a link that is not logistic, and the ninth one hidden."""
+    """Draw the rows of simulation 2.
+
+    Its covariates are skewed, the ninth one is hidden, and its link is not logistic.
+    """
     covariance = 0.5 ** np.abs(np.subtract.outer(np.arange(9), np.arange(9)))
     X = (rng.standard_normal((n, 9)) @ np.linalg.cholesky(covariance).T) ** 2 - 1
     odds = np.maximum(0.0, 1 + 4 * X @ [1, 1, 0.1, 0.1, 0, 0, 0, 0, c]) ** 0.25

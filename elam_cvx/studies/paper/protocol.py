@@ -24,7 +24,7 @@ N_FOLDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A 70:30 split of the rows, with the fold of each training row."""
+    """A split divides the rows 70:30, and has the fold of each training row."""
 
     X_train: Any
     y_train: np.ndarray
@@ -35,7 +35,7 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """The members' probabilities, one column each, and their numbers of coefficients."""
+    """These are the members' probabilities, a column each, and their numbers of coefficients."""
 
     out_of_fold: np.ndarray
     fitted: np.ndarray  # of the training rows, by the fit on all of them
@@ -46,7 +46,7 @@ class Predictions:
 def run_repeat(
     name: str, repeat: int, data: Examples | None, seed: int, C: float
 ) -> list[dict[str, Any]]:
-    """One row for each case and method."""
+    """Run one repeat of an experiment, and return a row for each case and method."""
     experiment = EXPERIMENTS[name]
     rows = []
     for case, split in splits(name, repeat, data, seed):
@@ -64,7 +64,7 @@ def run_repeat(
 def splits(
     name: str, repeat: int, data: Examples | None, seed: int
 ) -> Iterator[tuple[dict[str, float], Split]]:
-    """Each case of a repeat with its split, whatever other repeats and experiments are run."""
+    """Yield each case of a repeat with its split, whatever else is run."""
     experiment = EXPERIMENTS[name]
     entropy = [seed, zlib.crc32(name.encode()), repeat]
     if data is not None:
@@ -97,7 +97,7 @@ def predict(family: LogisticFamily, split: Split) -> Predictions:
 
 
 def elam_weights(scores: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarray, dict[str, Any]]:
-    """The optimal weights as shares, and the solve's status and gap."""
+    """Return the optimal weights as shares, and the solve's status and gap."""
     with warnings.catch_warnings():
         # The table keeps status and gap. A weight at C is routine on 70 rows.
         warnings.simplefilter("ignore", BlendWarning)
@@ -107,7 +107,7 @@ def elam_weights(scores: np.ndarray, y: np.ndarray, C: float) -> tuple[np.ndarra
 
 
 def baseline_weights(predictions: Predictions, split: Split) -> dict[str, np.ndarray]:
-    """The paper's eight baselines, ME in three forms, and greedy selection."""
+    """Return the weights of the paper's baselines, ME in three forms, and greedy selection."""
     scores, y = predictions.out_of_fold, split.y_train
     best, superlearner = direct_auc_weights(scores, y)
     return {
@@ -120,7 +120,7 @@ def baseline_weights(predictions: Predictions, split: Split) -> dict[str, np.nda
 
 
 def closed_form_weights(predictions: Predictions, y: np.ndarray) -> dict[str, np.ndarray]:
-    """The baselines that need no search."""
+    """Return the weights of the baselines that need no search."""
     likelihood = np.where(y[:, None], predictions.fitted, 1 - predictions.fitted)
     # A probability that has rounded to 0 or 1 must not make a criterion infinite.
     deviance = -2 * np.log(np.maximum(likelihood, np.finfo(float).eps)).sum(axis=0)
@@ -145,5 +145,5 @@ def blend_risks(scores: np.ndarray, y: np.ndarray, weights: list[np.ndarray]) ->
 
 
 def auc_risks(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """``1 - AUC`` of each row of scores, without checks."""
+    """Return ``1 - AUC`` for each row of scores, without checks."""
     return 1 - np.array([Tally.of(y, score).auc() for score in scores])

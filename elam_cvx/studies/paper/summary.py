@@ -13,7 +13,7 @@ _CASE = ["experiment", "n", "c"]
 
 
 def summarize(results: pd.DataFrame) -> pd.DataFrame:
-    """One row for each case and method: means over the repeats, with standard errors.
+    """Return the means over the repeats, with standard errors, for each case and method.
 
     ``ratio`` is the method's mean risk over ELAM's, and ``reduction`` is by how many percent
     ELAM's is the lower. Their errors are paired by repeat, through the delta method.
@@ -43,7 +43,7 @@ def summarize(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def ratio_of_means(top: pd.Series, bottom: pd.Series) -> tuple[float, float]:
-    """The ratio of two paired samples' means, and its standard error."""
+    """Return the ratio of two paired samples' means, and its standard error."""
     if not bottom.any():  # a few repeats on 30 test rows can all rank perfectly
         return np.nan, np.nan
     ratio = top.mean() / bottom.mean()
@@ -51,7 +51,7 @@ def ratio_of_means(top: pd.Series, bottom: pd.Series) -> tuple[float, float]:
 
 
 def compare_with_paper(summary: pd.DataFrame) -> pd.DataFrame:
-    """Our figure beside the paper's, for every baseline on the data sets and in simulation 2.
+    """Return our figure beside the paper's, for each baseline on the data and in simulation 2.
 
     The verdict is ``"differs"`` beyond three standard errors of the difference. The paper gives
     none, so its repeats are taken to vary as ours do. All forms of ME meet the paper's one.
@@ -74,7 +74,7 @@ def compare_with_paper(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def _published(row: dict) -> tuple[str | None, float, float]:
-    """What the paper measures for a row of the summary, its figure, and that figure's rounding."""
+    """Return the paper's measure for a summary's row, its figure, and that figure's rounding."""
     name, method = row["experiment"], row["method"].partition("-")[0]
     figures: tuple[float, ...]
     if name in published.REDUCTIONS and method != "ELAM":

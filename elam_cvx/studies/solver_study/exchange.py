@@ -34,11 +34,32 @@ _TERMS = {kind_of(cls): cls for cls in map(vars(constraints).get, constraints.__
 def export_instance(
     instance: Instance, folder: str | os.PathLike[str], *, tol: float = 1e-8
 ) -> Path:
-    """Write ``scores.csv`` and ``instance.json``, with the optimum, and return the folder.
+    """Write an instance and its certified optimum to files, for solvers in other languages.
 
-    Sparse scores go to ``scores.mtx``, and a list of preferences to ``pairs.csv``.
-    A warning says if the optimum cannot be certified to ``tol``. Constraints and penalties must
-    be ready-made ones, since a Python function means nothing to another program.
+    The files are ``scores.csv`` and ``instance.json``. Sparse scores go to ``scores.mtx``, and a
+    list of preferences to ``pairs.csv``. The manual's page on studies gives their format.
+
+    Parameters
+    ----------
+    instance : Instance
+        The problem. Its constraints and penalties must come from ``elam_cvx.constraints``, since a
+        Python function means nothing to another program.
+    folder : path
+        The folder to write to.
+    tol : float
+        A warning says if the optimum cannot be certified to this gap.
+
+    Returns
+    -------
+    Path
+        The folder.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.solver_study import export_instance, make_instance
+    >>> folder = export_instance(make_instance(n_rows=40, n_models=2), "instance")
+    >>> sorted(path.name for path in folder.iterdir())
+    ['instance.json', 'scores.csv']
     """
     terms = {
         key: _describe_terms(getattr(instance, key), key) for key in ("constraints", "penalty")
@@ -103,9 +124,26 @@ def export_instance(
 
 
 def load_instance(folder: str | os.PathLike[str], *, loss: Any = None) -> Instance:
-    """Read what `export_instance` wrote, and check it against the stored optimum.
+    """Read an instance that `export_instance` wrote, and check it against its stored optimum.
 
-    ``loss`` is needed, and used, only if the instance has a user's own loss.
+    Parameters
+    ----------
+    folder : path
+        The folder with ``instance.json`` and ``scores.csv``.
+    loss : elam_cvx.losses.Loss or function of a CVXPY expression, optional
+        It is needed, and used, only if the instance was exported with your own loss.
+
+    Returns
+    -------
+    Instance
+        The problem as it was exported, without test rows or a family.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.solver_study import export_instance, load_instance, make_instance
+    >>> folder = export_instance(make_instance(n_rows=40, n_models=2, name="mine"), "mine")
+    >>> load_instance(folder).name
+    'mine'
     """
     try:
         document = json.loads(Path(folder, "instance.json").read_bytes())

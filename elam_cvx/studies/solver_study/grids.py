@@ -23,7 +23,7 @@ Options = Mapping[str, Mapping[str, Any]]
 def settings_of(
     labels: Collection[str], options: Options, grids: Options
 ) -> dict[tuple[str, str], dict[str, Any] | None]:
-    """The options of each solver's label and setting. Without a grid the setting is empty."""
+    """Return the options by solver's label and setting. Without a grid the setting is empty."""
     for name, given in (("solver_options", options), ("grids", grids)):
         if unknown := [label for label in given if label not in labels]:
             raise ValueError(f"{name} names {unknown[0]!r}; the solvers are {list(labels)}.")
@@ -42,7 +42,7 @@ def settings_of(
 
 
 def is_best(table: pd.DataFrame) -> pd.Series:
-    """For each row, whether its setting is the best by `RULE`."""
+    """Tell for each row whether its setting is the best by `RULE`."""
     method = ["instance", "solver", "n_pairs"]
     rows = table.assign(n_pairs=table["n_pairs"].fillna(0))
     runs = rows[rows["final"]].assign(

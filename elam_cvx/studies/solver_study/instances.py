@@ -23,23 +23,34 @@ GENERATED = "generated"  # the family of the instances from `make_instance`
 
 @dataclass(frozen=True, eq=False)
 class Instance:
-    """A named `PairwiseProblem`, not yet built, so that every run builds it afresh.
+    """An instance is a named `PairwiseProblem` that every run of a study builds afresh.
 
-    Attributes
+    Parameters
     ----------
     scores : array, DataFrame or sparse matrix of shape (n_rows, n_models)
+        The models' scores, or features.
     y : array of shape (n_rows,), Graded, Survival or Preferences
+        The labels.
     name : str
-    loss, C, sample_weight, names, strata, constraints, penalty, bounds, max_fpr, aggregate, \
-pos_label
-        As in `PairwiseProblem`. The loss must be convex.
+        The instance's name in tables and plots.
+    loss, C, bounds, constraints, penalty, max_fpr, aggregate : optional
+        The options of `PairwiseProblem`. The loss must be convex, and there is no ``max_models``.
+    sample_weight, names, strata, pos_label : optional
+        The description of the data, as in `PairwiseProblem`.
     test_scores, y_test : optional
         Other rows, on which every iterate's AUC is measured.
     recipe : mapping
-        The arguments of `make_instance`, if it made this one.
+        The arguments of `make_instance`, if it made this instance.
     family : str, optional
         A name shared by instances that differ only in size, such as samples of one table. Scaling
         plots join those. Generated instances are a family already.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.solver_study import Instance
+    >>> scores = [[0.9, 0.6], [0.2, 0.8], [0.8, 0.4], [0.1, 0.7]]
+    >>> Instance(scores, [1, 1, 0, 0], name="mine", loss="hinge").problem()
+    PairwiseProblem(2 models, 4 pairs, loss='hinge', C=10)
     """
 
     scores: Any = field(repr=False)
@@ -81,19 +92,33 @@ def make_instance(
 ) -> Instance:
     """Generate the probabilities of models that differ in skill and share part of their errors.
 
-    Model j's logit is ``skill_j * (y - 1/2) + noise_j``, with skills drawn from 0.8 to 1.6
-    and standard normal noise.
+    Model j's logit is ``skill_j * (y - 1/2) + noise_j``, with skills drawn from 0.8 to 1.6 and
+    standard normal noise.
 
     Parameters
     ----------
     n_rows, n_models : int
+        The shape of the matrix of scores.
     positive_rate : float in (0, 1)
-        The share of positives, to the nearest row; each class gets at least one.
+        The share of positives, to the nearest row. Each class gets at least one row.
     collinearity : float in [0, 1]
         The correlation between two models' noise.
     random_state : int
+        The seed of the skills, the labels and the noise.
     **options
-        ``name``, ``loss``, ``C``, ``constraints`` and so on, as in `Instance`.
+        Other arguments of `Instance`, such as ``name``, ``loss``, ``C`` and ``constraints``.
+
+    Returns
+    -------
+    Instance
+        By default it is named after these arguments.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.solver_study import make_instance
+    >>> instance = make_instance(n_rows=100, n_models=3, positive_rate=0.2)
+    >>> instance.name, instance.problem().n_pairs
+    ('n100-m3-p0.2-c0.5-s0', 1600)
     """
     as_count(n_rows, "n_rows", least=2)
     as_count(n_models, "n_models")

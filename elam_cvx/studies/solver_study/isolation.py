@@ -41,7 +41,7 @@ _BOOT = f"import sys; sys.path[:] = sys.argv[3:]; from {__name__} import serve; 
 
 
 class Exit(NamedTuple):
-    """How an isolated call ended."""
+    """This records how an isolated call ended."""
 
     status: str  # "returned", "timeout", "memory" or "crashed"
     reason: str
@@ -51,7 +51,7 @@ class Exit(NamedTuple):
 
 
 class Stages:
-    """Lets the isolated function say what it is doing, and how long that may take."""
+    """This lets the isolated function say what it is doing, and how long that may take."""
 
     def __init__(self, folder: Path) -> None:
         self._path, self._kept = folder / "stages", folder / "kept"
@@ -107,7 +107,7 @@ def run_isolated(
 
 
 def serve() -> None:
-    """The new process's side of `run_isolated`."""
+    """Run the function that `run_isolated` sent, inside the new process."""
     folder, parent = Path(sys.argv[1]), psutil.Process(int(sys.argv[2]))
     threading.Thread(target=_follow, args=(parent, folder), daemon=True).start()
     with (folder / "call").open("rb") as stream:

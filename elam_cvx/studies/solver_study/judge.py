@@ -48,7 +48,7 @@ def held_out_rows(instance: Instance, problem: PairwiseProblem) -> Rows | None:
 
 
 class Judge:
-    """Holds an instance's certified optimum, and turns runs' records into rows."""
+    """A judge holds an instance's certified optimum, and turns runs' records into rows."""
 
     def __init__(self, instance: Instance, tol: float) -> None:
         self.instance, self.tol = instance, tol
@@ -75,7 +75,7 @@ class Judge:
             )
 
     def describe(self) -> dict[str, Any]:
-        """The columns that all of the instance's rows share."""
+        """Return the columns that all of the instance's rows share."""
         y, recipe, classes = self.instance.y, self.instance.recipe, self.problem.classes
         rate = np.mean(np.asarray(y) == classes[1]) if len(classes) else np.nan
         loss = resolve_loss(self.instance.loss)
@@ -99,7 +99,7 @@ class Judge:
     def rows(
         self, record: Mapping[str, Any], *, iterates: bool, rescale: bool = False
     ) -> Iterator[dict[str, Any]]:
-        """A run's iterates if they are wanted, then its result."""
+        """Yield a run's iterates if they are wanted, and then its result."""
         run = self.describe() | {k: v for k, v in record.items() if k not in ("trace", "weights")}
         sample = None
         if record.get("n_pairs"):  # the same seed draws the same pairs

@@ -38,7 +38,7 @@ def reset_peak() -> float:
 
 
 def peak_mb() -> float:
-    """This process's highest resident size, which sampling from outside could miss."""
+    """Return this process's highest resident size, which sampling from outside could miss."""
     if sys.platform == "win32":
         return float(psutil.Process().memory_info().peak_wset / MB)
     # Linux's ru_maxrss would carry over the parent's peak.

@@ -14,19 +14,24 @@ _LEAST_GAIN = 1e-4
 
 
 class LBFGSB:
-    """SciPy's L-BFGS-B, on the objective over all pairs. A study also knows it as ``"l-bfgs-b"``.
+    """This solver runs SciPy's L-BFGS-B on the objective over all pairs.
 
-    It takes bounds and a penalty, but no constraints, and may stall at a kink. ``solver_options``
-    are SciPy's, such as ``maxcor``.
+    It takes bounds and a penalty, but no constraints, and may stall at a kink. Its
+    ``solver_options`` are SciPy's, such as ``maxcor``. A solver study also knows it by the name
+    ``"l-bfgs-b"``.
 
     Examples
     --------
-    >>> solution = PairwiseProblem(scores, y).solve(LBFGSB(), solver_options={"maxcor": 20})
+    >>> from elam_cvx.studies.solver_study import LBFGSB, make_instance
+    >>> problem = make_instance(n_rows=100, n_models=3).problem()
+    >>> print(problem.solve(LBFGSB(), tol=1e-6, solver_options={"maxcor": 20}).status)
+    optimal
     """
 
     name = "l-bfgs-b"
 
     def solve(self, task: Task) -> np.ndarray:
+        """Return the weights at which L-BFGS-B ends on this task."""
         if task.constrained:
             raise ValueError(f"solver={self.name!r} takes bounds, but no constraints.")
 

@@ -24,7 +24,7 @@ from elam_cvx.studies.solver_study.judge import Judge
 from elam_cvx.studies.solver_study.machine import describe_machine
 from elam_cvx.studies.solver_study.rivals import LBFGSB, resolve_rival
 from elam_cvx.studies.solver_study.traces import read_traces
-from elam_cvx.studies.solver_study.trial import Trial, thin
+from elam_cvx.studies.solver_study.trial import Trial, subsample_trace
 from elam_cvx.validation.settings import (
     as_count,
     as_list,
@@ -83,57 +83,93 @@ def compare_solvers(
 ) -> pd.DataFrame:
     """Time solvers, and judge their weights against the certified optimum over all pairs.
 
-    A named solver runs exactly once, on the problem as stated. Every solver that takes a start
-    gets the feasible weights nearest to 0.
+    Each run has a process of its own. A named solver runs exactly once, on the problem as stated.
+    Every solver that takes a start gets the feasible weights nearest to 0.
 
     Parameters
     ----------
     instances : Instance or list of Instance
+        The problems to solve. Their losses must be convex.
     solvers : list or dict, optional
-        Solver names and users' solver objects; a dict's keys label them. By default our own
-        solvers for the loss, Clarabel, ECOS, and ``"l-bfgs-b"`` where it applies. An empty list
-        judges ``traces`` alone.
+        Solvers' names and your own solver objects. A dict's keys label them. By default they are
+        the package's solvers for the loss, Clarabel, ECOS, and ``"l-bfgs-b"`` for a smooth loss
+        without constraints. An empty list judges ``traces`` alone.
     n_pairs : int, None or list of them
-        Subsample sizes, crossed with the solvers. None stands for all pairs.
+        The sizes of subsamples, which are crossed with the solvers. None stands for all pairs.
     repeats : int
-        Runs of each, with the seeds ``random_state``, ``random_state + 1`` and so on.
+        The runs of each solver, with the seeds ``random_state``, ``random_state + 1`` and so on.
     tol : float
-        Asked of every solver, and the gap at which a run counts as solved.
+        The gap that every solver is asked for, and at which a run counts as solved.
     time_limit : float
-        Seconds for a run. One that does not stop itself is killed at ``1.25 * time_limit + 1``.
+        The seconds for a run. One that does not stop itself is killed at ``1.25 * time_limit + 1``.
     memory_limit_mb : float
         A run is killed when its processes' resident memory exceeds this.
     max_pairs : int
         Conic solvers refuse more pairs than this.
     solver_options : dict, optional
-        Options for each solver, by its label.
+        The options for each solver, by its label.
     traces : path, DataFrame or list of them, optional
-        Runs made elsewhere: the columns ``solver``, ``seed``, ``seconds``, ``w1`` to ``wM``,
-        and ``instance`` if there are several.
+        Runs made elsewhere, with a row for each iterate. The columns are ``solver``, ``seed``,
+        ``seconds``, ``w1`` to ``wM``, and ``instance`` if there are several.
     rescale_traces : bool
         Judge the best multiple of imported weights, for programs whose weights sum to 1.
     iterates : bool
-        Also return a row, with ``final`` false, for up to 100 iterates of each run.
+        Also return a row for up to 100 iterates of each run, evenly spaced on a log axis.
     threads : int
-        For the numerical libraries in each run.
+        The threads of the numerical libraries in each run.
     random_state : int
+        The first seed. A run's seed draws its subsample, and goes to your own solver.
     n_jobs : int or None
-        Runs at a time. More than one finishes sooner, but the runs then disturb each other.
+        The runs at a time. More than one finishes sooner, but the runs then disturb each other.
     cache_dir : path, optional
         Finished runs are kept here, and reused while data, code, settings and machine match.
     progress : bool, optional
-        By default, shown on a terminal only.
+        Whether to show progress. By default it is shown on a terminal only.
     max_passes : float, optional
-        Passes over the rows for a run: a budget that gives the same curve on any machine, as long
+        The passes over the rows for a run. This budget gives the same curve on any machine, as long
         as ``time_limit`` does not end a run first.
     grids : dict, optional
-        By a solver's label, lists of values for its options: ``{"sgd": {"step": [0.1, 1]}}``. Every
-        combination runs; ``setting`` names it, and ``best`` marks the one that summaries show.
+        Lists of values for a solver's options, by its label, as in ``{"sgd": {"step": [0.1, 1]}}``.
+        Every combination runs, and summaries and plots show the best one.
 
     Returns
     -------
     DataFrame
-        A row for each run. A refusal, crash or time-out is a row with a ``reason``.
+        The table has a row for each run, even one that was refused, crashed or timed out.
+
+        - ``instance``, ``solver``, ``n_pairs`` and ``seed`` name the run. An empty ``n_pairs``
+          stands for all pairs.
+        - ``final`` is False on the rows that ``iterates=True`` adds.
+        - ``status`` is ``optimal``, ``sample-optimal``, ``inaccurate``, ``limit`` or ``imported``
+          for a run with weights. Without weights it is ``refused``, ``failed``, ``crashed``,
+          ``timeout`` or ``memory``. ``reason`` explains it.
+        - ``gap`` is a proven bound on ``objective`` minus the optimum, and is infinite if the
+          weights are not ``feasible``. ``solved`` says whether it is within ``tol``.
+        - ``optimum`` and ``lower_bound`` enclose the true optimum.
+        - ``sample_gap`` is the gap on the subsample that was solved, and ``test_auc`` is the AUC on
+          the instance's test rows.
+        - ``iteration``, ``passes`` and ``pairs_drawn`` count the work so far, and ``n_iter`` counts
+          the whole run's iterations.
+        - ``seconds`` is the sum of ``setup_seconds`` for checks and sampling, ``modelling_seconds``
+          for CVXPY, and ``solver_seconds``.
+        - ``peak_mb`` is the peak resident memory, and ``extra_mb`` is its rise over the loaded data
+          and libraries. Outside Linux, a rise that stays under an earlier peak reads as that peak.
+        - ``setting`` has the options from a grid, and ``best`` says whether they are the method's
+          best.
+        - ``n_rows``, ``n_models``, ``total_pairs``, ``positive_rate``, ``collinearity``,
+          ``instance_seed``, ``loss`` and ``C`` describe the instance.
+        - ``family`` and ``problem_digest`` decide which instances a scaling plot joins. The digest
+          stands for the loss, the bounds, the constraints and the other options.
+        - ``tol``, ``time_limit``, ``memory_limit_mb`` and ``max_passes`` repeat the limits.
+        - ``cpu``, ``cores``, ``threads``, ``n_jobs``, ``system`` and ``versions`` describe the
+          machine.
+
+    Examples
+    --------
+    >>> from elam_cvx.studies.solver_study import compare_solvers, make_instance
+    >>> table = compare_solvers(make_instance(n_rows=100, n_models=3), ["newton"])
+    >>> table[["solver", "status", "solved"]].to_numpy().tolist()
+    [['newton', 'optimal', True]]
     """
     listed = _check_instances(instances)
     labelled = _label(_default_solvers(listed) if solvers is None else solvers)
@@ -232,7 +268,11 @@ class _Runs:
         outcome = run_isolated(
             trial, memory_limit_mb=limits.memory_limit_mb, threads=limits.threads
         )
-        ended = {"status": outcome.status, "reason": outcome.reason, "trace": thin(outcome.kept)}
+        ended = {
+            "status": outcome.status,
+            "reason": outcome.reason,
+            "trace": subsample_trace(outcome.kept),
+        }
         result: dict[str, Any] = outcome.value or ended
         peak_mb = max(outcome.peak_mb, result.get("peak_mb", 0.0))
         if outcome.value and peak_mb > limits.memory_limit_mb:  # between two looks from outside

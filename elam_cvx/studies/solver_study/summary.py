@@ -15,10 +15,33 @@ _LEAST_WORK = {"seconds": 1e-9, "passes": 1.0}
 
 
 def summarize_solvers(table: pd.DataFrame) -> pd.DataFrame:
-    """Give a row for each instance and method: median times and memory, and the worst gap.
+    """Condense a solver study over its seeds, to a row for each instance and method.
 
-    A method is a solver at one subsample size and, with a grid, at its best ``setting``. Medians
-    cover the runs that gave weights.
+    A method is a solver at one size of subsample and, with a grid, at its best setting.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `compare_solvers`.
+
+    Returns
+    -------
+    DataFrame
+        ``runs`` counts the method's runs, ``solved`` counts those that reached ``tol``, and ``gap``
+        is the worst of their gaps. ``status`` lists their statuses, and ``reason`` explains the
+        first that fell short. The times, ``extra_mb``, ``passes``, ``sample_gap`` and ``test_auc``
+        are medians over the runs that gave weights.
+
+    Examples
+    --------
+    This table judges a trace from another program. To run solvers, list them in place of ``[]``.
+
+    >>> import pandas as pd
+    >>> from elam_cvx.studies.solver_study import compare_solvers, make_instance, summarize_solvers
+    >>> trace = pd.DataFrame({"solver": "mine", "seed": 0, "seconds": [0.1, 0.2], "w1": [1, 4]})
+    >>> table = compare_solvers(make_instance(40, 1), [], traces=trace, iterates=True)
+    >>> summarize_solvers(table)[["method", "runs", "seconds"]].to_numpy().tolist()
+    [['mine', 1, 0.2]]
     """
     runs = with_methods(table[table["final"]])
     runs["extra_mb"] = runs["extra_mb"].where(runs["seconds"].notna())
@@ -37,7 +60,7 @@ def summarize_solvers(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_methods(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of the best settings, with ``method``: the solver's label and any subsample size."""
+    """Return the best settings' rows, with the solver and its subsample size as ``method``."""
     table = table.assign(**{key: value for key, value in _LATER.items() if key not in table})
     table = table[table["best"]]
     return table.assign(
@@ -49,7 +72,7 @@ def with_methods(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def work_ratios(table: pd.DataFrame, gap: float, work: str = "seconds") -> pd.DataFrame:
-    """Each run's seconds or passes to reach ``gap``, over the best median on its instance.
+    """Return each run's work to reach ``gap``, over the best median on its instance.
 
     The ratio is infinite for a run that never got there. ``weight`` sums to 1 over each
     method's runs if it met every instance, so that methods with more seeds count no more.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elam_cvx.studies.solver_study.trial import COUNTERS, thin
+from elam_cvx.studies.solver_study.trial import COUNTERS, subsample_trace
 from elam_cvx.tables import spelling
 from elam_cvx.validation.settings import (
     check_distinct,
@@ -47,7 +47,7 @@ def read_traces(sources: Any, models: Mapping[str, Sequence[str]]) -> list[dict[
 
 
 def _read_file(path: Any, model_names: set[str]) -> pd.DataFrame:
-    """The columns that a trace can have, indexed by the file's own row numbers."""
+    """Return the columns that a trace can have, indexed by the file's own row numbers."""
     from elam_cvx.tables.table import read_table
 
     table, columns = read_table(path, wanted=_KEYS), {}
@@ -87,7 +87,8 @@ def _records(frame: pd.DataFrame, models: Mapping[str, Sequence[str]]) -> Iterat
         for key in counters:
             values, whole = _numbers(run, key), key != "passes"
             wrong = np.isinf(values) | (values < 0) | ((values % 1 > 0) | (values > 2**53)) & whole
-            _refuse_where(run, key, wrong, f"must be a {'whole ' * whole}number of at least 0")
+            kind = "whole number" if whole else "number"
+            _refuse_where(run, key, wrong, f"must be a {kind} of at least 0")
         steps = (
             run[["seconds", *counters]]
             .astype(float)
@@ -102,7 +103,7 @@ def _records(frame: pd.DataFrame, models: Mapping[str, Sequence[str]]) -> Iterat
             "reason": "Timed outside this study.",
             "n_iter": len(steps),
             **steps[-1],
-            "trace": thin(steps[:-1]),
+            "trace": subsample_trace(steps[:-1]),
         }
 
 

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Everything that a run needs; calling it gives the run's JSON-like record."""
+    """A trial holds everything that a run needs. Calling it gives the run's JSON-like record."""
 
     instance: Instance
     solver: Any
@@ -62,7 +62,9 @@ class Trial:
         except Exception as error:
             record = {"status": "failed", "reason": f"{type(error).__name__}: {error}"}
         if "trace" not in record and isinstance(solver, _Watched):
-            record["trace"] = [plain_row(row, solver.before) for row in thin(solver.records)]
+            record["trace"] = [
+                plain_row(row, solver.before) for row in subsample_trace(solver.records)
+            ]
         peak_mb = getattr(solver, "peak_mb", None) or machine.peak_mb()
         return record | {"peak_mb": peak_mb, "extra_mb": max(0.0, peak_mb - idle_mb)}
 
@@ -92,7 +94,7 @@ class Trial:
             "solver_seconds": solution.seconds,
             "weights": solution.weights.tolist(),
             **{name: getattr(last, name) for name in COUNTERS},
-            "trace": [plain_row(row, before) for row in thin(solution.trace)],
+            "trace": [plain_row(row, before) for row in subsample_trace(solution.trace)],
         }
 
     def _solve(self, problem: Any, solver: Any, **limits: Any) -> Any:
@@ -130,7 +132,7 @@ class Trial:
 
 
 class _Watched:
-    """A user's solver, whose time and memory count until it answers, and not while it is judged."""
+    """This wraps a user's solver, so that its time and memory count only until it answers."""
 
     def __init__(self, solver: Any, stages: Stages) -> None:
         self._solver, self._stages = solver, stages
@@ -159,7 +161,7 @@ def plain_row(row: Iterate, before: float) -> dict[str, Any]:
     return {"seconds": before + row.seconds, "weights": row.weights.tolist(), **counters}
 
 
-def thin(trace: Sequence[T]) -> list[T]:
+def subsample_trace(trace: Sequence[T]) -> list[T]:
     """Keep iterates evenly on a logarithmic axis, since judging each costs a pass over the rows."""
     if len(trace) <= MAX_ITERATES:
         return list(trace)
