@@ -132,7 +132,7 @@ class Fit:
         if self.solution.status != Status.OPTIMAL:
             yield _UNPROVEN + self.solution.message
         if self.certificate.solver_accurate:
-            yield "The gap is solver-accurate: its bound leans on an inner solver's residuals."
+            yield "The gap is solver-accurate: its bound relies on an inner solver's residuals."
         if self.n_bins is not None:
             yield (
                 "The rows were streamed. The weights and the gap are exact; the AUC, the threshold "

@@ -30,7 +30,7 @@ def conclude(job: Job, outcome: Outcome, options: ProblemOptions, names: Sequenc
             f" The gap covers every choice of models; among the chosen ones it is {chosen_gap:.1e}."
         )
     if solver_accurate:
-        message += " The bound is solver-accurate: it leans on an inner solver's residuals."
+        message += " The bound is solver-accurate: it relies on an inner solver's residuals."
     return Solution(
         Certificate(outcome.point.w.copy(), outcome.objective, bound, gap, True, solver_accurate),
         status,

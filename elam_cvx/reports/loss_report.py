@@ -79,7 +79,7 @@ def _write_latex(table: pd.DataFrame, path: Path) -> Path:
     headings, best = {}, {"auc": "max"}
     if "scored_fpr" in table:
         names.append("partial_auc")
-        headings["partial_auc"] = f"AUC to {table['scored_fpr'].iloc[0]:g}"
+        headings["partial_auc"] = f"partial AUC to {table['scored_fpr'].iloc[0]:g}"
         best["partial_auc"] = "max"
     names += [name for name in ("C_binds", "failed") if summary[name].any()]
     frame = _keys(summary, table).join(summary[names])
