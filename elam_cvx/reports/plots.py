@@ -34,9 +34,24 @@ _POINTS = 1000  # finer than the eye, so that a million rows do not make a huge 
 
 
 def plot_weights(weights: Any, *, ax: Axes | None = None) -> Figure:
-    """Each model's share of the blend, largest first.
+    """Plot each model's share of the blend, largest first.
 
-    ``weights`` is a fitted or loaded model, a mapping or Series by model name, or an array.
+    Parameters
+    ----------
+    weights : fitted or loaded model, mapping, Series or array
+        The weights, by model name if they have names.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot.
+
+    Examples
+    --------
+    >>> from elam_cvx.reports import plot_weights
+    >>> plot_weights({"trees": 4.0, "net": 1.5}).savefig("weights.pdf")
     """
     if "blend_" in dir(weights):
         weights = weights.blend_
@@ -82,10 +97,33 @@ def plot_roc(
     in_sample: bool = False,
     ax: Axes | None = None,
 ) -> Figure:
-    """ROC curves, with their AUCs, of one score or of a mapping or frame of several.
+    """Plot the ROC curve and the AUC of one score, or of several.
 
-    With ``folds``, one label a row, each curve is the mean of the folds' curves, so that scores
-    from different fits are never compared with each other.
+    Parameters
+    ----------
+    y : array of shape (rows,)
+        Two classes, of which the greater is the positive one.
+    scores : array of shape (rows,), or a mapping or frame of such arrays
+        High values stand for the positive class.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight.
+    folds : array of shape (rows,), optional
+        Each row's fold. A curve is then the mean of the folds' curves, so that scores from
+        different fits are never compared with each other.
+    in_sample : bool, default=False
+        Whether to say in the title that these rows also fitted the model.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot.
+
+    Examples
+    --------
+    >>> from elam_cvx.reports import plot_roc
+    >>> plot_roc([1, 1, 0, 0], {"trees": [0.9, 0.4, 0.6, 0.1]}).savefig("roc.pdf")
     """
     checked = Rows.of(None, y, sample_weight)
     is_positive, weight = checked.is_positive, checked.weight
@@ -126,10 +164,35 @@ def plot_reliability(
     in_sample: bool = False,
     ax: Axes | None = None,
 ) -> Figure:
-    """The observed rate of positives against the predicted probability.
+    """Plot the observed rate of positives against the predicted probability.
 
     The bins hold about equal weight and never split a tie. Bars are 95% Wilson intervals, for
     independent rows.
+
+    Parameters
+    ----------
+    y : array of shape (rows,)
+        Two classes, of which the greater is the positive one.
+    probability : array of shape (rows,)
+        The predicted probability of the positive class.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight.
+    n_bins : int, default=10
+        The greatest number of bins.
+    in_sample : bool, default=False
+        Whether to say in the title that these rows also fitted the model.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot.
+
+    Examples
+    --------
+    >>> from elam_cvx.reports import plot_reliability
+    >>> plot_reliability([1, 1, 0, 0], [0.9, 0.4, 0.6, 0.1], n_bins=2).savefig("bins.pdf")
     """
     rows, n_bins = Rows.of(None, y, sample_weight), as_count(n_bins, "n_bins")
     values = as_numbers(probability, "probability", len(rows))
@@ -180,9 +243,34 @@ def plot_cost(
     in_sample: bool = False,
     ax: Axes | None = None,
 ) -> Figure:
-    """The cost-weighted error of the rule ``score > t`` against t.
+    """Plot the cost-weighted error of the rule ``score > t`` against t, and mark the best t.
 
-    The best t on these rows is marked, and so is ``threshold``, the one in use, if given.
+    Parameters
+    ----------
+    y : array of shape (rows,)
+        Two classes, of which the greater is the positive one.
+    score : array of shape (rows,)
+        High values stand for the positive class.
+    cost : float, default=0.5
+        The cost of a false positive. A false negative costs ``1 - cost``.
+    threshold : float, optional
+        The threshold in use, which is marked too.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight.
+    in_sample : bool, default=False
+        Whether to say in the title that these rows also fitted the model.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot.
+
+    Examples
+    --------
+    >>> from elam_cvx.reports import plot_cost
+    >>> plot_cost([1, 1, 0, 0], [0.9, 0.4, 0.6, 0.1], cost=0.2).savefig("cost.pdf")
     """
     cost = as_fraction(cost, "cost")
     tally = Tally.checked(y, score, sample_weight)
@@ -222,7 +310,30 @@ def plot_cost(
 
 
 def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
-    """The blend's AUC minus each rival's, with its interval, from the table of `evaluate`."""
+    """Plot the blend's held-out AUC minus each rival's, with its interval.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `evaluate`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The plot.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from elam_cvx import ELAMBlender
+    >>> from elam_cvx.reports import plot_comparison
+    >>> from elam_cvx.studies import evaluate
+    >>> y = np.arange(100) % 2
+    >>> scores = y[:, None] + np.random.default_rng(0).normal(size=(100, 2))
+    >>> plot_comparison(evaluate(ELAMBlender(), scores, y, cv=2)).savefig("rivals.pdf")
+    """
     needed = ["method", "kind", "difference", "difference_low", "difference_high", "measured_on"]
     if not set(needed) <= set(getattr(table, "columns", ())):
         raise ValueError(f"table must come from evaluate, with the columns {needed}.")
