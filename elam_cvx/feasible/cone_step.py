@@ -12,6 +12,8 @@ height h of the cuts. With R the rest of the program's matrix once ``common * su
     -levels        - [ slopes              -1 ]    >= 0
     0              - [ 1...1        -1        ]    == 0
 
+Cuts with caps have one height for each group, and each cut may exceed it at the price of its cap.
+
 Clarabel's own scaling reaches only a factor of 1e4, and its tolerances are absolute. So each
 variable is put in its own unit first, and each row and the objective are brought to a size near 1.
 """
@@ -47,18 +49,27 @@ _LARGEST = 10.0  # of a scaled gradient, the root of a scaled curvature, and a s
 _DENSE_COLUMNS = 150  # from here, a supernodal factorisation is the faster
 
 
+class Caps(NamedTuple):
+    """Each cut's group, and the greatest share that it may have in that group's mixture."""
+
+    groups: np.ndarray
+    shares: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """``g'd + d'Hd / 2 + max(slopes @ d + levels)``, a model of the objective at ``w + d``.
 
     ``hessian`` is a diagonal, or a dense or sparse matrix among the free weights.
-    ``cuts`` is (slopes, levels).
+    ``cuts`` is (slopes, levels). With ``caps``, their maximum gives way to the greatest mixture
+    within each group that the caps allow, summed over the groups.
     """
 
     w: np.ndarray
     gradient: np.ndarray
     hessian: np.ndarray
     cuts: tuple[np.ndarray | sparse.csc_array, np.ndarray] | None = None
+    caps: Caps | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,14 +164,17 @@ class ScaledStep:
         self.trimmed = bool((np.maximum(w - box.lower, box.upper - w) > reach)[free].any())
         slopes, levels = model.cuts or (np.zeros((0, len(box))), np.zeros(0))
         limits = np.minimum([w - box.lower, box.upper - w], reach)[:, free].ravel()
-        side = np.concatenate([program.b - program.A @ self.origin, limits, -levels, [0.0]])
+        groups, prices = model.caps or (np.zeros(len(levels), int), np.zeros(0))
+        self._prices = np.append(np.ones(groups.max(initial=-1) + 1), prices)
+        slack = program.b - program.A @ self.origin
+        side = np.concatenate([slack, limits, 0 * prices, -levels, [0.0]])
         self._cut_rows = slice(len(side) - 1 - len(levels), len(side) - 1)
-        rows = self._rows(slopes[:, free])
+        rows = self._rows(slopes[:, free], groups, len(prices))
 
         sum_unit = unit[free].max(initial=0.0) or 1.0
         auxiliary = np.zeros(len(self._kept) - len(free))
         height_unit = [max(1.0, (abs(slopes) @ unit).min() / _LARGEST)] if len(levels) else []
-        units = np.concatenate([unit[free], auxiliary, [sum_unit], height_unit])
+        units = np.concatenate([unit[free], auxiliary, [sum_unit], height_unit * len(self._prices)])
         n_cones = program.cone_of_row.max(initial=-1) + 1
         cone = np.concatenate(
             [program.cone_of_row, n_cones + np.arange(len(side) - len(program.b))]
@@ -174,21 +188,24 @@ class ScaledStep:
         self.side = side * self._by_row
         self._set_objective(model)
 
-    def _rows(self, slopes: np.ndarray) -> _Entries:
+    def _rows(self, slopes: np.ndarray, groups: np.ndarray, n_capped: int) -> _Entries:
         program, kept, (n_cuts, n_free) = self._program, self._kept, slopes.shape
         (rest, common), top, first_cut = program.split, len(program.b), self._cut_rows.start
         last, identity = first_cut + n_cuts, np.ones(n_free)
         summed = np.r_[np.full(n_free, float(common.any())), np.zeros(len(kept) - n_free), -1]
+        width, excess = len(kept) + 1 + len(self._prices), -np.ones(n_capped)
         blocks = [
             (rest if len(kept) == len(program.c) else rest[:, kept], 0, 0),
             (common[:, None], 0, len(kept)),
             (-identity, top, 0),
             (identity, top + n_free, 0),
             (slopes, first_cut, 0),
-            (-np.ones((n_cuts, 1)), first_cut, len(kept) + 1),
+            (-1.0 * (groups[:, None] == np.unique(groups)), first_cut, len(kept) + 1),
+            (excess, first_cut - n_capped, width - n_capped),
+            (excess, first_cut, width - n_capped),
             (summed[None], last, 0),
         ]
-        return _place(blocks, (last + 1, len(kept) + 1 + bool(n_cuts)))
+        return _place(blocks, (last + 1, width))
 
     def _auxiliary_units(
         self, rows: _Entries, side: np.ndarray, cone: np.ndarray, units: np.ndarray
@@ -213,7 +230,7 @@ class ScaledStep:
         linear = np.zeros(len(units))
         linear[: len(kept)] = (program.P @ self.origin + program.c)[kept]
         linear[: len(free)] += model.gradient[free]
-        linear[len(kept) + 1 :] = 1.0
+        linear[len(kept) + 1 :] = self._prices
         hessian = model.hessian
         upper = sparse.triu if sparse.issparse(hessian) else np.triu
         blocks = [(upper(hessian) if hessian.ndim == 2 else hessian[free], 0, 0)]

@@ -71,6 +71,9 @@ class Objective(Protocol):
     def smoothed(self, width: float) -> Objective | None:
         """For the hinge: a smooth objective under F, which is convex in ``width`` and is F at 0."""
 
+    def terms(self) -> list[tuple[float, Objective]]:
+        """F as a sum of factors times objectives, none of which is a sum itself."""
+
     def expression(self, w: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         """F in CVXPY, one atom a pair, and the constraints on the variables that it adds."""
 

@@ -56,6 +56,10 @@ class Sum:
         parts = [smooth for part in self.parts if (smooth := part.smoothed(width))]
         return Sum(parts, self._coefficients) if len(parts) == len(self.parts) else None
 
+    def terms(self) -> list[tuple[float, Objective]]:
+        parts = zip(self._coefficients, self.parts, strict=True)
+        return [(c * factor, term) for c, part in parts for factor, term in part.terms()]
+
     def expression(self, w: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         import cvxpy as cp
 
@@ -82,6 +86,9 @@ class Max(Sum):
 
     def smoothed(self, width: float) -> Objective | None:
         return None
+
+    def terms(self) -> list[tuple[float, Objective]]:
+        return [(1.0, self)]
 
     def at(self, w: np.ndarray) -> Point:
         return MaxPoint([part.at(w) for part in self.parts])

@@ -44,7 +44,11 @@ class PartialRisk(PairRisk):
         return None
 
     def at(self, w: np.ndarray) -> Point:
-        top = self.pairs.on_block(self._block.reweighted(self.top_weights(w)))
+        return self.choice_at(self.top_weights(w), w)
+
+    def choice_at(self, weight: np.ndarray, w: np.ndarray) -> Point:
+        """Return the ordinary risk on one choice of the negatives' weight, which lies under F."""
+        top = self.pairs.on_block(self._block.reweighted(weight))
         point = top.evaluator(self.summation)(w)
         point.row_length = self.columns.row_length
         # The share is cut to a few roundoffs, among scores that are rounded themselves.

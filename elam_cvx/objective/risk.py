@@ -71,6 +71,9 @@ class PairRisk:
         risk.scale = width * self.loss.margin
         return risk
 
+    def terms(self) -> list[tuple[float, Objective]]:
+        return [(1.0, self)]
+
     def expression(self, w: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
         listing = self.pairs.listing("The CVXPY statement")
         losses, link = self.listed_losses(listing, w)

@@ -22,6 +22,7 @@ from elam_cvx.solve.methods import (
     first_order,
     newton,
     smoothing,
+    top_negatives,
 )
 
 Backend = Callable[[Job], Outcome]
@@ -35,6 +36,10 @@ OURS: dict[str, Backend] = {
     "newton": newton.solve,
     "first-order": first_order.solve,
     "cutting-plane": cutting_plane.solve,
+}
+_ONLY_BY_AUTO: dict[str, Backend] = {
+    "smoothing": smoothing.solve,
+    "top-negatives": top_negatives.solve,
 }
 
 
@@ -169,15 +174,19 @@ def best_effort(job: Job) -> Outcome:
     many = risk.n_pairs >= _SMOOTHED_FROM or len(job.region.box.free) > _BUNDLED_MODELS
     if many and risk.smoothed(1.0) is not None:
         names.insert(0, "smoothing")
+    if top_negatives.suits(job):
+        names.insert(0, "top-negatives")
     tries = [(name, risk) for name in names]
-    if names[0] != "cutting-plane" and (quicker := risk.within(_ALLOWANCE * job.tol)):
+    if names[0] not in ("cutting-plane", "top-negatives") and (
+        quicker := risk.within(_ALLOWANCE * job.tol)
+    ):
         tries.insert(0, (names[0], quicker))
     attempts: list[Attempt] = []
     result: Outcome | None = None
     for name, summed in tries:
         began = perf_counter()
         try:
-            outcome = (OURS | {"smoothing": smoothing.solve})[name](replace(job, risk=summed))
+            outcome = (OURS | _ONLY_BY_AUTO)[name](replace(job, risk=summed))
         except (TooLargeError, SolverError) as error:
             if name == names[-1] and result is None:
                 raise

@@ -32,13 +32,8 @@ def solve(job: Job) -> Outcome:
     ledger = Ledger(job, "cutting-plane", max_iter=5_000, patience=60 + 2 * n_models)
     if not len(region.box.free):
         return replace(newton.solve(job), solver="cutting-plane")  # there is only w = 0 to try
-    # Averaged over many pairs a kink is nearly smooth, and shaped much like the logistic loss.
-    smooth = risk.logistic()
-    too_wide = not region.separable and len(region.box.free) > newton.MAX_MODELLED_COLUMNS
-    guide = (first_order if too_wide else newton).solve(
-        replace(job, risk=smooth, tol=1e-2, start=None, max_iter=20, cutoff=np.inf)
-    )
-    centre, objective = first_point(job, guide.point.w / (1 if risk.curved else 2))
+    guide = logistic_guide(job)
+    centre, objective = first_point(job, guide.w / (1 if risk.curved else 2))
     ledger.visit(centre, objective)
     ledger.tangent(centre, None)
     bundle, proximal_weight = Bundle(), 1.0 if risk.curved else 4.0
@@ -50,7 +45,7 @@ def solve(job: Job) -> Outcome:
         wanted = np.union1d(columns, newton.working_set(job, centre.w, slope - ledger.bounds.tilt))
         if metric is None or len(wanted) > len(columns):
             columns = wanted if len(wanted) else region.box.free[:1]
-            metric = _metric(job, centre if risk.curved else guide.point, shares, columns)
+            metric = step_metric(job, centre if risk.curved else guide, shares, columns)
         slopes, errors, values = bundle.around(centre.w)
         cuts = (slopes, values - centre.value)
         model = Model(
@@ -82,7 +77,18 @@ def solve(job: Job) -> Outcome:
     return ledger.close(ending, inexact=True)
 
 
-def _metric(job: Job, point: Point, shares: np.ndarray | None, columns: np.ndarray) -> np.ndarray:
+def logistic_guide(job: Job) -> Point:
+    """Return a rough optimum of the logistic loss, which a kink resembles over many pairs."""
+    region = job.region
+    too_wide = not region.separable and len(region.box.free) > newton.MAX_MODELLED_COLUMNS
+    rough = replace(job, risk=job.risk.logistic(), tol=1e-2, start=None, max_iter=20, cutoff=np.inf)
+    return (first_order if too_wide else newton).solve(rough).point
+
+
+def step_metric(
+    job: Job, point: Point, shares: np.ndarray | None, columns: np.ndarray
+) -> np.ndarray:
+    """Return the Hessian among ``columns``, made positive definite."""
     floor = 1e-12 / job.region.box.width.max() ** 2
     if len(columns) > newton.MAX_MODELLED_COLUMNS:
         return job.risk.columns.deviations**2 / 4 + floor
