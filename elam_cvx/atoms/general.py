@@ -16,6 +16,7 @@ from elam_cvx.atoms.judging import judge
 from elam_cvx.feasible.compilation import Compiled
 from elam_cvx.feasible.cone_program import Minorant
 from elam_cvx.objective.vector import RiskVector
+from elam_cvx.solve.bounds.floor import least_loss
 from elam_cvx.solve.epigraph import Approximation, Search
 from elam_cvx.solve.job import Budget
 from elam_cvx.solve.placed import PlacedRisk, PlacedScalar, PlacedVector
@@ -54,8 +55,8 @@ class General:
             _placed(atom.risk, *affine_map(argument, variables))
             for atom, argument in zip(atoms, arguments, strict=True)
         ]
-        floors = zip(heights, atoms, strict=True)
-        links += [t >= atom.risk.minimum for t, atom in floors if atom.risk.minimum > -math.inf]
+        floors = zip(heights, (least_loss(atom.problem.loss) for atom in atoms), strict=True)
+        links += [t >= floor for t, floor in floors if floor > -math.inf]
         objective = expressions.rewrite(sign * objective, expressions.exact)
         first = [*own, *heights, cp.Variable(len(atoms))]
         self._compiled = Compiled.of(first, objective, [*self._constraints, *links])

@@ -22,6 +22,7 @@ from elam_cvx.expressions import exponent
 from elam_cvx.feasible.box import Box
 from elam_cvx.objective.combined import Sum
 from elam_cvx.problem.options import region_of
+from elam_cvx.solve.bounds.floor import least_loss
 from elam_cvx.solve.epigraph import Approximation
 from elam_cvx.solve.job import Budget, Ending, Job, Outcome
 from elam_cvx.solve.policy import choose
@@ -44,6 +45,7 @@ class OnWeights:
         w, risks = self._w, [(c, node) for c, node in terms if risks_in(node)]
         self._loss = risks[0][1].problem.loss
         self._risk = Sum([atom.risk for _, atom in risks], np.array([c for c, _ in risks]))
+        self._risk.minimum = sum(c * least_loss(atom.problem.loss) for c, atom in risks)
         self._bounds: list[tuple[cp.Constraint, np.ndarray, np.ndarray, np.ndarray]] = []
         self._others: list[cp.Constraint] = []
         self._box = Box.unbounded(w.size)
@@ -99,7 +101,7 @@ class OnWeights:
         region = region_of(
             box, names, self._risk.columns, constraints, self._penalties, needs_blend=False
         )
-        region = driver.confined(self._risk, region, budget.deadline)
+        region = driver.confined(self._risk, region, budget.deadline).on_derived_ranges()
         start = np.array(w.value, dtype=float) if warm else None
         job = Job(self._risk, region, start=start, **budget._asdict())
         outcome = driver.run(job, choose("auto", self._loss))

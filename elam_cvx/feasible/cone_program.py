@@ -80,6 +80,7 @@ class ConeProgram:
     b: np.ndarray
     dims: Any  # CVXPY's sizes of the cones
     auxiliary_ranges: Box | None = None  # in which some optimum has the variables after the weights
+    affordable: float = _AFFORDABLE
 
     @classmethod
     def empty(cls, n: int) -> ConeProgram:
@@ -223,7 +224,7 @@ class ConeProgram:
             with np.errstate(invalid="ignore", over="ignore"):
                 derived = self.auxiliary_ranges.least(x[n:], slope[n:], error[n:], own)
                 proven = derived.sum() - relative * np.abs(derived).sum()
-            is_proven = bool(proven >= assumed - _AFFORDABLE)
+            is_proven = bool(proven > assumed - self.affordable)
             drop = proven if is_proven else assumed
         own = None if curvature is None else curvature[:n]
         return Minorant(

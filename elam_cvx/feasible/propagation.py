@@ -4,6 +4,7 @@ Every cone implies linear inequalities on its slack s = b - Ax:
 
     second-order   s_0 >= |s_i|
     exponential    y >= 0,  z >= 0,  z >= x + y          as  y e^(x/y) >= y + x
+                   x <= z / 2^k + (k log 2 - 1) y      its other tangents, for a large z
     power          each base >= 0,  their sum >= |s_last|
     semidefinite   each diagonal entry >= 0,  s_ii + s_jj >= |s_ij|
 
@@ -24,6 +25,7 @@ from elam_cvx.feasible.cone_program import ConeProgram
 
 _MARGIN = 1e-12  # of a row's terms, which is far more than rounding can take
 _MOST_ROUNDS = 2_000  # a chain of rows, as in a total variation, closes one end a round
+_HALVINGS = (1, 10, 20, 30, 40)  # the k of those tangents
 _SPARE_ROUNDS = 3  # after the last end has closed
 
 
@@ -94,14 +96,14 @@ def _inequalities(program: ConeProgram) -> tuple[sparse.coo_array, np.ndarray]:
     return G.tocoo(), np.concatenate([h, both @ h])
 
 
-def _summing(rows: np.ndarray, signs: list[int], n_rows: int) -> sparse.csr_array:
+def _summing(rows: np.ndarray, signs: list[float], n_rows: int) -> sparse.csr_array:
     """Return the matrix that adds up each column of ``rows``, with one sign for each of them."""
     places = np.tile(np.arange(rows.shape[1]), len(signs)), rows.ravel()
     values = np.repeat(np.array(signs, float), rows.shape[1])
     return sparse.csr_array((values, places), shape=(rows.shape[1], n_rows))
 
 
-def _slack_sums(program: ConeProgram) -> Iterator[tuple[np.ndarray, list[int]]]:
+def _slack_sums(program: ConeProgram) -> Iterator[tuple[np.ndarray, list[float]]]:
     """Yield signed sums of slacks that are at least 0, as in this module's docstring."""
     yield np.arange(program.n_linear)[None], [1]
     yield np.arange(program.n_equalities)[None], [-1]
@@ -122,6 +124,8 @@ def _slack_sums(program: ConeProgram) -> Iterator[tuple[np.ndarray, list[int]]]:
     x, y, z = start + np.arange(3 * dims.exp).reshape(-1, 3).T
     yield np.concatenate([y, z])[None], [1]
     yield np.array([z, x, y]), [1, -1, -1]
+    for k in _HALVINGS if dims.exp else ():
+        yield np.array([z, x, y]), [2.0**-k, -1, math.ceil(k * math.log(2) - 1)]
     start += 3 * dims.exp
     for n_bases, count in [(2, len(dims.p3d)), *((len(powers), 1) for powers in dims.pnd)]:
         rows = start + np.arange((n_bases + 1) * count).reshape(-1, n_bases + 1).T

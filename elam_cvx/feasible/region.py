@@ -121,6 +121,12 @@ class Region:
         )
         return narrowed
 
+    def on_derived_ranges(self) -> Self:
+        """Return this region, whose bounds use any finite derived range, whatever that costs."""
+        strict = copy.copy(self)
+        strict._program = replace(self.program, affordable=math.inf)
+        return strict
+
     def orthant(self, w: np.ndarray, gradient: np.ndarray) -> tuple[Box, np.ndarray]:
         """Of a separable region: a part of the box around ``w`` in which the penalty is smooth.
 

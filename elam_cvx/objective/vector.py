@@ -101,7 +101,10 @@ class VectorPoint:
             mass / self._partners
         )
         # The scores are rounded too, and a convex loss is steepest at one end of a row's pairs.
-        ends = self._scores[vector.own, None] - [self._scores.min(), self._scores.max()]
+        partners = np.flatnonzero(vector.side)
+        starts = np.flatnonzero(np.diff(vector.strata[partners], prepend=-1))
+        extremes = [f.reduceat(self._scores[partners], starts) for f in (np.minimum, np.maximum)]
+        ends = self._scores[vector.own, None] - np.transpose(extremes)[vector.strata[vector.own]]
         with np.errstate(over="ignore", invalid="ignore"):
             steepest = np.abs(risk.loss.derivative(ends.ravel())).reshape(-1, 2).max(axis=1)
             errors += 2 * rounding(len(w)) * (risk.columns.size @ np.abs(w)) * steepest

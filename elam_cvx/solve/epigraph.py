@@ -24,6 +24,8 @@ from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 from elam_cvx.feasible.cone_step import Model, Step, minimise
 from elam_cvx.feasible.propagation import propagate
+from elam_cvx.feasible.modelled_region import ModelledRegion
+from elam_cvx.solve.bounds.enclosure import enclosing_box, level_above
 from elam_cvx.solve.bounds.relaxation import Relaxation
 from elam_cvx.solve.bundle import proximal_change
 from elam_cvx.solve.job import Budget, Ending
@@ -35,8 +37,11 @@ _SEARCHED = 1e9  # units: how far the search goes toward an open end
 _PRICE, _DEAREST = 1e2, 1e10  # of a slack, against the objective's own slopes
 _MARGIN = 1.5  # on a multiplier. Above 1 a step descends; below 2 a full Newton step is taken.
 _PATIENCE, _PATIENCE_WITH_KINKS = 8, 68  # steps without progress; for kinks, one more a variable
-_MOST_STEPS = 2_000
+_STUCK = 3  # steps without progress, after which far ends are taken to be what holds the bound back
+_MOST_STEPS, _MOST_ON_A_FACE = 2_000, 60
 _GRACE = 4  # steps' worth of time that the last bound may take, beyond the time limit
+
+Ceiling = Callable[[Minorant], float]
 
 
 class Approximation(NamedTuple):
@@ -64,11 +69,17 @@ class _Centre:
 
 
 class Search:
-    """``limited`` marks the risks that are in a constraint."""
+    """``limited`` marks the risks that are in a constraint. z is kept ``within`` a box, if given."""
 
     def __init__(
-        self, program: ConeProgram, risks: Sequence[PlacedRisk], limited: np.ndarray, budget: Budget
+        self,
+        program: ConeProgram,
+        risks: Sequence[PlacedRisk],
+        limited: np.ndarray,
+        budget: Budget,
+        within: Box | None = None,
     ) -> None:
+        self._in_constraints = limited
         self._program, self._risks, self._budget = program, risks, budget
         self._owner = np.repeat(np.arange(len(risks)), [risk.size for risk in risks])
         self._limited, n = limited[self._owner], risks[0].matrix.shape[1]
@@ -76,17 +87,18 @@ class Search:
         self._s = slice(self._t.stop, program.n_models)
         is_slack, zero = np.arange(program.n_models) >= self._s.start, np.zeros(program.n_models)
         self._whole = Box(np.where(is_slack, 0.0, -np.inf), zero + np.inf)
-        stated = propagate(program, self._whole).radius[:n]
+        self._stated = stated = propagate(program, self._whole).radius[:n]
+        self._whole = self._with_z(self._whole, within)
         steepest = np.max([risk.sizes.T @ (1 / risk.unit) for risk in risks], axis=0)
         unit = np.minimum(
             1 / np.where(steepest > 0, steepest, 1.0), np.where(stated > 0, stated, 1)
         )
         self._unit = np.concatenate([unit, 1 + zero[n:]])
-        reach = np.maximum(_SEARCHED * unit, 10 * program.largest_limit())
+        self._reach = reach = np.maximum(_SEARCHED * unit, 10 * program.largest_limit())
         self._box = self._whole.near(zero, np.concatenate([reach, 1e30 + zero[n:]]))
         self._smooth = all(each.risk.smooth for each in risks)
         whole, searched = (box.holding(is_slack, zero) for box in (self._whole, self._box))
-        self._proof = Relaxation(program, whole, searched, self._unit, n)
+        self._unslackened, self._proof = whole, Relaxation(program, whole, searched, self._unit, n)
         self._witnesses: list[list[np.ndarray]] = [[] for _ in risks]
 
     @property
@@ -94,12 +106,13 @@ class Search:
         return self._proof.open_columns
 
     def run(
-        self, start: np.ndarray | None, ceiling: Callable[[Minorant], float]
+        self, start: np.ndarray | None, ceiling: Ceiling, cutoff: float | None = None
     ) -> tuple[Approximation, Minorant | None]:
         """Search from the feasible point nearest to ``start``, which is a value of z.
 
         ``ceiling`` bounds the true objective at a minorant's point. The best such minorant is
-        returned too, unless time ran out before there was one.
+        returned too, unless time ran out before there was one. With a ``cutoff``, the search ends
+        as soon as it knows on which side of that the optimum lies.
         """
         zero, deadline, proof = np.zeros(len(self._box)), self._budget.deadline, self._proof
         origin = zero if start is None else np.concatenate([start, zero[self._t.start :]])
@@ -117,6 +130,7 @@ class Search:
         price, multipliers = _PRICE * scale, scale / np.bincount(self._owner)[self._owner]
         weights, proximal_weight = 0 * multipliers, 1.0
         n_iter, progress_at, least_gap, ending = 0, 0, math.inf, None
+        may_enclose = cutoff is None
         patience = _PATIENCE if self._smooth else _PATIENCE_WITH_KINKS + self._z.stop
         while not (ending := ending or self._spent(n_iter)):
             n_iter, began = n_iter + 1, perf_counter()
@@ -132,6 +146,7 @@ class Search:
             trial, merit = self._visit(step), centre.merit(weights)
             promised = merit - trial.objective - weights @ trial.x[self._s][self._owner]
             gained, tol = merit - trial.merit(weights), self._budget.allowed(merit)
+            tol = tol if cutoff is None else max(tol, (merit - cutoff) / 10)
             noise = 1e-12 * max(1.0, abs(merit)) + weights @ centre.errors
             taken = trial.solved and (gained > 0.1 * promised - noise or not centre.solved)
             if taken:
@@ -143,13 +158,28 @@ class Search:
                 price = min(10 * price, _DEAREST * max(scale, self._scale(centre.x)))
             elif promised < 10 * tol + noise:
                 self._prove(centre, multipliers, deadline)
+                is_stuck = n_iter - progress_at > _STUCK or promised < tol / 100
+                lags = centre.merit(multipliers) - proof.value > tol
+                if (
+                    may_enclose
+                    and is_stuck
+                    and lags
+                    and self._is_feasible(centre, multipliers, tol)
+                ):
+                    if (reached := ceiling(_at(step, centre))) < math.inf:
+                        may_enclose, progress_at = False, n_iter
+                        self._enclose(centre, reached, ceiling)
+                        self._prove(centre, multipliers, deadline)
             gap = centre.merit(multipliers) - proof.value
             if gap < 0.9 * least_gap or gained > 100 * (tol + noise):
                 least_gap, progress_at = min(gap, least_gap), n_iter
-            if gap <= tol and self._is_feasible(centre, multipliers, tol):
+            if cutoff is not None:
+                is_below = centre.solved and centre.merit(weights) < cutoff
+                ending = Ending.CONVERGED if is_below or proof.value >= cutoff else None
+            elif gap <= tol and self._is_feasible(centre, multipliers, tol):
                 is_done = ceiling(_at(step, centre)) - proof.value <= tol
                 ending = Ending.CONVERGED if is_done else None
-            if (np.abs(centre.x[self._z]) > self._box.upper[self._z] / 2).any():
+            if (np.abs(centre.x[self._z]) > self._reach / 2).any():
                 ending = ending or Ending.UNCONFINED
             elif n_iter - progress_at > patience:
                 ending = ending or Ending.STALLED
@@ -162,10 +192,40 @@ class Search:
             self._prove(centre, multipliers, max(deadline, perf_counter() + _GRACE * pace))
         if ending is Ending.STALLED and len(self.open_columns):
             ending = Ending.UNCONFINED
-        radius = np.minimum((proof.ranges or self._box).radius[self._z], self._box.radius[self._z])
+        radius = np.minimum(self._stated, self._box.radius[self._z])
         for each, point, witnesses in zip(self._risks, centre.points, self._witnesses, strict=True):
             each.risk.audit([*witnesses, point.w], each.radius(radius))
         return Approximation(proof.value, ending, n_iter), _at(step, centre)
+
+    def _with_z(self, box: Box, part: Box | None) -> Box:
+        if part is None:
+            return box
+        n = len(part)
+        return Box(np.append(part.lower, box.lower[n:]), np.append(part.upper, box.upper[n:]))
+
+    def _enclose(self, centre: _Centre, reached: float, ceiling: Ceiling) -> None:
+        """Confine the proof to a box near the centre, which is feasible and has ``reached``."""
+        z, level = centre.x[self._z], level_above(reached, ModelledRegion.accuracy)
+        budget = self._budget._replace(max_iter=_MOST_ON_A_FACE)
+
+        def lies_above(face: Box) -> bool:
+            risks = [risk.fresh() for risk in self._risks]
+            try:
+                search = Search(self._program, risks, self._in_constraints, budget, face)
+                return search.run(z, ceiling, level)[0].lower_bound >= level
+            except InfeasibleError:
+                return True
+            except (SolverError, ValueError):  # the second where the loss overflows
+                return False
+
+        ranges = self._proof.ranges
+        assert ranges is not None
+        given = Box(ranges.lower[self._z], ranges.upper[self._z])
+        given = Box(np.minimum(given.lower, z), np.maximum(given.upper, z))
+        if box := enclosing_box(given, z, self._unit[self._z], lies_above):
+            self._proof.enclose(
+                self._with_z(self._unslackened, box), min(reached, self._proof.budget)
+            )
 
     def _spent(self, n_iter: int) -> Ending | None:
         max_iter = self._budget.max_iter
@@ -213,6 +273,7 @@ class Search:
         )
         hessian = sparse.csr_array(inner if inner.ndim == 2 else sparse.diags_array(inner))
         hessian.resize((len(v), len(v)))
+        hessian = hessian[self._box.free][:, self._box.free]
         cuts = [risk.model(point) for risk, point in pairs]
         program, prices = self._with(cuts), price * (np.arange(len(v)) >= self._s.start)
         step = self._minimise(program, Model(v, prices, hessian))

@@ -72,6 +72,10 @@ class PlacedRisk(ABC):
         return Cuts(slopes @ self.matrix, heights, slopes @ (u - self.offset) - values + drops)
 
     @abstractmethod
+    def fresh(self) -> PlacedRisk:
+        """Return the same function, with no tangents yet."""
+
+    @abstractmethod
     def visit(self, z: np.ndarray) -> Visit:
         """Evaluate the risk, and keep its tangents."""
 
@@ -108,6 +112,9 @@ class PlacedScalar(PlacedRisk):
         self._bundle = Bundle()
         self._shares: np.ndarray | None = None
         self._metric: tuple[Point, np.ndarray] | None = None
+
+    def fresh(self) -> PlacedRisk:
+        return PlacedScalar(self.risk, self.matrix, self.offset)
 
     def visit(self, z: np.ndarray) -> Visit:
         self._bundle.add(point := self.risk.at(self.argument(z)))
@@ -156,6 +163,9 @@ class PlacedVector(PlacedRisk):
         self._vector, self.size = vector, vector.size
         self._seen: list[_Tangents] = []
         self._multipliers = np.ones(self.size)
+
+    def fresh(self) -> PlacedRisk:
+        return PlacedVector(self._vector, self.matrix, self.offset)
 
     def visit(self, z: np.ndarray) -> Visit:
         point = self._vector.at(self.argument(z))

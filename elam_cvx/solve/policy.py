@@ -12,7 +12,7 @@ from typing import Any
 from elam_cvx.errors import SolverError, TooLargeError
 from elam_cvx.losses import FunctionLoss, Loss
 from elam_cvx.solution import Attempt
-from elam_cvx.solve.bounds.enclosure import enclosing_box
+from elam_cvx.solve.bounds.enclosure import enclosing_region
 from elam_cvx.solve.job import Ending, Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
 from elam_cvx.solve.methods import (
@@ -96,14 +96,14 @@ def _enclosed(job: Job, outcome: Outcome, backend: Backend) -> Outcome:
     if not (stuck and job.risk.convex) or outcome.proof.contradiction:
         return outcome
     began = perf_counter()
-    box = enclosing_box(job, outcome, best_effort)
+    region = enclosing_region(job, outcome, best_effort)
     left = None if job.max_iter is None else job.max_iter - outcome.n_iter
     outcome = replace(outcome, seconds=outcome.seconds + perf_counter() - began)
-    if box is None:
+    if region is None:
         return replace(outcome, ending=job.spent() or outcome.ending)
-    inside = replace(job, region=job.region.within(box), start=outcome.point.w, max_iter=left)
+    inside = replace(job, region=region, start=outcome.point.w, max_iter=left)
     second = backend(inside)
-    # Beyond the box, all that is known is that nothing beats the first weights.
+    # Beyond that region, all that is known is that nothing beats the first weights.
     bound = second.proof.at_most(outcome.ceiling)
     second = replace(second, bound=bound, attempts=outcome.tries + second.tries)
     return cross_checked(job, _join(outcome, second, convex=True))
@@ -177,9 +177,8 @@ def best_effort(job: Job) -> Outcome:
     if top_negatives.suits(job):
         names.insert(0, "top-negatives")
     tries = [(name, risk) for name in names]
-    if names[0] not in ("cutting-plane", "top-negatives") and (
-        quicker := risk.within(_ALLOWANCE * job.tol)
-    ):
+    is_newton = names[0] in ("newton", "smoothing")
+    if is_newton and (quicker := risk.within(_ALLOWANCE * job.tol)):
         tries.insert(0, (names[0], quicker))
     attempts: list[Attempt] = []
     result: Outcome | None = None

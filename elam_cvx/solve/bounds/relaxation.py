@@ -23,6 +23,7 @@ from elam_cvx.solve.bounds.ranges import derive_ranges
 from elam_cvx.solve.bounds.record import plane_bound
 
 _SPARE_BUDGET = 1e-3  # of the objective's size: so that later points seldom need new ranges
+_STALE = 10.0  # times the objective's size: a budget so far above it gives needlessly wide ranges
 
 # From the arguments' radius to the program with tangents that hold within it.
 WithCuts = Callable[[np.ndarray], ConeProgram]
@@ -36,7 +37,7 @@ class Relaxation:
 
     Attributes
     ----------
-    value : float
+    value, budget : float
     ranges : Box or None
         Of all the variables, among points whose objective is within the budget.
     """
@@ -51,8 +52,14 @@ class Relaxation:
     ) -> None:
         self._program, self._box, self._searched, self._unit = program, box, searched, unit
         self._arguments = slice(n_arguments)
-        self.value, self._budget = -math.inf, -math.inf
+        self.value, self.budget = -math.inf, -math.inf
         self.ranges: Box | None = None
+        self._beyond = math.inf  # a bound on the points that `enclose` has left out
+
+    def enclose(self, box: Box, level: float) -> None:
+        """Go on within ``box``, since no point outside it has an objective below ``level``."""
+        self._box, self._beyond, self.budget = box, level, -math.inf
+        self._searched = Box(box.clip(self._searched.lower), box.clip(self._searched.upper))
 
     @property
     def open_columns(self) -> np.ndarray:
@@ -65,17 +72,20 @@ class Relaxation:
         self, with_cuts: WithCuts, x: np.ndarray, objective: float, deadline: float
     ) -> bool:
         """Use the tangents near ``x``, whose objective is given. Tell whether the bound rose."""
-        if not objective <= self._budget:
-            self._budget = objective + _SPARE_BUDGET * abs(objective) + math.ulp(1.0)
+        if not objective <= self.budget < objective + _STALE * max(1.0, abs(objective)):
+            self.budget = objective + _SPARE_BUDGET * abs(objective) + math.ulp(1.0)
             self.ranges = derive_ranges(
-                self._program, self._box, self._searched, self._unit, self._budget, deadline
+                self._program, self._box, self._searched, self._unit, self.budget, deadline
             )
         assert self.ranges is not None
+        # The ranges alone give a bound, which is all that is needed where a loss reaches its least.
+        origin = self.ranges.clip(x)
+        self._take(_dual_bound(self._program, origin, 0 * self._program.b, self.ranges))
         if not np.isfinite(radius := self.ranges.radius[self._arguments]).all():
             return False
         program = with_cuts(radius)
-        ranges = propagate(program, self.ranges, self._budget)
-        bound = self._budget  # which points outside the ranges exceed
+        ranges = propagate(program, self.ranges, self.budget)
+        bound = self.budget  # which points outside the ranges exceed
         if (ranges.lower <= ranges.upper).all():
             try:
                 step = minimise(
@@ -89,8 +99,11 @@ class Relaxation:
             except (InfeasibleError, SolverError):
                 return False
             assert step.minorant is not None
-            whole = program.as_weights().minorant(step.minorant.x, step.minorant.z, np.zeros(0))
-            bound = min(bound, plane_bound(Plane.flat(whole.at, 0.0), whole, ranges))
+            bound = _dual_bound(program, step.minorant.x, step.minorant.z, ranges)
+        return self._take(bound)
+
+    def _take(self, bound: float) -> bool:
+        bound = min(bound, self.budget, self._beyond)
         gained, self.value = bound > self.value, max(bound, self.value)
         return gained
 
@@ -108,3 +121,16 @@ class Relaxation:
 
     def _flat(self, x: np.ndarray) -> Model:
         return Model(self._searched.clip(x[: len(self._box)]), 0 * self._unit, 0 * self._unit)
+
+
+def _dual_bound(program: ConeProgram, x: np.ndarray, z: np.ndarray, ranges: Box) -> float:
+    """Return the least of the Lagrangian over the ranges.
+
+    A row that only bounds one variable is in the ranges already. Its multiplier would cancel that
+    variable's slope, and leave last digits that may point to the far end, so it is tried as 0 too.
+    """
+    is_bound = np.bincount(program.A.indices, program.A.data != 0, len(z)) == 1
+    is_bound[program.n_linear :] = False
+    whole = program.as_weights()
+    minorants = (whole.minorant(x, each, np.zeros(0)) for each in (z, z * ~is_bound))
+    return max(plane_bound(Plane.flat(x, 0.0), minorant, ranges) for minorant in minorants)
