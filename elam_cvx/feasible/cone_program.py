@@ -15,6 +15,7 @@ from elam_cvx.feasible.box import Box
 from elam_cvx.summation import rounding
 
 _DENSE_ROWS = 16
+_OUTSIZED = 1e3  # times the median unit
 _MOST_COUPLED = 2_000  # variables of a quadratic form whose eigenvalues are worth their time
 # An auxiliary variable without a usable range is taken to stay within this times its size.
 _ASSUMED_RANGE = 100.0
@@ -163,6 +164,16 @@ class ConeProgram:
         telling, least = (sizes[cone] > 0) & (entries.data > 0), np.full(len(unit), np.inf)
         np.minimum.at(least, entries.col[telling], sizes[cone[telling]] / entries.data[telling])
         return least
+
+    def tempered(self, unit: np.ndarray) -> np.ndarray:
+        """Return the first variables' units, with an outsized one cut to its `natural_unit`.
+
+        A tiny column has a huge unit, which would hide the other weights' parts in its cones.
+        """
+        usual = np.median(unit)
+        outsized, rest = unit > _OUTSIZED * usual, np.zeros(self.n_models - len(unit))
+        natural = self.natural_unit(np.append(unit * ~outsized, rest))[: len(unit)]
+        return np.where(outsized, np.clip(natural, usual, unit), unit)
 
     @cached_property
     def split(self) -> tuple[sparse.csc_array, np.ndarray]:

@@ -64,6 +64,9 @@ class ModelledRegion(Region):
         self.constrained, self.penalised = bool(terms.constraints), bool(terms.penalties)
         if self._terms.opaque:  # the excess is then measured by a conic solve
             self.resolution = self.excess_error = 1e-8
+        if not np.array_equal(tempered := self.program.tempered(self.unit), self.unit):
+            self.unit, self._terms = tempered, CompiledTerms(self.statement(), tempered)
+            self._program = self._terms.program
         unit = self._unit_of_blends() if self.constrained else self.unit
         if unit is None and needs_blend:
             raise InfeasibleError(

@@ -93,7 +93,7 @@ class Search:
         unit = np.minimum(
             1 / np.where(steepest > 0, steepest, 1.0), np.where(stated > 0, stated, 1)
         )
-        self._unit = np.concatenate([unit, 1 + zero[n:]])
+        self._unit = np.concatenate([program.tempered(unit), 1 + zero[n:]])
         self._reach = reach = np.maximum(_SEARCHED * unit, 10 * program.largest_limit())
         self._box = self._whole.near(zero, np.concatenate([reach, 1e30 + zero[n:]]))
         self._smooth = all(each.risk.smooth for each in risks)
