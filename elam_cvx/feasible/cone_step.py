@@ -262,7 +262,9 @@ class ScaledStep:
         import clarabel
 
         settings = clarabel.DefaultSettings()
-        dense = square.nnz > _DENSE_COLUMNS**2 / 2
+        # A semidefinite cone is a dense block, with a column for each entry of its triangle.
+        order = 0 if self._program.is_linear else max(self._program.dims.psd, default=0)
+        dense = square.nnz > _DENSE_COLUMNS**2 / 2 or order * (order + 1) / 2 > _DENSE_COLUMNS
         usual = {
             "verbose": False,
             "max_threads": 1,
