@@ -3,7 +3,8 @@
 Each step replaces those constraints by the tangents seen so far, and adds the Hessian of the risks,
 times their last multipliers, to the objective. A slack with a price keeps every step feasible. A
 step is taken if it lowers the objective plus a multiple of the violations; otherwise it only adds
-its tangents. The lower bound comes from `bounds.relaxation`.
+its tangents. The lower bound comes from `bounds.relaxation`. If far ends hold it back, it is taken
+on a box near the point, each of whose faces gets a rough search of its own (`bounds.enclosure`).
 
 The program's first variables are z, then the entries of each t, then one slack for each risk.
 """
@@ -23,8 +24,8 @@ from elam_cvx.errors import InfeasibleError, SolverError
 from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 from elam_cvx.feasible.cone_step import Model, Step, minimise
-from elam_cvx.feasible.propagation import propagate
 from elam_cvx.feasible.modelled_region import ModelledRegion
+from elam_cvx.feasible.propagation import propagate
 from elam_cvx.solve.bounds.enclosure import enclosing_box, level_above
 from elam_cvx.solve.bounds.relaxation import Relaxation
 from elam_cvx.solve.bundle import proximal_change
@@ -69,7 +70,7 @@ class _Centre:
 
 
 class Search:
-    """``limited`` marks the risks that are in a constraint. z is kept ``within`` a box, if given."""
+    """``limited`` marks the risks that are in a constraint. ``within`` bounds z further."""
 
     def __init__(
         self,
@@ -159,17 +160,8 @@ class Search:
             elif promised < 10 * tol + noise:
                 self._prove(centre, multipliers, deadline)
                 is_stuck = n_iter - progress_at > _STUCK or promised < tol / 100
-                lags = centre.merit(multipliers) - proof.value > tol
-                if (
-                    may_enclose
-                    and is_stuck
-                    and lags
-                    and self._is_feasible(centre, multipliers, tol)
-                ):
-                    if (reached := ceiling(_at(step, centre))) < math.inf:
-                        may_enclose, progress_at = False, n_iter
-                        self._enclose(centre, reached, ceiling)
-                        self._prove(centre, multipliers, deadline)
+                if may_enclose and is_stuck and self._enclose(step, centre, multipliers, ceiling):
+                    may_enclose, progress_at = False, n_iter
             gap = centre.merit(multipliers) - proof.value
             if gap < 0.9 * least_gap or gained > 100 * (tol + noise):
                 least_gap, progress_at = min(gap, least_gap), n_iter
@@ -203,8 +195,15 @@ class Search:
         n = len(part)
         return Box(np.append(part.lower, box.lower[n:]), np.append(part.upper, box.upper[n:]))
 
-    def _enclose(self, centre: _Centre, reached: float, ceiling: Ceiling) -> None:
-        """Confine the proof to a box near the centre, which is feasible and has ``reached``."""
+    def _enclose(
+        self, step: Step, centre: _Centre, multipliers: np.ndarray, ceiling: Ceiling
+    ) -> bool:
+        """Try the bound on a box near the centre. Return False if it is needless or too early."""
+        tol = self._budget.allowed(merit := centre.merit(multipliers))
+        if merit - self._proof.value <= tol or not self._is_feasible(centre, multipliers, tol):
+            return False
+        if (reached := ceiling(_at(step, centre))) == math.inf:
+            return False
         z, level = centre.x[self._z], level_above(reached, ModelledRegion.accuracy)
         budget = self._budget._replace(max_iter=_MOST_ON_A_FACE)
 
@@ -226,6 +225,8 @@ class Search:
             self._proof.enclose(
                 self._with_z(self._unslackened, box), min(reached, self._proof.budget)
             )
+            self._prove(centre, multipliers, budget.deadline)
+        return True
 
     def _spent(self, n_iter: int) -> Ending | None:
         max_iter = self._budget.max_iter

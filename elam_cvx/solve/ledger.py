@@ -86,12 +86,12 @@ class Ledger:
 
     def tangent(self, point: Point, minorant: Minorant | None) -> None:
         """Take the bound from the tangent at ``point``, which need not be feasible."""
-        self.plane(Plane.tangent(point), minorant)
+        self.plane(Plane.tangent(point), minorant, point)
 
-    def plane(self, plane: Plane, minorant: Minorant | None) -> None:
-        """Take the bound from any plane under the risk."""
+    def plane(self, plane: Plane, minorant: Minorant | None, point: Point | None = None) -> None:
+        """Take the bound from any plane under the risk, which may be the tangent at ``point``."""
         cost = self.bounds.tilt_cost
-        self.bounds.add(plane, minorant, self.best, self.objective)
+        self.bounds.add(plane, minorant, self.best, self.objective, point)
         self._progress_at = self._progress_at if self.bounds.tilt_cost == cost else self.n_iter
 
     def tilt_further(self) -> bool:

@@ -15,7 +15,7 @@ from elam_cvx import atoms
 from elam_cvx.constraints import Ridge
 from elam_cvx.io.datasets import load_spambase
 from solvers.figures import Figure, median_time
-from solvers.measure import time_ours
+from solvers.measure import certified, time_ours
 
 # Each maps a function that builds a vector of risks, by so many groups or by negative, to a scalar.
 VECTOR_MODELS: dict[str, Callable[..., Any]] = {
@@ -51,20 +51,53 @@ def _with_ridge(risk: Callable[[cp.Variable], Any], width: int, ridge: float) ->
     return result
 
 
+def _partial_auc(X: np.ndarray, y: np.ndarray) -> list[Figure]:
+    """The squared hinge on 100 rows, where most negatives tie, against Clarabel on listed pairs."""
+    rows = np.random.default_rng(0).permutation(len(y))[:100]
+    options: dict[str, Any] = {"loss": "squared_hinge", "max_fpr": 0.1}
+    X, y, w = X[rows], y[rows], cp.Variable(X.shape[1])
+    risk: Callable[..., Any] = partial(atoms.pair_risk, X, y, **options)
+    problem = cp.Problem(cp.Minimize(risk(w) + 1e-3 * cp.sum_squares(w)))
+    rival = median_time(lambda: atoms.expand(problem).solve(cp.CLARABEL), 3)[0]
+    ways: dict[str, Callable[[], Any]] = {
+        "PairwiseProblem": partial(
+            certified, X, y, bounds=(None, None), penalty=Ridge(1e-3), **options
+        ),
+        "the atoms": partial(_with_ridge, risk, X.shape[1], 1e-3),
+    }
+    return [
+        _race(f"partial AUC on 100 rows by {name}, against Clarabel", 10, rival, solve)
+        for name, solve in ways.items()
+    ]
+
+
+def _race(work: str, target: float, rival: float, solve: Callable[[], Any]) -> Figure:
+    seconds, result = median_time(solve, 3)
+    detail = f"{seconds:.2f} s, {result.n_iter} steps; against {rival:.3f} s"
+    return Figure(f"spambase: {work}", seconds / rival, target, True, detail)
+
+
 def run() -> list[Figure]:
     X, y = features()
-    free, figures = {"bounds": (None, None)}, []
-
-    def race(work: str, target: float, rival: float, solve: Callable[[], atoms.Result]) -> None:
-        seconds, result = median_time(solve, 3)
-        detail = f"{seconds:.2f} s, {result.n_iter} steps; against {rival:.3f} s"
-        figures.append(Figure(f"spambase: {work}", seconds / rival, target, True, detail))
-
+    free = {"bounds": (None, None)}
     plain = time_ours(X, y, repeats=21, penalty=Ridge(1e-3), **free)[0]
-    for name in VECTOR_MODELS:
-        race(name, 100 if "groups" in name else 600, plain, partial(solve_vector_model, name, X, y))
+    figures = [
+        _race(
+            name, 100 if "groups" in name else 600, plain, partial(solve_vector_model, name, X, y)
+        )
+        for name in VECTOR_MODELS
+    ]
     Z = Nystroem(gamma=1 / 57, n_components=1_100, random_state=0).fit_transform(X)
     wide = time_ours(Z, y, repeats=3, penalty=Ridge(1e-4), **free)[0]
-    one_atom = partial(atoms.pair_risk, Z, y)
-    race("a ridge on 1,100 features", 3, wide, partial(_with_ridge, one_atom, 1_100, 1e-4))
-    return figures
+    one_atom = partial(_with_ridge, partial(atoms.pair_risk, Z, y), 1_100, 1e-4)
+    return [
+        *figures,
+        _race("a ridge on 1,100 features", 3, wide, one_atom),
+        _race(
+            "57 free weights without a penalty",
+            5,
+            plain,
+            lambda: certified(X, y, bounds=(None, None)),
+        ),
+        *_partial_auc(X, y),
+    ]

@@ -13,12 +13,14 @@ from elam_cvx.feasible.cone_step import Model, minimise
 from elam_cvx.feasible.plane import Plane
 from elam_cvx.feasible.region import FAR
 from elam_cvx.objective.base import Point
+from elam_cvx.solve.bounds.growth import growth_bound, has_growth
 from elam_cvx.solve.bounds.record import Bound, bound_from, plane_bound, tilt_away
 from elam_cvx.solve.job import Job
 
 _NEAR = 10.0  # a distance to a bound, in units or in multiples of the weight
 _TILT_GROWTH = 10.0  # from one tilt's cost to the next
 _DEAREST_TILT = 1e4  # as a multiple of tol
+_GROWTH_TOL = 1e-8  # the bound from growth needs a nearly exact optimum, however loose tol is
 _UNSURE = 100.0  # a slope within so many of its errors of 0 may have either sign
 
 
@@ -51,9 +53,23 @@ class BestBound:
         self.tilt_cost = 0.0
         self.has_far_ends = job.risk.convex and (region.reach.width > FAR * region.unit).any()
         self.is_unconfined = False
+        # A tilt is cheaper, and serves wherever each weight has a near end.
+        both_far = np.minimum(-region.reach.lower, region.reach.upper) > FAR * region.unit
+        self._grows = region.plain and both_far.any() and has_growth(job.risk, region.reach)
+        self._growth_tried_at = math.inf  # the gap nearby
 
-    def add(self, plane: Plane, minorant: Minorant | None, best: Point, objective: float) -> None:
-        """Take the bound from a plane. ``best`` and ``objective`` are the best weights so far."""
+    def add(
+        self,
+        plane: Plane,
+        minorant: Minorant | None,
+        best: Point,
+        objective: float,
+        point: Point | None = None,
+    ) -> None:
+        """Take the bound from a plane, which may be the tangent at ``point``.
+
+        ``best`` and ``objective`` are the best weights so far.
+        """
         region, risk, tol = self._job.region, self._job.risk, self._job.allowed(objective)
         minorant = region.minorant or minorant
         if minorant is None and not region.plain:
@@ -64,11 +80,17 @@ class BestBound:
         if self.has_far_ends or is_open:
             near = region.reach.near(plane.at, _NEAR * np.maximum(region.unit, np.abs(plane.at)))
             nearby = objective - plane_bound(plane, minorant, near)
+            is_due = nearby <= min(tol, self._growth_tried_at / 10) and tol < self.slack
+            if self._grows and point is not None and is_due:
+                self._growth_tried_at = nearby
+                if (level := growth_bound(risk, point, region.reach)) > bound.value:
+                    bound, self.slack, is_open = Bound(level, plane), objective - level, False
             if nearby <= tol / 2 < self.slack / 2 and not self.tilt_cost:
                 self.tilt_further(best, objective)
             self.slack = nearby if is_open else self.slack
             both_open = np.isinf(region.reach.lower) & np.isinf(region.reach.upper)
-            self.is_unconfined = bool(is_open and nearby <= tol / 100 and both_open.any())
+            settled = min(tol, _GROWTH_TOL if self._grows else tol) / 100
+            self.is_unconfined = bool(is_open and nearby <= settled and both_open.any())
         if not region.separable and minorant is not None and risk.minimum > -math.inf:
             if not region.penalised and objective <= risk.minimum + tol:
                 # The loss's least value is a proof by itself, which multipliers could only spoil.

@@ -43,7 +43,7 @@ def enclosing_box(
     radii, n_solved = np.ones((2, len(w))), 0
     while np.array_equal(given.clip(w), w):
         far = np.abs(given_ends - w) > _KEPT * radii * step
-        ends = np.where(far, w + [[-1], [1]] * radii * step, given_ends)
+        ends = np.where(far, [w - radii[0] * step, w + radii[1] * step], given_ends)
         box = Box(*ends)
         if not (0 < far.sum() <= _MOST_FACES and box.is_finite) or n_solved > _ROUNDS * far.size:
             break

@@ -109,6 +109,8 @@ class Relaxation:
 
     def refute(self, with_cuts: WithCuts, x: np.ndarray, deadline: float) -> None:
         """Raise `InfeasibleError` if the tangents prove that nothing is feasible."""
+        if self._beyond < math.inf:  # the box is then only a part of what was stated
+            return
         program = self._program.without_objective
         ranges = derive_ranges(program, self._box, self._searched, self._unit, math.inf, deadline)
         if not np.isfinite(radius := ranges.radius[self._arguments]).all():
