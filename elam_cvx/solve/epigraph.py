@@ -36,6 +36,7 @@ from elam_cvx.solve.placed import Cuts, PlacedRisk
 VIOLATION = 1e-9  # of a risk in a constraint, relative to its value
 _SEARCHED = 1e9  # units: how far the search goes toward an open end
 _PRICE, _DEAREST = 1e2, 1e10  # of a slack, against the objective's own slopes
+_LEAST_DAMPING, _DAMPING = 1e-22, 1e-12  # the curvature that is added to the risks', per unit
 _MARGIN = 1.5  # on a multiplier. Above 1 a step descends; below 2 a full Newton step is taken.
 _PATIENCE, _PATIENCE_WITH_KINKS = 8, 68  # steps without progress; for kinks, one more a variable
 _STUCK = 3  # steps without progress, after which far ends are taken to be what holds the bound back
@@ -129,7 +130,7 @@ class Search:
             raise ValueError("A pair risk overflows at the smallest argument that is feasible.")
         scale = self._scale(centre.x)
         price, multipliers = _PRICE * scale, scale / np.bincount(self._owner)[self._owner]
-        weights, proximal_weight = 0 * multipliers, 1.0
+        weights, proximal_weight, damping = 0 * multipliers, 1.0, _DAMPING
         n_iter, progress_at, least_gap, ending = 0, 0, math.inf, None
         may_enclose = cutoff is None
         patience = _PATIENCE if self._smooth else _PATIENCE_WITH_KINKS + self._z.stop
@@ -137,7 +138,7 @@ class Search:
             n_iter, began = n_iter + 1, perf_counter()
             factors = proximal_weight * np.maximum(multipliers, 1e-6 * multipliers.mean())
             try:
-                step, multipliers = self._step(centre, factors, price)
+                step, multipliers = self._step(centre, factors, damping, price)
             except SolverError:
                 ending = self._spent(0) or Ending.STALLED
                 break
@@ -175,6 +176,9 @@ class Search:
                 ending = ending or Ending.UNCONFINED
             elif n_iter - progress_at > patience:
                 ending = ending or Ending.STALLED
+            # A step that gains all that the tangents promised was held back by the damping alone.
+            damping *= 1 / 30 if gained > 0.9 * promised > noise else 1 if taken else 30
+            damping = min(max(damping, _LEAST_DAMPING), _DAMPING)
             if self._smooth and taken:
                 proximal_weight = max(1.0, proximal_weight / 4)
             else:
@@ -264,12 +268,16 @@ class Search:
         rows = sparse.hstack([slopes, -sparse.block_diag(heights), -sparse.block_diag(slacks)])
         return self._program.with_rows(rows, np.concatenate([each.limits for each in cuts]))
 
-    def _step(self, centre: _Centre, factors: np.ndarray, price: float) -> tuple[Step, np.ndarray]:
+    def _step(
+        self, centre: _Centre, factors: np.ndarray, damping: float, price: float
+    ) -> tuple[Step, np.ndarray]:
         """Return the step without its cuts' multipliers, and their sum for each entry."""
         v, n = centre.x[: len(self._box)], self._z.stop
         pairs = list(zip(self._risks, centre.points, strict=True))
         inner: Any = sum(
-            risk.hessian(point, factors[self._owner == k], diagonal=n > MAX_MODELLED_COLUMNS)
+            risk.hessian(
+                point, factors[self._owner == k], damping, diagonal=n > MAX_MODELLED_COLUMNS
+            )
             for k, (risk, point) in enumerate(pairs)
         )
         hessian = sparse.csr_array(inner if inner.ndim == 2 else sparse.diags_array(inner))

@@ -19,6 +19,7 @@ from elam_cvx.summation import rounding
 
 _IDLE_ROUNDS = 5  # an entry's tangent that goes unused for this long is dropped
 _UNUSED = 1e-7  # of the greatest multiplier
+_ROUNDED = 1e-15  # of a Hessian's diagonal, which keeps it positive definite
 _LEAST_SHARE = 1e-15  # of the greatest multiplier, since a sample weight must be above 0
 
 
@@ -54,14 +55,19 @@ class PlacedRisk(ABC):
         """Return the largest size of the argument's entries, given that of z's."""
         return self.sizes @ radius + np.abs(self.offset)
 
-    def hessian(self, point: Any, multipliers: np.ndarray, diagonal: bool) -> np.ndarray:
-        """Return the Hessian in z of the entries times their multipliers, or a diagonal like it."""
-        floor = 1e-12 * multipliers.sum() * self.unit**-2
+    def hessian(
+        self, point: Any, multipliers: np.ndarray, damping: float, diagonal: bool
+    ) -> np.ndarray:
+        """Return the Hessian in z of the entries times their multipliers, or a diagonal like it.
+
+        ``damping`` is the curvature that is added, per unit, so that a step is finite.
+        """
+        floor = damping * multipliers.sum() * self.unit**-2
         if diagonal:
             usual = multipliers.sum() * self.risk.columns.deviations**2 / 4
             return self.sizes.power(2).T @ (usual + floor)
         inner = self._hessian(point, multipliers)
-        inner = inner + np.diag(1e-12 * inner.diagonal() + floor)
+        inner = inner + np.diag(max(damping, _ROUNDED) * inner.diagonal() + floor)
         return self.matrix.T @ (self.matrix.T @ inner).T
 
     def _cuts(self, planes: Sequence[Plane], heights: Any, u: np.ndarray, radius: Any) -> Cuts:
