@@ -27,6 +27,7 @@ _FRACTIONS = 4.0 ** np.arange(-31, 1)  # of the way to the interior
 _SLIGHT = 1e-3  # of an excess
 _NOISE = 1e-9  # of a unit: what an interior-point solver leaves where it means 0
 _ZOOMS, _ZOOM = 4, 1e-6
+_RECOMPILED = 100.0  # powers are scaled by the units, and so anew if one shrinks this many times
 _BEYOND_LIMITS = 1e3  # an open end is searched to this multiple of what a constraint speaks of
 
 
@@ -58,15 +59,18 @@ class ModelledRegion(Region):
             self._harmless = np.where(columns.constant, natural, self._harmless)
         # A tiny column has a huge unit, which would hide its weight's part in a constraint.
         radius = propagate(self.constraint_program, bounds).radius[: len(bounds)]
-        self.unit = np.where(radius > 0, np.minimum(self.unit, radius), self.unit)
+        compiled_in = self.unit
+        self.unit = self.program.tempered(
+            np.where(radius > 0, np.minimum(self.unit, radius), self.unit)
+        )
+        if (self.unit < compiled_in / _RECOMPILED).any():
+            self._terms = CompiledTerms(self.statement(), self.unit)
+            self._program = self._terms.program
         if not bounds.is_finite:
             self.box = self._searched(_BEYOND_LIMITS * self.program.largest_limit())
         self.constrained, self.penalised = bool(terms.constraints), bool(terms.penalties)
         if self._terms.opaque:  # the excess is then measured by a conic solve
             self.resolution = self.excess_error = 1e-8
-        if not np.array_equal(tempered := self.program.tempered(self.unit), self.unit):
-            self.unit, self._terms = tempered, CompiledTerms(self.statement(), tempered)
-            self._program = self._terms.program
         unit = self._unit_of_blends() if self.constrained else self.unit
         if unit is None and needs_blend:
             raise InfeasibleError(
