@@ -11,7 +11,9 @@ in the order in which they apply:
    outweighs it (`record`).
 3. If only one end of a weight is far, the solver's objective is tilted, so that the last tangent
    rises toward that end for certain (`best`).
-4. After a solve, `enclosure` proves that the optimum lies in a box near the weights.
+4. If both ends are far, the logistic or exponential risk's own `growth` bounds it on all of space.
+5. After a solve, `enclosure` proves that the optimum lies in a box near the weights.
 
-`relaxation` applies the first two to a cone program in which variables stand for several risks.
+`relaxation` applies the first two, and the last, to a cone program in which variables stand for
+several risks. `floor` gives those variables a lower end where a user's loss declares no minimum.
 """
