@@ -118,10 +118,11 @@ def test_an_optimum_far_along_near_twins_is_not_ruled_out(loss, difference):
 
 
 def test_a_budget_holds_while_far_bounds_are_ruled_out():
-    whole = PairwiseProblem(X, y, bounds=FREE).solve()
+    problem = PairwiseProblem(X, y, loss="squared_hinge", bounds=FREE)
+    whole = problem.solve()
     assert len(whole.attempts) > 1
     with pytest.warns(ConvergenceWarning):
-        short = PairwiseProblem(X, y, bounds=FREE).solve(max_passes=whole.trace[-1].passes / 2)
+        short = problem.solve(max_passes=whole.trace[-1].passes / 2)
     assert short.status != "optimal"
     assert short.trace[-1].passes < whole.trace[-1].passes
 
