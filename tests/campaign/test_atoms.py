@@ -21,7 +21,7 @@ from tests.campaign.referee import Referee
 FORMS = ("plain", "affine", "vector")
 HARDSHIPS = ("none", "none", "far optimum", "tiny margin", "near twins", "loose tolerance")
 TIME_LIMIT = 5.0
-LEAST_OPTIMAL = 0.8  # of the cases that bounds, a ridge or a lasso confine
+LEAST_OPTIMAL = 0.98  # of the cases that bounds, a ridge or a lasso confine
 
 
 def harder(seed):
@@ -110,4 +110,7 @@ def test_the_campaign(request):
     print(*sorted(Counter(kind for kind, _ in results).items()), sep="\n")
     assert [fault for _, faults in results for fault in faults] == []
     ended = [ending for (_, confined, ending), _ in results if confined and ending != "infeasible"]
-    assert ended.count("optimal") >= LEAST_OPTIMAL * len(ended)
+    share = ended.count("optimal") / len(ended)
+    print(f"{share:.2%} of {len(ended):,} confined cases optimal")
+    noise = 2.5 * np.sqrt(LEAST_OPTIMAL * (1 - LEAST_OPTIMAL) / len(ended)) * (n_cases < 5_000)
+    assert share >= LEAST_OPTIMAL - noise

@@ -26,7 +26,7 @@ TIME_LIMIT = 20.0  # a case that needs longer counts as not optimal
 LEAST_OPTIMAL = {
     "from 0 up": 0.995,
     "signed": 0.985,
-    "atoms": 0.85,
+    "atoms": 0.97,
     "outside": 0.985,
     "as if large": 0.985,
     "all": 0.99,
