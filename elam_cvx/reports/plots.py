@@ -332,7 +332,7 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     >>> from elam_cvx.studies import evaluate
     >>> y = np.arange(100) % 2
     >>> scores = y[:, None] + np.random.default_rng(0).normal(size=(100, 2))
-    >>> plot_comparison(evaluate(ELAMBlender(), scores, y, cv=2)).savefig("rivals.pdf")
+    >>> plot_comparison(evaluate(ELAMBlender(), scores, y)).savefig("rivals.pdf")
     """
     needed = ["method", "kind", "difference", "difference_low", "difference_high", "measured_on"]
     if not set(needed) <= set(getattr(table, "columns", ())):

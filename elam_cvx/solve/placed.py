@@ -19,6 +19,7 @@ from elam_cvx.summation import rounding
 
 _IDLE_ROUNDS = 5  # an entry's tangent that goes unused for this long is dropped
 _UNUSED = 1e-7  # of the greatest multiplier
+_ROUNDED = 1e-15  # of a Hessian's diagonal, which keeps it positive definite
 _LEAST_SHARE = 1e-15  # of the greatest multiplier, since a sample weight must be above 0
 
 
@@ -54,14 +55,19 @@ class PlacedRisk(ABC):
         """Return the largest size of the argument's entries, given that of z's."""
         return self.sizes @ radius + np.abs(self.offset)
 
-    def hessian(self, point: Any, multipliers: np.ndarray, diagonal: bool) -> np.ndarray:
-        """Return the Hessian in z of the entries times their multipliers, or a diagonal like it."""
-        floor = 1e-12 * multipliers.sum() * self.unit**-2
+    def hessian(
+        self, point: Any, multipliers: np.ndarray, damping: float, diagonal: bool
+    ) -> np.ndarray:
+        """Return the Hessian in z of the entries times their multipliers, or a diagonal like it.
+
+        ``damping`` is the curvature that is added, per unit, so that a step is finite.
+        """
+        floor = damping * multipliers.sum() * self.unit**-2
         if diagonal:
             usual = multipliers.sum() * self.risk.columns.deviations**2 / 4
             return self.sizes.power(2).T @ (usual + floor)
         inner = self._hessian(point, multipliers)
-        inner = inner + np.diag(1e-12 * inner.diagonal() + floor)
+        inner = inner + np.diag(max(damping, _ROUNDED) * inner.diagonal() + floor)
         return self.matrix.T @ (self.matrix.T @ inner).T
 
     def _cuts(self, planes: Sequence[Plane], heights: Any, u: np.ndarray, radius: Any) -> Cuts:
@@ -70,6 +76,10 @@ class PlacedRisk(ABC):
         errors = errors + rounding(sum(self.matrix.shape)) * np.abs(slopes)
         drops = errors @ (self.radius(radius) + np.abs(u)) + rounding(1) * np.abs(values)
         return Cuts(slopes @ self.matrix, heights, slopes @ (u - self.offset) - values + drops)
+
+    @abstractmethod
+    def fresh(self) -> PlacedRisk:
+        """Return the same function, with no tangents yet."""
 
     @abstractmethod
     def visit(self, z: np.ndarray) -> Visit:
@@ -108,6 +118,9 @@ class PlacedScalar(PlacedRisk):
         self._bundle = Bundle()
         self._shares: np.ndarray | None = None
         self._metric: tuple[Point, np.ndarray] | None = None
+
+    def fresh(self) -> PlacedRisk:
+        return PlacedScalar(self.risk, self.matrix, self.offset)
 
     def visit(self, z: np.ndarray) -> Visit:
         self._bundle.add(point := self.risk.at(self.argument(z)))
@@ -156,6 +169,9 @@ class PlacedVector(PlacedRisk):
         self._vector, self.size = vector, vector.size
         self._seen: list[_Tangents] = []
         self._multipliers = np.ones(self.size)
+
+    def fresh(self) -> PlacedRisk:
+        return PlacedVector(self._vector, self.matrix, self.offset)
 
     def visit(self, z: np.ndarray) -> Visit:
         point = self._vector.at(self.argument(z))
