@@ -100,6 +100,8 @@ def write_proof(problem: Problem, folder: StrPath, weights: Any = None) -> Path:
         "multipliers": witness.multipliers,
         "residuals": witness.residuals,
     }
+    if witness.basis is not None:
+        document["basis"] = witness.basis
     with atomic_path(proof_path) as temporary:
         temporary.write_text(json.dumps(to_plain(document), indent=1) + "\n", encoding="utf-8")
     return Path(folder)
@@ -128,7 +130,7 @@ def _check_strength(gap: float, certified: float, statement: Claim) -> None:
     confined = statement.box.is_finite or statement.ridge or statement.lasso
     if not math.isfinite(gap) or (gap > 1e-5 and not confined):
         raise refusal(
-            "the checker can confine the weights only by finite bounds, a Ridge or a Lasso. Add one"
+            "the checker cannot confine these weights. Add finite bounds, a Ridge or a Lasso"
         )
     if gap > max(1e-7, 3 * certified):
         message = f"The proof's bound is {gap:.1e} below the optimum, and ours {certified:.1e}."

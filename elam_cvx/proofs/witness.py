@@ -21,6 +21,7 @@ from elam_cvx.feasible.cone_step import Model, minimise
 from elam_cvx.feasible.plane import Plane
 from elam_cvx.feasible.region import FAR
 from elam_cvx.proofs.statement import Claim
+from elam_cvx.solve.bounds.growth import growth_bound, has_growth
 from elam_cvx.solve.bounds.record import bound_from, tilt_away
 from elam_cvx.solve.bundle import around
 from elam_cvx.solve.job import Job, Outcome
@@ -48,6 +49,7 @@ class Witness:
     cuts: list[dict[str, Any]]
     multipliers: np.ndarray
     residuals: list[np.ndarray]
+    basis: np.ndarray | None = None  # in which the Hessian is the identity, for the bound by growth
 
 
 def find_witness(job: Job, statement: Claim, optimum: Outcome, floor: float | None) -> Witness:
@@ -66,6 +68,8 @@ def find_witness(job: Job, statement: Claim, optimum: Outcome, floor: float | No
     if len(cuts) == 1 and not len(statement.rows):
         best = _better(best, search.witness(cuts, np.ones(1), 0 * statement.constraints.b, w))
     enough = optimum.objective - max(_ENOUGH, 2 * optimum.gap)
+    if best.lower_bound < enough and (grown := search.by_growth()):
+        best = _better(best, grown)
     with suppress(SolverError):
         for _ in range(_ROUNDS):
             if best.lower_bound >= enough:
@@ -98,6 +102,26 @@ class _Search:
         assert smooth is not None
         plane = raised(self._job.risk, Plane.tangent(smooth.at(w)), width)
         return Cut({"point": w, "stratum": 0, "smoothing": smooth.scale}, plane)
+
+    def by_growth(self) -> Witness | None:
+        """Return the witness that rests on the risk's own growth, if that bound holds."""
+        risk, region, statement = self._job.risk, self._job.region, self._statement
+        box, size = statement.box, risk.columns.size
+        all_move = len(box.free) == len(box) and not risk.columns.constant.any()
+        if box.is_finite or not (region.plain and all_move and has_growth(risk, box)):
+            return None
+        point = risk.at(self._w)
+        if not math.isfinite(fall := point.value - growth_bound(risk, point, box)):
+            return None
+        values, vectors = np.linalg.eigh(point.hessian(exact=True) / size / size[:, None])
+        fall += point.gradient_error @ np.abs(point.w)
+        return Witness(
+            point.value - _THEIR_ROUNDING * fall - _ROOM * (1 + point.value),
+            [{"multiplier": 1.0, "point": point.w, "stratum": 0}],
+            np.zeros(0),
+            [],
+            (vectors / np.sqrt(values)).T / size,
+        )
 
     def mix(self, cuts: list[Cut]) -> tuple[Witness, np.ndarray]:
         """Return the best witness from these cuts, and where they plus the penalty are least."""

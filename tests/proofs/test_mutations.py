@@ -36,6 +36,7 @@ HONEST = [
     {"loss": PIECES, "max_fpr": 0.7, "sample_weight": 1.0 + np.arange(12) % 3},
     {"scores": sparse.csr_array(X * (X > 0)), "bounds": (None, None), "penalty": Lasso(0.02)},
     {"loss": "smoothed_hinge", "strata": STRATA, "aggregate": "macro", "bounds": (-1, 2)},
+    {"scores": X[::-1] + X[:, ::-1], "bounds": (None, None)},
 ]
 ODD = [None, True, "1", [], {}, [1.0], 0, -1, 2**60 + 127, -(2**63), math.nan, math.inf, 1.7e308]
 FACTORS = [-1, 0, 0.5, 2, 1 + 1e-7, 1 - 1e-7, 1e-170, 1e-18, 1e18, 1e153]

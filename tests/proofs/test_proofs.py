@@ -34,6 +34,10 @@ KINDS = {loss: {"loss": loss} for loss in CONVEX} | {
     "pieces": {"loss": PiecewiseQuadratic([0, 1, 2, 3], RISING)},
     "signed": {"bounds": ([-1, -2, 0.5, -3], [2, -0.1, 4, 3])},
     "open above": {"bounds": (0, None)},
+    "free": {"bounds": FREE},
+    "free exponential": {"bounds": FREE, "loss": "exponential", "scores": X * [1, 1e-6, 1e5, 1]},
+    "free in strata": {"bounds": FREE, "strata": STRATA, "sample_weight": WEIGHT},
+    "free and held": {"bounds": ([-np.inf, 3, -np.inf, -9], [np.inf, 9, np.inf, -2])},
     "free ridge": {"bounds": FREE, "penalty": Ridge(0.01)},
     "free lasso": {"bounds": FREE, "penalty": Lasso(0.01), "loss": "hinge"},
     "simplex": {"bounds": FREE, "constraints": [lambda w: [w >= 0], Total(1)]},
@@ -238,7 +242,7 @@ class Changed(Logistic):
         ({"penalty": cp.sum_squares}, "only the penalties"),
         ({"constraints": lambda w: [cp.norm(w) <= 1]}, "only linear constraints"),
         ({"constraints": lambda w: [cp.norm1(w) <= 1]}, "only linear constraints"),
-        ({"bounds": FREE}, "finite bounds, a Ridge or a Lasso"),
+        ({"bounds": FREE, "loss": "squared_hinge"}, "finite bounds, a Ridge or a Lasso"),
     ],
 )
 def test_anything_else_is_refused_and_nothing_is_written(options, words):
@@ -273,9 +277,8 @@ def test_the_commands(oof):
     assert (verify(), gap() > 1e-3) == (0, True)
     run(f"blend {rows} --max-models 2 --save b.json").assert_refused("No proof", "max_models")
     assert not Path("b.json").exists()
-    run(
-        "blend oof.csv --target y --id id --bounds -inf inf --proof p --save b.json"
-    ).assert_refused("No proof")
+    free = "blend oof.csv --target y --id id --bounds -inf inf --loss squared"
+    run(f"{free} --proof p --save b.json").assert_refused("No proof")
     assert not Path("b.json").exists()
 
 
@@ -338,3 +341,20 @@ def test_the_installed_checker_shows_the_problem_and_runs_no_script():
     assert (run("verify proof").status, run("verify proof --json").json["verified"]) == (1, False)
     run("verify nowhere").assert_refused("proof.json")
     assert run("verify", Path(__file__).parents[1] / "release/7ed1256/proof").status == 0
+
+
+@pytest.mark.parametrize("shrink", [0.0, 0.5, 0.9, 0.999])
+@pytest.mark.parametrize("loss", ["logistic", "exponential"])
+def test_the_bound_by_growth_holds_at_any_point_that_the_checker_accepts(loss, shrink):
+    """The basis is honest for each point, so only the condition on the slope can refuse it."""
+    problem = PairwiseProblem(X, y, loss=loss, bounds=FREE)
+    write_proof(problem, "proof")
+    proof = document()
+    w = shrink * np.array(proof["weights"])
+    basis = np.linalg.inv(np.linalg.cholesky(problem.hessian(w)))
+    proof["cuts"][0]["point"], proof["basis"] = w.tolist(), basis.tolist()
+    naive = problem.objective(w) - np.sum((basis @ problem.gradient(w)) ** 2)
+    assert shrink < 0.9 or naive < proof["objective"]
+    for claim, holds in [(naive - 1e-9, shrink >= 0.9), (proof["objective"] + 1e-9, False)]:
+        Path("proof/proof.json").write_text(json.dumps(proof | {"lower_bound": claim}))
+        assert verify() == verify("--exact") == (0 if holds else 1)
