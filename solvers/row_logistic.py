@@ -1,4 +1,4 @@
-"""scikit-learn's logistic regression on the rows: another problem, but a yardstick of time."""
+"""scikit-learn's logistic regression on the rows: another problem, but a baseline for time."""
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression

@@ -55,7 +55,7 @@ class SOLAM:
     def solve(self, task: Task) -> np.ndarray:
         rows, first = _Rows(task, self.name), task.options.get("step", 1.0)
         radius = task.options.get("radius", 10.0)
-        reach = radius * np.linalg.norm(rows.x, axis=1).max()
+        score_bound = radius * np.linalg.norm(rows.x, axis=1).max()
         w, total, steps = task.start, np.zeros(task.n_models), 0.0
         p = a = b = alpha = 0.0
         for t, x, is_positive in rows:
@@ -65,11 +65,14 @@ class SOLAM:
             steps += step
             if is_positive:
                 slope, pull = 2 * (1 - p) * (s - a - 1 - alpha), -2 * (1 - p) * s
-                a = min(max(a + step * 2 * (1 - p) * (s - a), -reach), reach)
+                a = min(max(a + step * 2 * (1 - p) * (s - a), -score_bound), score_bound)
             else:
                 slope, pull = 2 * p * (s - b + 1 + alpha), 2 * p * s
-                b = min(max(b + step * 2 * p * (s - b), -reach), reach)
-            alpha = min(max(alpha + step * (pull - 2 * p * (1 - p) * alpha), -2 * reach), 2 * reach)
+                b = min(max(b + step * 2 * p * (s - b), -score_bound), score_bound)
+            alpha = min(
+                max(alpha + step * (pull - 2 * p * (1 - p) * alpha), -2 * score_bound),
+                2 * score_bound,
+            )
             w = task.project(w - step * slope * x, step * p * (1 - p))
             if (length := math.sqrt(w @ w)) > radius:
                 w *= radius / length

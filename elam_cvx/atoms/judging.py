@@ -14,7 +14,9 @@ from elam_cvx.atoms.atom import PairRiskAtom, risks_in
 from elam_cvx.feasible.region import FEASIBLE
 
 _MOVES = 8  # random moves, which estimate how much the tolerance can change a constraint
-_LEAST_YARDSTICK = 1e-4  # of a harmless change: for a variable that is 0 but for a solver's noise
+_LEAST_WEIGHT_SCALE = (
+    1e-4  # of a harmless change: for a variable that is 0 but for a solver's noise
+)
 
 
 class Judgement(NamedTuple):
@@ -52,7 +54,7 @@ def _fault(problem: cp.Problem) -> str:
     domains = [c for part in parts for e in _expressions(part) for c in e.domain]
     inner = [n for n in nodes(parts[0]) if isinstance(n, cp.transforms.indicator)]
     for node in (node for part in parts for node in nodes(part) if _has_pole(node)):
-        if not expressions.holds(node.domain):  # where a hair beyond the pole changes the sign
+        if not expressions.holds(node.domain):  # the sign changes within rounding of a pole
             return f"{node!s:.100} is outside its domain"
     for constraint in [*problem.constraints, *domains, *(c for n in inner for c in n.args)]:
         is_known = {variable.id for variable in constraint.variables()} <= variables
@@ -92,9 +94,9 @@ def _violation(constraint: cp.Constraint) -> np.ndarray:
 
 
 def _holds(constraint: cp.Constraint, harmless: float) -> bool:
-    """Tell whether the violation is within what a move of `FEASIBLE` yardsticks can change.
+    """Tell whether the violation is within what a move of `FEASIBLE` weight scales can change.
 
-    The yardstick is that of `Region`, where ``harmless`` moves no score by more than 1.
+    The weight scale is that of `Region`, where ``harmless`` moves no score by more than 1.
     """
     violation = _violation(constraint)
     if not violation.any():
@@ -105,7 +107,7 @@ def _holds(constraint: cp.Constraint, harmless: float) -> bool:
         for _ in range(_MOVES):
             for variable, value in zip(variables, values, strict=True):
                 size = np.abs(value)
-                floor = np.clip(size.max(), _LEAST_YARDSTICK * harmless, harmless)
+                floor = np.clip(size.max(), _LEAST_WEIGHT_SCALE * harmless, harmless)
                 move = FEASIBLE * np.maximum(size, floor) * rng.uniform(-1, 1, variable.shape)
                 variable.save_value(value + move)
             change = np.fmax(change, np.abs(_violation(constraint) - violation))

@@ -48,9 +48,9 @@ class RowSource(ABC):
         """Return the same rows, with every sample weight multiplied by ``factor``."""
         raise NotImplementedError
 
-    def thin(self, strides: tuple[int, int]) -> RowSource:
+    def subsample(self, strides: tuple[int, int]) -> RowSource:
         """Return every so-many-th positive and negative, as a source in this process."""
-        blocks = self.fold(_thin_block, list.__add__, strides)
+        blocks = self.fold(_subsample_block, list.__add__, strides)
         return ArraySource.joined(blocks)
 
     def gather(self, purpose: str) -> Block:
@@ -159,6 +159,6 @@ class ArraySource(BlockSource):
         return Block.of(*self._arrays, centre=first.centre, resident=copied)
 
 
-def _thin_block(block: Block, strides: tuple[int, int]) -> list[Block]:
+def _subsample_block(block: Block, strides: tuple[int, int]) -> list[Block]:
     chosen = [np.flatnonzero(block.side == side)[::stride] for side, stride in enumerate(strides)]
     return [block.take(np.concatenate(chosen), resident=False)]

@@ -73,9 +73,9 @@ class Box:
         """The parts below and above the origin."""
         return Box(self.lower, self.origin), Box(self.origin, self.upper)
 
-    def near(self, w: np.ndarray, reach: np.ndarray) -> Box:
-        """The part within ``reach`` of ``w``."""
-        return Box(self.clip(w - reach), self.clip(w + reach))
+    def near(self, w: np.ndarray, half_width: np.ndarray) -> Box:
+        """The part within ``half_width`` of ``w``."""
+        return Box(self.clip(w - half_width), self.clip(w + half_width))
 
     def least(
         self, at: np.ndarray, slope: np.ndarray, error: np.ndarray, curvature: np.ndarray | None

@@ -73,7 +73,7 @@ class Compiled:
             for variable in named:
                 if 0 <= place - self.starts[variable.id] < variable.size:
                     return str(variable.name())
-        return "a risk, or a variable that CVXPY adds" * bool(len(columns))
+        return "a risk, or a variable that CVXPY adds" if len(columns) else ""
 
     def unpack(self, minorant: Minorant) -> None:
         """Give the variables their values, and the constraints their duals."""

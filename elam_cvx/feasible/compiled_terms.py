@@ -42,7 +42,7 @@ def in_units(statement: Statement, unit: np.ndarray) -> Statement:
 
     penalty, *constraints = map(substituted, [statement.penalty, *statement.constraints])
     if any(u is statement.w for part in (penalty, *constraints) for u in part.variables()):
-        # Out of reach in a problem of its own, as ``partial_optimize`` makes.
+        # A nested problem, as ``partial_optimize`` makes, cannot be rewritten.
         penalty += cp.transforms.indicator([statement.w == w])
     return Statement(v, constraints, penalty)
 
@@ -156,11 +156,11 @@ class CompiledTerms:
             self._w.save_value(w)
             return expressions.holds([*self._domain, *self._penalty_domain])
 
-    def worst(self, w: np.ndarray, yardstick: np.ndarray, box: Box) -> str:
+    def worst(self, w: np.ndarray, weight_scale: np.ndarray, box: Box) -> str:
         """Which constraint infeasible weights break, in words."""
         for number, constraint in enumerate(self._constraints):
             alone = [c for c in self._evaluated if c is constraint]
-            if self.excess(w, yardstick, box, alone) > FEASIBLE:
+            if self.excess(w, weight_scale, box, alone) > FEASIBLE:
                 with self._lock:
                     self._w.save_value(w)
                     amount = np.max(constraint.violation())
@@ -170,9 +170,9 @@ class CompiledTerms:
         return "The weights break a cone constraint, or one with variables of its own."
 
     def excess(
-        self, w: np.ndarray, yardstick: np.ndarray, box: Box, among: list[Any] | None = None
+        self, w: np.ndarray, weight_scale: np.ndarray, box: Box, among: list[Any] | None = None
     ) -> float:
-        """The worst violation, in yardsticks, of the constraints that can be evaluated.
+        """The worst violation, in weight scales, of the constraints that can be evaluated.
 
         Each violation is divided by what a small move can take off it. That cancels any factor on
         the constraint, and at ``FEASIBLE`` it means that such a move does meet it.
@@ -183,7 +183,7 @@ class CompiledTerms:
             broken = [(c, sides) for c in among if (sides := _violation(c)) is not None]
             if not broken:
                 return 0.0
-            moves = FEASIBLE * np.vstack([w, self._probes * yardstick])
+            moves = FEASIBLE * np.vstack([w, self._probes * weight_scale])
             changes: list[list[np.ndarray]] = [[] for _ in broken]
             for move in (*moves, *-moves):
                 self._w.save_value(w + move)

@@ -14,7 +14,7 @@ height h of the cuts. With R the rest of the program's matrix once ``common * su
 
 Cuts with caps have one height for each group, and each cut may exceed it at the price of its cap.
 
-Clarabel's own scaling reaches only a factor of 1e4, and its tolerances are absolute. So each
+Clarabel's own scaling half_widths only a factor of 1e4, and its tolerances are absolute. So each
 variable is put in its own unit first, and each row and the objective are brought to a size near 1.
 """
 
@@ -160,10 +160,10 @@ class ScaledStep:
         self._program, self._box, free = program, box, box.free
         self._kept = np.concatenate([free, np.arange(len(box), len(program.c))])
         self.origin = np.concatenate([box.clip(model.w), np.zeros(len(program.c) - len(box))])
-        w, reach = self.origin[: len(box)], _TRUST * unit
-        self.trimmed = bool((np.maximum(w - box.lower, box.upper - w) > reach)[free].any())
+        w, half_width = self.origin[: len(box)], _TRUST * unit
+        self.trimmed = bool((np.maximum(w - box.lower, box.upper - w) > half_width)[free].any())
         slopes, levels = model.cuts or (np.zeros((0, len(box))), np.zeros(0))
-        limits = np.minimum([w - box.lower, box.upper - w], reach)[:, free].ravel()
+        limits = np.minimum([w - box.lower, box.upper - w], half_width)[:, free].ravel()
         groups, prices = model.caps or (np.zeros(len(levels), int), np.zeros(0))
         self._prices = np.append(np.ones(groups.max(initial=-1) + 1), prices)
         slack = program.b - program.A @ self.origin

@@ -132,14 +132,14 @@ class ModelledRegion(Region):
         self, program: ConeProgram, unit: np.ndarray, model: Model, deadline: float = math.inf
     ) -> Step:
         """Search the finite box. It is called infeasible only if the true bounds are."""
-        return minimise(program, self.box, unit, model, deadline, self.reach)
+        return minimise(program, self.box, unit, model, deadline, self.covered)
 
     def _broken_term(self, w: np.ndarray) -> str:
         if not self._terms.is_defined(w):
             return (
                 "The weights are outside the domain of an atom in the constraints or the penalty."
             )
-        return self._terms.worst(w, self.yardstick(w), self.bounds)
+        return self._terms.worst(w, self.weight_scale(w), self.bounds)
 
     def stated_bounds(self) -> Box:
         program, stated = self.constraint_program, super().stated_bounds()
@@ -164,15 +164,15 @@ class ModelledRegion(Region):
         return self._terms.penalty(w)
 
     def excess(self, w: np.ndarray) -> float:
-        yardstick = self.yardstick(w)
+        weight_scale = self.weight_scale(w)
         if not self._terms.is_defined(w):
             try:
                 inside = self._toward_interior(self.box.clip(w), self._terms.is_defined)
             except (InfeasibleError, SolverError):
                 return math.inf
-            moved = np.abs(inside - w) / yardstick if w.any() else [math.inf]
+            moved = np.abs(inside - w) / weight_scale if w.any() else [math.inf]
             return max(float(np.max(moved)), self.excess(inside))
-        excess, probed = super().excess(w), self._terms.excess(w, yardstick, self.bounds)
+        excess, probed = super().excess(w), self._terms.excess(w, weight_scale, self.bounds)
         # On the edge of a domain every probe may leave it, and then shows no slope.
         if probed < math.inf or not self._terms.has_domain:
             excess = max(excess, probed)
@@ -184,16 +184,16 @@ class ModelledRegion(Region):
             return math.inf
 
     def _nudge(self, w: np.ndarray, program: ConeProgram, box: Box) -> tuple[np.ndarray, float]:
-        """The point of the program that is fewest yardsticks away, and that distance.
+        """The point of the program that is fewest weight scales away, and that distance.
 
         A sum of squares would find so short a move only to the root of the solver's tolerance.
         """
-        yardstick = self.yardstick(w) if w.any() else 1e-3 * self.unit
-        inside, zero, scaled = box.clip(w), np.zeros(len(w)), sparse.diags_array(1 / yardstick)
+        weight_scale = self.weight_scale(w) if w.any() else 1e-3 * self.unit
+        inside, zero, scaled = box.clip(w), np.zeros(len(w)), sparse.diags_array(1 / weight_scale)
         cuts = (sparse.vstack([scaled, -scaled], format="csc"), np.zeros(2 * len(w)))
         model = Model(inside, zero, zero, cuts)
-        nearest = minimise(program, box, yardstick, model, true_box=self.bounds).w
-        return nearest, float((np.abs(nearest - inside) / yardstick).max())
+        nearest = minimise(program, box, weight_scale, model, true_box=self.bounds).w
+        return nearest, float((np.abs(nearest - inside) / weight_scale).max())
 
     def duals(self, minorant: Minorant | None) -> tuple[np.ndarray, ...]:
         return () if minorant is None else self._terms.duals(minorant)

@@ -46,7 +46,7 @@ class Region:
         As the user stated them.
     box : Box
         The part of them that is searched. It is finite.
-    reach : Box
+    covered : Box
         The part that a lower bound must cover, since an optimum is known to lie in it.
     unit : ndarray
         For each weight, a change that moves a typical blended score by about 1.
@@ -64,7 +64,7 @@ class Region:
     _program: ConeProgram | None = None
 
     def __init__(self, bounds: Box, columns: Columns) -> None:
-        self.bounds = self.reach = bounds
+        self.bounds = self.covered = bounds
         varying = ~columns.constant & (columns.spread > 0)
         typical = np.median(columns.spread[varying]) if 0 < varying.sum() < len(bounds) else 1.0
         spread = np.where(varying, columns.spread, typical)
@@ -103,19 +103,19 @@ class Region:
         """The same region with every other weight held at 0."""
         narrowed = copy.copy(self)
         if not allowed.all():
-            narrowed.box, narrowed.reach = self.box.only(allowed), self.reach.only(allowed)
+            narrowed.box, narrowed.covered = self.box.only(allowed), self.covered.only(allowed)
         return narrowed
 
     def within(self, box: Box) -> Self:
         """The part of this region in a finite ``box``."""
         narrowed = copy.copy(self)
-        narrowed.box = narrowed.reach = box
+        narrowed.box = narrowed.covered = box
         return narrowed
 
     def with_ranges(self, weights: Box, auxiliary: Box) -> Self:
         """Return this region, with an optimum known to have its variables in these ranges."""
         narrowed = copy.copy(self)
-        narrowed.reach, narrowed._program = (
+        narrowed.covered, narrowed._program = (
             weights,
             replace(self.program, auxiliary_ranges=auxiliary),
         )
@@ -145,7 +145,7 @@ class Region:
         """Infinite outside the domain of any of its atoms."""
         return 0.0
 
-    def yardstick(self, w: np.ndarray) -> np.ndarray:
+    def weight_scale(self, w: np.ndarray) -> np.ndarray:
         """What a change in each weight is measured against, so that units play no part.
 
         That is the weight's own size or, if greater, a change that neither exceeds the largest
@@ -155,8 +155,8 @@ class Region:
         return np.maximum(size, np.minimum(size.max(), self._harmless))
 
     def excess(self, w: np.ndarray) -> float:
-        """How far ``w`` is from the bounds and constraints, in yardsticks."""
-        return relative(np.abs(self.bounds.clip(w) - w), self.yardstick(w))
+        """How far ``w`` is from the bounds and constraints, in weight scales."""
+        return relative(np.abs(self.bounds.clip(w) - w), self.weight_scale(w))
 
     def is_feasible(
         self, w: np.ndarray, max_models: int | None = None, tolerance: float = FEASIBLE
@@ -166,13 +166,12 @@ class Region:
 
     def fault(self, w: np.ndarray, names: Sequence[str], max_models: int | None = None) -> str:
         """Why ``w`` is not feasible."""
-        yardstick, inside = self.yardstick(w), self.bounds.clip(w)
-        if (outside := np.abs(inside - w) > FEASIBLE * yardstick).any():
+        weight_scale, inside = self.weight_scale(w), self.bounds.clip(w)
+        if (outside := np.abs(inside - w) > FEASIBLE * weight_scale).any():
             j = int(outside.argmax())
             side = "below its lower" if w[j] < inside[j] else "above its upper"
-            others = f", and {outside.sum() - 1:,} more are outside theirs" * bool(
-                outside.sum() > 1
-            )
+            n_more = outside.sum() - 1
+            others = f", and {n_more:,} more are outside theirs" if n_more else ""
             return (
                 f"The weight {w[j]:.6g} of {names[j]!r} is {side} bound {inside[j]:g}{others}. "
                 "bounds= sets them; by default they are 0 and C."
@@ -185,7 +184,7 @@ class Region:
         return "The weights are outside their bounds."
 
     def _n_used(self, w: np.ndarray, tolerance: float = FEASIBLE) -> int:
-        return int(np.count_nonzero(np.abs(w) > tolerance * self.yardstick(w)))
+        return int(np.count_nonzero(np.abs(w) > tolerance * self.weight_scale(w)))
 
     def stated_bounds(self) -> Box:
         """The bounds that the constraints state for single weights; NaN where they state none."""

@@ -56,7 +56,7 @@ class Objective(Protocol):
     def at(self, w: np.ndarray) -> Point:
         """``w`` is not copied."""
 
-    def thinned(self) -> Objective | None:
+    def subsampled(self) -> Objective | None:
         """A much cheaper objective with about the same optimum, if there is one."""
 
     def within(self, allowance: float) -> Objective | None:

@@ -39,8 +39,8 @@ class Sum:
         point.row_length = self.columns.row_length
         return point
 
-    def thinned(self) -> Objective | None:
-        return self._with([part.thinned() for part in self.parts])
+    def subsampled(self) -> Objective | None:
+        return self._with([part.subsampled() for part in self.parts])
 
     def within(self, allowance: float) -> Objective | None:
         return self._with([part.within(allowance) for part in self.parts])

@@ -42,7 +42,7 @@ class _Model(Combiner):
         self._w, self._size = w, size
 
     @property
-    def reach(self) -> float:
+    def score_bound(self) -> float:
         # The error bound for large scores needs the rows themselves.
         usable = len(self._w) <= _COMBINED_COLUMNS and not needs_each_error(self._size, False)
         return float(self._size @ np.abs(self._w)) if usable else math.inf

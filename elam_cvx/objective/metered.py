@@ -45,8 +45,8 @@ class _Metered:
         self._work.rows_read += self._risk.n_rows
         return _MeteredPoint(self._risk.at(w), self._work, self._risk.n_rows)
 
-    def thinned(self) -> Objective | None:
-        return None if (risk := self._risk.thinned()) is None else self._work.on(risk)
+    def subsampled(self) -> Objective | None:
+        return None if (risk := self._risk.subsampled()) is None else self._work.on(risk)
 
     def within(self, allowance: float) -> Objective | None:
         return None if (risk := self._risk.within(allowance)) is None else self._work.on(risk)

@@ -21,14 +21,14 @@ from elam_cvx.objective.sums.listed import ListedSum, Listing, list_pairs
 
 Draw = Callable[[int, np.random.Generator], Listing]
 
-THINNING = 12
-_THIN_ROWS_PER_MODEL = 100
-_THIN_FROM = 2_500  # rows that a thinned class keeps at least
+SUBSAMPLING = 12
+_SUBSAMPLE_ROWS_PER_MODEL = 100
+_SUBSAMPLE_FROM = 2_500  # rows that a subsampled class keeps at least
 
 
 def even_strides(counts: np.ndarray, least: int = 1, most: int | None = None) -> np.ndarray:
     """Strides that thin two classes to about the same size, since the rarer sets the accuracy."""
-    each = counts.sum() // (2 * THINNING)
+    each = counts.sum() // (2 * SUBSAMPLING)
     return np.maximum(1, counts // max(least, min(each, most or each)))
 
 
@@ -62,7 +62,7 @@ class Pairs(ABC):
         return self.gather(purpose)
 
     @cached_property
-    def thinned(self) -> Pairs | None:
+    def subsampled(self) -> Pairs | None:
         """A much smaller set with about the same optimum, if there is one."""
         return None
 
@@ -122,15 +122,15 @@ class AllPairs(Pairs):
         return self.rows.gather(purpose)
 
     @cached_property
-    def thinned(self) -> Pairs | None:
+    def subsampled(self) -> Pairs | None:
         counts = self.census.counts
         # A sparse matrix's Hessian costs as much as ten gradients, so a rougher one pays.
-        per_model = _THIN_ROWS_PER_MODEL / (5 if self.columns.sparse else 1)
-        least = max(_THIN_FROM, int(per_model * self.rows.n_models))
+        per_model = _SUBSAMPLE_ROWS_PER_MODEL / (5 if self.columns.sparse else 1)
+        least = max(_SUBSAMPLE_FROM, int(per_model * self.rows.n_models))
         strides = even_strides(counts, least, 4_000_000 // self.rows.n_models)
         if 3 * (counts / strides).sum() > counts.sum():
             return None
-        rows = self.rows.thin((int(strides[0]), int(strides[1])))
+        rows = self.rows.subsample((int(strides[0]), int(strides[1])))
         census = rows.fold(count, operator.add)
         # Each partition keeps a row of each class, so very many partitions stop shrinking.
         shrunk = 2 * census.counts.sum() < counts.sum()
@@ -161,11 +161,13 @@ class AveragedPairs(Pairs):
         raise streamed(purpose)
 
     @cached_property
-    def thinned(self) -> Pairs | None:
-        thinned = [part.thinned for part in self.parts]
-        if not any(thinned):
+    def subsampled(self) -> Pairs | None:
+        subsampled = [part.subsampled for part in self.parts]
+        if not any(subsampled):
             return None
-        return AveragedPairs([thin or part for thin, part in zip(thinned, self.parts, strict=True)])
+        return AveragedPairs(
+            [sample or part for sample, part in zip(subsampled, self.parts, strict=True)]
+        )
 
 
 class ListedPairs(Pairs):

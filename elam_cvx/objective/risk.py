@@ -46,14 +46,14 @@ class PairRisk:
     def on(self, pairs: Pairs) -> PairRisk:
         return PairRisk(pairs, self.loss, self.summation)
 
-    def thinned(self) -> Objective | None:
-        return self._thinned
+    def subsampled(self) -> Objective | None:
+        return self._subsampled
 
     @cached_property
-    def _thinned(self) -> PairRisk | None:
+    def _subsampled(self) -> PairRisk | None:
         if type(self.loss) is Squared and self.columns.sparse:
             return None  # one exact Newton step ends it, where a sparse sample's Hessian needs five
-        pairs = self.pairs.thinned
+        pairs = self.pairs.subsampled
         return None if pairs is None else self.on(pairs)
 
     def within(self, allowance: float) -> Objective | None:

@@ -13,12 +13,12 @@ from elam_cvx.data.comparisons import Comparisons, count_sides
 from elam_cvx.data.scores import needs_each_error
 from elam_cvx.data.source import RowSource, changed
 from elam_cvx.objective.batches import batched_summer
-from elam_cvx.objective.pairs import THINNING, Pairs, even_strides
+from elam_cvx.objective.pairs import SUBSAMPLING, Pairs, even_strides
 from elam_cvx.objective.sums.choice import Summation
 from elam_cvx.objective.sums.common import Summer
 from elam_cvx.validation.columns import chunks
 
-_THIN_FROM = 40_000
+_SUBSAMPLE_FROM = 40_000
 _COPIED_ENTRIES = 1_000_000  # a larger matrix is centred only for cause
 _OFFSET_SPREADS, _LARGE_OFFSET = 30.0, 8.0  # from either of which an offset is such a cause
 
@@ -81,25 +81,25 @@ class StratifiedPairs(Pairs):
         return self._originals.tally(w).auc()
 
     @cached_property
-    def thinned(self) -> Pairs | None:
+    def subsampled(self) -> Pairs | None:
         """Some of the small strata whole, and some entries of each large one."""
         block = self._block
         assert block.strata is not None
-        if len(block) < max(_THIN_FROM, 1_000 * block.raw.shape[1]):
+        if len(block) < max(_SUBSAMPLE_FROM, 1_000 * block.raw.shape[1]):
             return None
-        few = 20 * THINNING * self._counts.sum(axis=1) > len(block)
-        is_large = few & (self._counts.min(axis=1) >= 10 * THINNING)
+        few = 20 * SUBSAMPLING * self._counts.sum(axis=1) > len(block)
+        is_large = few & (self._counts.min(axis=1) >= 10 * SUBSAMPLING)
         large, strides = is_large[block.strata], even_strides(self._counts[is_large].sum(axis=0))
-        picked = ~large & (np.arange(len(self._counts)) % THINNING == 0)[block.strata]
+        picked = ~large & (np.arange(len(self._counts)) % SUBSAMPLING == 0)[block.strata]
         for k, stride in enumerate(strides):
             picked[np.flatnonzero(large & (block.side == k))[::stride]] = True
         entries = np.flatnonzero(picked)
         if 3 * len(entries) > len(block):
             return None
-        # Thinning both classes keeps the square of the share of pairs, so those rows weigh more.
+        # Subsampling both classes keeps the square of the share of pairs, so those rows weigh more.
         side, weight = block.side[entries], None if block.weight is None else block.weight[entries]
         if large.any():
-            factors = np.where(large[entries], strides[side] / np.sqrt(THINNING), 1.0)
+            factors = np.where(large[entries], strides[side] / np.sqrt(SUBSAMPLING), 1.0)
             weight = factors if weight is None else factors * weight
         rows = entries if block.keep is None else block.keep[entries]
         some, _ = Comparisons.within_strata(side == 0, weight, block.strata[entries], rows)

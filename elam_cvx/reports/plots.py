@@ -211,13 +211,13 @@ def plot_reliability(
     )
     rate, prior = observed / total, 1.96**2 * squares / total**2  # z^2 over the effective count
     centre = (rate + prior / 2) / (1 + prior)
-    reach = np.sqrt(prior * np.maximum(rate * (1 - rate), 0) + prior**2 / 4) / (1 + prior)
+    half_width = np.sqrt(prior * np.maximum(rate * (1 - rate), 0) + prior**2 / 4) / (1 + prior)
 
     figure, ax = one_panel(ax, 5.0)
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1, label="Calibrated")
     ax.plot(stated / total, rate, "o-", color=BLUE, label="Observed, with 95% interval")
-    ax.vlines(stated / total, centre - reach, centre + reach, color=BLUE, linewidth=1)
-    top = min(1.0, 1.1 * max((stated / total).max(), (centre + reach).max()))  # rare positives
+    ax.vlines(stated / total, centre - half_width, centre + half_width, color=BLUE, linewidth=1)
+    top = min(1.0, 1.1 * max((stated / total).max(), (centre + half_width).max()))  # rare positives
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
     if (least := (stated / total).min()) > 0 and np.median(stated / total) < top / 8:
         low = max(min(least, rate[rate > 0].min()) / 2, top * 1e-4)  # most bins would crowd at 0
@@ -284,8 +284,8 @@ def plot_cost(
         marks.append(("In use", as_numbers([threshold], "threshold")[0], "x", ORANGE))
     # The view leaves out far outliers, which would squeeze the curve into a line.
     seen = [*values[[len(values) // 10, -1 - len(values) // 10]], *(mark[1] for mark in marks)]
-    reach = 20 * tally.spread()
-    low, high = max(values[0], min(seen) - reach), min(values[-1], max(seen) + reach)
+    margin = 20 * tally.spread()
+    low, high = max(values[0], min(seen) - margin), min(values[-1], max(seen) + margin)
     low, high = np.array([low, high]) + np.array([-0.04, 0.04]) * ((high - low) or tally.spread())
     cuts = np.concatenate([values[:: 1 + len(values) // _POINTS], np.linspace(low, high, _POINTS)])
     cuts = np.unique(np.clip(np.append(cuts, best), low, high))

@@ -96,8 +96,8 @@ class Search:
             1 / np.where(steepest > 0, steepest, 1.0), np.where(stated > 0, stated, 1)
         )
         self._unit = np.concatenate([program.tempered(unit), 1 + zero[n:]])
-        self._reach = reach = np.maximum(_SEARCHED * unit, 10 * program.largest_limit())
-        self._box = self._whole.near(zero, np.concatenate([reach, 1e30 + zero[n:]]))
+        self._half_width = np.maximum(_SEARCHED * unit, 10 * program.largest_limit())
+        self._box = self._whole.near(zero, np.concatenate([self._half_width, 1e30 + zero[n:]]))
         self._smooth = all(each.risk.smooth for each in risks)
         whole, searched = (box.holding(is_slack, zero) for box in (self._whole, self._box))
         self._unslackened, self._proof = whole, Relaxation(program, whole, searched, self._unit, n)
@@ -172,7 +172,7 @@ class Search:
             elif gap <= tol and self._is_feasible(centre, multipliers, tol):
                 is_done = ceiling(_at(step, centre)) - proof.value <= tol
                 ending = Ending.CONVERGED if is_done else None
-            if (np.abs(centre.x[self._z]) > self._reach / 2).any():
+            if (np.abs(centre.x[self._z]) > self._half_width / 2).any():
                 ending = ending or Ending.UNCONFINED
             elif n_iter - progress_at > patience:
                 ending = ending or Ending.STALLED

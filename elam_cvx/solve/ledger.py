@@ -31,13 +31,13 @@ def shortfall(job: Job, point: Point, objective: float, proof: Outcome) -> float
     region, minorant, bound = job.region, proof.proof.minorant, proof.lower_bound
     if not job.risk.convex or objective + point.value_error >= bound:
         return 0.0
-    yardstick = region.yardstick(point.w)
+    weight_scale = region.weight_scale(point.w)
     prices = np.abs(point.gradient) + np.abs(proof.point.gradient)
     if minorant is not None:
         prices = prices + minorant.sensitivity
     # Weights that are small enough not to count against max_models.
-    spare = np.abs(point.w) * (np.abs(point.w) <= FEASIBLE * yardstick)
-    allowed = 2 * prices @ ((region.excess(point.w) + region.excess_error) * yardstick + spare)
+    spare = np.abs(point.w) * (np.abs(point.w) <= FEASIBLE * weight_scale)
+    allowed = 2 * prices @ ((region.excess(point.w) + region.excess_error) * weight_scale + spare)
     allowed += point.value_error + region.accuracy * max(1.0, abs(objective))
     return bound - objective if bound - objective > allowed else 0.0
 

@@ -63,7 +63,7 @@ def choose(solver: str, loss: Loss, kinks: str = "") -> Backend:
         known = ", ".join(["auto", *OURS, *map(str.lower, installed)])
         raise ValueError(f"Unknown or uninstalled solver {solver!r}. Choose from: {known}.")
     loss.expression(cp.Variable(2))  # raises if there is no CVXPY form
-    return partial(conic_retries.insist, name=solver.upper())
+    return partial(conic_retries.solve_with_retries, name=solver.upper())
 
 
 def _check_fit(name: str, loss: Loss, kinks: str) -> None:

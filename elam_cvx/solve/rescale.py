@@ -22,7 +22,7 @@ def best_multiple(risk: Objective, region: Region, w: np.ndarray) -> np.ndarray:
     wrong_sign = np.where(w < 0, bounds.lower >= 0, bounds.upper <= 0)
     if (
         not (w * ~wrong_sign).any()
-        or (np.abs(w) > FEASIBLE * region.yardstick(w))[wrong_sign].any()
+        or (np.abs(w) > FEASIBLE * region.weight_scale(w))[wrong_sign].any()
     ):
         return w
     direction = w * ~wrong_sign / np.abs(w).max() + 0.0

@@ -118,7 +118,7 @@ class Referee:
         if self.case.has_kinks and self.case.loss != "sigmoid" and not self.case.max_models:
             with suppress(cp.SolverError):
                 found += self._conic()
-        # A hair toward the anchor mends a find that is a hair outside.
+        # A tiny move toward the anchor mends a find that is within rounding of feasible.
         found += [w + hair * (self.case.anchor - w) for w in found[2:] for hair in (1e-10, 1e-8)]
         return [w for w in found if self.violation(w) <= 1e-12 and self.objective(w) < np.inf]
 

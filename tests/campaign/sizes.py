@@ -4,9 +4,9 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 LOWERED = {
-    "objective.pairs.THINNING": 2,
-    "objective.pairs._THIN_FROM": 2,
-    "objective.pairs._THIN_ROWS_PER_MODEL": 0,
+    "objective.pairs.SUBSAMPLING": 2,
+    "objective.pairs._SUBSAMPLE_FROM": 2,
+    "objective.pairs._SUBSAMPLE_ROWS_PER_MODEL": 0,
     "objective.batches._FUSED_FROM": 0,
     "objective.batches._STACKED_PAIRS": 4,
     "objective.strata._COPIED_ENTRIES": 0,

@@ -130,7 +130,7 @@ def test_lowered_thresholds_reach_the_samples_the_bins_and_conjugate_gradients(m
 
         monkeypatch.setattr(owner, name, watched)
 
-    watch(PairRisk, "thinned")
+    watch(PairRisk, "subsampled")
     watch(choice, "binned_sum")
     watch(newton, "conjugate_step")
     with as_if_large():
@@ -138,7 +138,7 @@ def test_lowered_thresholds_reach_the_samples_the_bins_and_conjugate_gradients(m
             assert play(seed)[2] == []
             if len(reached) == 3:
                 break
-    assert reached == {"thinned", "binned_sum", "conjugate_step"}
+    assert reached == {"subsampled", "binned_sum", "conjugate_step"}
 
 
 @pytest.mark.parametrize("seed", [46, 182, 596, 1235, 1873, 2776, 3441, 6104])

@@ -250,12 +250,12 @@ def test_a_dask_frame_from_parquet_with_labels_apart(tmp_path):
             assert problem.solve().objective == pytest.approx(SMALL_OPTIMUM, abs=1e-9)
 
 
-def test_partitions_too_small_to_thin(monkeypatch):
+def test_partitions_too_small_to_subsample(monkeypatch):
     da = pytest.importorskip("dask.array")
     import dask
 
-    monkeypatch.setattr("elam_cvx.objective.pairs._THIN_FROM", 1)
-    monkeypatch.setattr("elam_cvx.objective.pairs._THIN_ROWS_PER_MODEL", 1)
+    monkeypatch.setattr("elam_cvx.objective.pairs._SUBSAMPLE_FROM", 1)
+    monkeypatch.setattr("elam_cvx.objective.pairs._SUBSAMPLE_ROWS_PER_MODEL", 1)
     scores, y = X[:24, :1], np.arange(24) % 2
     with dask.config.set(scheduler="synchronous"):
         solution = PairwiseProblem(da.from_array(scores + 0.1 * y[:, None], chunks=2), y).solve()

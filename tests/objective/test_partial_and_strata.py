@@ -112,7 +112,7 @@ def test_a_sample_of_strata_evens_out_the_classes_and_keeps_the_risk():
     scores = (rng.normal(size=len(strata)) + np.where(strata == 0, 3, -1) * labels)[:, None]
     pairs = pairs_of(Rows.of_scores(scores, labels, strata=strata)).pairs
     risk, w = PairRisk(pairs, Logistic()), np.ones(1)
-    assert risk.thinned().at(w).value == pytest.approx(risk.at(w).value, rel=0.08)
-    sample = pairs.thinned.gather("A test")
+    assert risk.subsampled().at(w).value == pytest.approx(risk.at(w).value, rel=0.08)
+    sample = pairs.subsampled.gather("A test")
     positives, negatives = sample.group_sums(None)[-1]
     assert 0.6 < positives / negatives < 1.6

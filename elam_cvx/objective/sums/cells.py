@@ -58,7 +58,8 @@ Band = tuple[slice, slice, np.ndarray]
 _STEERING_TERMS = 3  # curvature to half a percent
 _WINDOW_ENTRIES = 200_000
 _BAND = 64
-_REACH = SLICED_CELLS / 2 - 2  # cells on either side of 0, within which the rows' moments are few
+# Within so many cells on either side of 0, the rows' moments are few.
+_CENTRAL_CELLS = SLICED_CELLS / 2 - 2
 _FULLEST_SLICE = 5_000  # rows, beyond which adding them one by one rounds too much for a gradient
 _LATER_SUMS = 128  # a bound on the roundoffs of merging the runs, and of the final product
 
@@ -78,7 +79,11 @@ class CellSum(PairSum):
     def __init__(self, paired: PairedRows, kernel: Kernel, scorer: Scorer) -> None:
         self._scorer, self._paired, self._kernel = scorer, paired, kernel
         self._row_moments: _RowMoments | None = None
-        if paired.rereads and isinstance(scorer, Combiner) and scorer.reach < _REACH * kernel.width:
+        if (
+            paired.rereads
+            and isinstance(scorer, Combiner)
+            and scorer.score_bound < _CENTRAL_CELLS * kernel.width
+        ):
             table, self._row_moments = paired.rows.fold(
                 _all_moments, add_each, scorer, kernel.width
             )

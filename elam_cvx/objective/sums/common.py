@@ -64,7 +64,7 @@ class Combiner(ABC):
 
     @property
     @abstractmethod
-    def reach(self) -> float:
+    def score_bound(self) -> float:
         """No score is further from 0. It is infinite if the rows should not be combined."""
 
     @abstractmethod

@@ -7,8 +7,8 @@ in the order in which they apply:
 
 1. Before a solve, `ranges` derives a finite range for each variable from the constraints and the
    penalty.
-2. A ridge's curvature enters the bound, and under a lasso the plane is scaled down until the lasso
-   outweighs it (`record`).
+2. A ridge's curvature enters the bound. Under a lasso, dual scaling shrinks the plane's slope until
+   it is no steeper than the lasso (`record`).
 3. If only one end of a weight is far, the solver's objective is tilted, so that the last tangent
    rises toward that end for certain (`best`).
 4. If both ends are far, the logistic or exponential risk's own `growth` bounds it on all of space.

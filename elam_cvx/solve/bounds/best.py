@@ -51,11 +51,11 @@ class BestBound:
         self.slack = math.inf
         self.tilt: np.ndarray | float = 0.0
         self.tilt_cost = 0.0
-        self.has_far_ends = job.risk.convex and (region.reach.width > FAR * region.unit).any()
+        self.has_far_ends = job.risk.convex and (region.covered.width > FAR * region.unit).any()
         self.is_unconfined = False
         # A tilt is cheaper, and serves wherever each weight has a near end.
-        both_far = np.minimum(-region.reach.lower, region.reach.upper) > FAR * region.unit
-        self._grows = region.plain and both_far.any() and has_growth(job.risk, region.reach)
+        both_far = np.minimum(-region.covered.lower, region.covered.upper) > FAR * region.unit
+        self._grows = region.plain and both_far.any() and has_growth(job.risk, region.covered)
         self._growth_tried_at = math.inf  # the gap nearby
 
     def add(
@@ -75,20 +75,23 @@ class BestBound:
         if minorant is None and not region.plain:
             return
         minimum = risk.minimum if risk.convex else -math.inf
-        self._latest, bound = plane, bound_from(plane, minorant, region.reach, region.unit, minimum)
+        self._latest, bound = (
+            plane,
+            bound_from(plane, minorant, region.covered, region.unit, minimum),
+        )
         self.slack, is_open = objective - bound.value, bound.value == -math.inf
         if self.has_far_ends or is_open:
-            near = region.reach.near(plane.at, _NEAR * np.maximum(region.unit, np.abs(plane.at)))
+            near = region.covered.near(plane.at, _NEAR * np.maximum(region.unit, np.abs(plane.at)))
             nearby = objective - plane_bound(plane, minorant, near)
             is_due = nearby <= min(tol, self._growth_tried_at / 10) and tol < self.slack
             if self._grows and point is not None and is_due:
                 self._growth_tried_at = nearby
-                if (level := growth_bound(risk, point, region.reach)) > bound.value:
+                if (level := growth_bound(risk, point, region.covered)) > bound.value:
                     bound, self.slack, is_open = Bound(level, plane), objective - level, False
             if nearby <= tol / 2 < self.slack / 2 and not self.tilt_cost:
                 self.tilt_further(best, objective)
             self.slack = nearby if is_open else self.slack
-            both_open = np.isinf(region.reach.lower) & np.isinf(region.reach.upper)
+            both_open = np.isinf(region.covered.lower) & np.isinf(region.covered.upper)
             settled = min(tol, _GROWTH_TOL if self._grows else tol) / 100
             self.is_unconfined = bool(is_open and nearby <= settled and both_open.any())
         if not region.separable and minorant is not None and risk.minimum > -math.inf:
@@ -96,7 +99,7 @@ class BestBound:
                 # The loss's least value is a proof by itself, which multipliers could only spoil.
                 minorant, bound = minorant.without_multipliers(), Bound(-math.inf)
             floor = Plane.flat(minorant.at, risk.minimum)
-            if (level := plane_bound(floor, minorant, region.reach)) > bound.value:
+            if (level := plane_bound(floor, minorant, region.covered)) > bound.value:
                 bound = Bound(level, floor, minorant)
         if bound.value > self.record.value or not risk.convex:
             self.record = bound
@@ -112,9 +115,9 @@ class BestBound:
             return
         model = Model(plane.at, plane.slope - self.tilt, 0 * plane.slope)
         with suppress(SolverError):
-            box = region.reach if region.reach.is_finite else region.box
+            box = region.covered if region.covered.is_finite else region.box
             step = minimise(
-                region.program, box, region.unit, model, self._job.deadline, region.reach
+                region.program, box, region.unit, model, self._job.deadline, region.covered
             )
             self.add(plane, step.minorant, best, objective)
 
@@ -139,12 +142,12 @@ class BestBound:
         region = self._job.region
         if region.ridge or (region.lasso and self._job.risk.minimum > -math.inf):
             return False
-        infinite = np.isinf(region.reach.width)
+        infinite = np.isinf(region.covered.width)
         return bool((region.program.curvature[: len(infinite)][infinite] <= 0).any())
 
     def rounding_floor(self, best: Point) -> float:
         """Return the part of the gap that comes from the last digits of slopes near 0."""
-        region, box = self._job.region, self._job.region.reach
+        region, box = self._job.region, self._job.region.covered
         if not box.is_finite:
             lasso_alone = region.lasso > 0 and region.ridge == 0
             blur = best.gradient_error.max() / region.lasso if lasso_alone else 0.0

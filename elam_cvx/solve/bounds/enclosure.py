@@ -78,7 +78,7 @@ def enclosing_region(job: Job, outcome: Outcome, solve: Callable[[Job], Outcome]
             return False
         return found.lower_bound >= level and not found.proof.solver_accurate
 
-    box = enclosing_box(region.reach, w, region.unit, lies_above)
+    box = enclosing_box(region.covered, w, region.unit, lies_above)
     narrowed = _ranged(region if box is None else region.within(box), level - job.risk.minimum)
     if box is not None:
         return narrowed
@@ -90,7 +90,7 @@ def _ranged(region: Region, budget: float) -> Region:
     """Narrow the auxiliary variables to where the penalty is within the budget, if it can be."""
     if not region.program.auxiliary_ranges:
         return region
-    ranges, n = propagate(region.program, region.reach, budget), len(region.box)
+    ranges, n = propagate(region.program, region.covered, budget), len(region.box)
     if (ranges.lower > ranges.upper).any():
         return region
-    return region.with_ranges(region.reach, Box(ranges.lower[n:], ranges.upper[n:]))
+    return region.with_ranges(region.covered, Box(ranges.lower[n:], ranges.upper[n:]))

@@ -32,18 +32,20 @@ _FACE_UNITS = 100.0  # a face is searched in steps of this share of its width, a
 def confined(risk: Objective, region: Region, max_models: int | None, deadline: float) -> Region:
     """Return the region with the ranges that its constraints and its penalty imply."""
     n = len(region.box)
-    if region.separable or (region.reach.is_finite and len(region.program.c) == n):
+    if region.separable or (region.covered.is_finite and len(region.program.c) == n):
         return region
     w, budget = region.project(np.zeros(n)), math.inf
     if region.penalised and np.count_nonzero(w) <= (max_models or n):
         point, least = risk.at(w), risk.minimum
         if least == -math.inf and risk.convex:
-            least = plane_bound(Plane.tangent(point), None, region.reach)
+            least = plane_bound(Plane.tangent(point), None, region.covered)
         budget = point.value + point.value_error + region.penalty(w) - least
-    ranges = derive_ranges(region.program, region.reach, region.box, region.unit, budget, deadline)
+    ranges = derive_ranges(
+        region.program, region.covered, region.box, region.unit, budget, deadline
+    )
     # The margin keeps a derived end inactive, so that it takes no share of the multipliers.
     margin = np.maximum(region.unit, np.nan_to_num(ranges.width[:n], posinf=0.0))
-    given = np.array([region.reach.lower, region.reach.upper])
+    given = np.array([region.covered.lower, region.covered.upper])
     derived = [ranges.lower[:n] - margin, ranges.upper[:n] + margin]
     weights = Box(*np.where(np.isinf(given), derived, given))
     return region.with_ranges(weights, Box(ranges.lower[n:], ranges.upper[n:]))
@@ -78,14 +80,14 @@ def derive_ranges(
     if not room >= -_INSIDE * abs(budget):
         return ranges
     units = np.concatenate([unit, np.maximum(np.abs(x[n:]), unit.max())])
-    reaches = [radius * np.maximum(units, np.abs(x[:n]).sum()) for radius in _RADII]
+    half_widths = [radius * np.maximum(units, np.abs(x[:n]).sum()) for radius in _RADII]
     if falls.any() and 0 < room < math.inf:
         # What the objective can fall along such an end widens every other range, so start close.
-        reaches.insert(
-            0, np.divide(room, abs(program.c), reaches[0].copy(), where=falls.any(axis=0))
+        half_widths.insert(
+            0, np.divide(room, abs(program.c), half_widths[0].copy(), where=falls.any(axis=0))
         )
-    for reach in reaches:
-        tried = ranges.near(x, reach)
+    for half_width in half_widths:
+        tried = ranges.near(x, half_width)
         ends = _closed(ranges, tried, falls)
         left = np.isinf(_ends(narrowed := propagate(program, ends, budget)))
         if left[:, n:].sum() > _MOST_AUXILIARY_FACES:

@@ -28,7 +28,7 @@ _OPTION_NAMES: dict[str, tuple[tuple[str, ...], str | None, str | None]] = {
     "OSQP": (("eps_abs", "eps_rel"), "max_iter", "time_limit"),
     "HIGHS": ((), None, "time_limit"),
 }
-_REACH = 1e3  # in units
+_FIRST_HALF_WIDTH = 1e3  # in units: the box that is tried before a wider one
 WELL_KNOWN = frozenset(_OPTION_NAMES)
 
 
@@ -45,11 +45,11 @@ def solve(job: Job, name: str) -> Outcome:
     """A far bound costs an interior-point method its digits, so a nearer one is tried first."""
     region = job.region
     centre = region.project(np.zeros(len(region.box)))
-    reach = _REACH * np.maximum(region.unit, np.abs(centre))
-    if (region.box.width <= reach).all():
+    half_width = _FIRST_HALF_WIDTH * np.maximum(region.unit, np.abs(centre))
+    if (region.box.width <= half_width).all():
         return _solve(job, name, region.box)
-    near = _solve(job, name, region.box.near(centre, reach))
-    held = (np.abs(near.point.w - centre) > reach / 2) & (region.box.width > reach)
+    near = _solve(job, name, region.box.near(centre, half_width))
+    held = (np.abs(near.point.w - centre) > half_width / 2) & (region.box.width > half_width)
     if near.ending is not Ending.RETURNED or not held.any():
         return near
     try:

@@ -19,7 +19,7 @@ _RESTATEMENTS = 6
 _FIRST_RADIUS = 10.0  # in units, or multiples of a weight
 
 
-def insist(job: Job, name: str) -> Outcome:
+def solve_with_retries(job: Job, name: str) -> Outcome:
     """If an interior-point solver fails or falls short, it gets the problem again, better scaled.
 
     Each new statement covers a box around the solver's own best weights, which shrinks while they
@@ -34,19 +34,19 @@ def insist(job: Job, name: str) -> Outcome:
     tries.make(partial(conic.solve, job, name))
     radius = _FIRST_RADIUS
     for k in range(_RESTATEMENTS):
-        if perf_counter() >= job.deadline or tries.suffice(job.reference()):
+        if perf_counter() >= job.deadline or tries.is_settled(job.reference()):
             break
         centre = (
             job.region.project(np.zeros(len(job.region.box)))
             if tries.best is None
             else tries.best.point.w
         )
-        reach = radius * np.maximum(job.region.unit, np.abs(centre))
+        half_width = radius * np.maximum(job.region.unit, np.abs(centre))
         # Of the mean and the sum, either can suit a solver where the other does not.
         factor = job.risk.n_pairs if k % 2 else 1
-        box = job.region.box.near(centre, reach)
+        box = job.region.box.near(centre, half_width)
         found = tries.make(partial(conic.solve_restated, job, name, box, centre, factor))
-        held = found is not None and (np.abs(found.point.w - centre) > reach / 2).any()
+        held = found is not None and (np.abs(found.point.w - centre) > half_width / 2).any()
         radius *= 10 if held else 0.1
     return tries.outcome()
 
@@ -76,7 +76,7 @@ class _Tries:
             self.best = found
         return found
 
-    def suffice(self, reference: Outcome) -> bool:
+    def is_settled(self, reference: Outcome) -> bool:
         """Whether better weights could no longer change the verdict."""
         job, bound = self._job, reference.lower_bound
         assert bound is not None

@@ -13,7 +13,7 @@ class Curvature:
     """From a sample of the rows, mended by secants, for as long as that converges fast."""
 
     def __init__(self, risk: Objective) -> None:
-        self._thinned, self._convex = risk.thinned(), risk.convex
+        self._subsampled, self._convex = risk.subsampled(), risk.convex
         self._secants: list[tuple[np.ndarray, np.ndarray]] = []
         self._last: tuple[np.ndarray, np.ndarray, float] | None = None
         self._sampled: tuple[np.ndarray, np.ndarray] | None = None
@@ -22,22 +22,22 @@ class Curvature:
 
     def sharpen(self) -> bool:
         """Use all rows from now on; False if that was so already."""
-        sampled, self._thinned = self._thinned is not None, None
+        sampled, self._subsampled = self._subsampled is not None, None
         return sampled
 
     def at(self, point: Point, columns: np.ndarray, slack: float) -> np.ndarray:
         """``slack`` is the gap at ``point``, which shows how well the last step went."""
-        if self._thinned is not None and self._last is not None:
+        if self._subsampled is not None and self._last is not None:
             w, gradient, earlier = self._last
             self._secants.append((point.w - w, point.gradient - gradient))
             self._slow_steps += slack > 0.3 * earlier
             if self._slow_steps >= 2:
                 self.sharpen()
         self._last = (point.w, point.gradient, slack)
-        if self._thinned is None:
+        if self._subsampled is None:
             hessian = self._from_all(point, columns)
         else:
-            hessian = self._from_sample(self._thinned, point.w, columns)
+            hessian = self._from_sample(self._subsampled, point.w, columns)
         if self._convex:
             return hessian
         values, vectors = np.linalg.eigh(hessian)
@@ -52,9 +52,9 @@ class Curvature:
         self._fresh = (point.w, columns, point.hessian(columns))
         return self._fresh[2]
 
-    def _from_sample(self, thinned: Objective, w: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def _from_sample(self, subsampled: Objective, w: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self._sampled is None or not np.isin(columns, self._sampled[0]).all():
-            self._sampled = (columns, thinned.at(w).hessian(columns))
+            self._sampled = (columns, subsampled.at(w).hessian(columns))
         known = np.searchsorted(self._sampled[0], columns)
         hessian = self._sampled[1][np.ix_(known, known)]
         for move, change in self._secants:

@@ -22,7 +22,7 @@ _FIRST_ENTERING = 64  # models that may join an empty blend in one step
 _ENTERING = 24  # and any other, at least
 _ARMIJO = 1e-4  # the share of the promised decrease that a step must deliver
 _SHORTER, _FAR_SHORTER = 0.5, 0.05  # the second after a rise by an order of magnitude
-_WORTH_STRETCHING = 0.05  # a smaller bonus would not repay one more value
+_LEAST_EXCESS = 0.05  # of the curvature: a smaller excess decrease would not repay one more value
 _STILL_FALLING = 0.4  # separable classes keep less than this share of their loss at each doubling
 
 
@@ -73,7 +73,7 @@ def solve(job: Job) -> Outcome:
             if minorant is not None:
                 ledger.tangent(point, minorant)
             noise = ledger.noise(point) + ledger.bounds.tilt_cost
-            moved = _search(job, point, objective, target, curvature, noise)
+            moved = _line_search(job, point, objective, target, curvature, noise)
         ledger.n_iter += 1
         if moved is not None:
             point, objective = moved
@@ -83,10 +83,10 @@ def solve(job: Job) -> Outcome:
 
 def _guess(job: Job) -> np.ndarray | None:
     """The optimum on a sample of the rows, which leaves only the last few steps to do on all."""
-    thinned = job.risk.thinned() if job.start is None else None
-    if thinned is None:
+    subsampled = job.risk.subsampled() if job.start is None else None
+    if subsampled is None:
         return None
-    return solve(replace(job, risk=thinned, tol=1e-3, max_iter=30, cutoff=np.inf)).point.w
+    return solve(replace(job, risk=subsampled, tol=1e-3, max_iter=30, cutoff=np.inf)).point.w
 
 
 def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
@@ -107,7 +107,7 @@ def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     return inside.nonzero()[0]
 
 
-def _search(
+def _line_search(
     job: Job, point: Point, objective: float, target: np.ndarray, curvature: float, noise: float
 ) -> tuple[Point, float] | None:
     """A better point on the way to ``target`` or beyond, with its objective.
@@ -133,11 +133,11 @@ def _search(
             return None
         trial, value = visit(w + length * move)
     # Gaining more than the parabola promised shows that the curvature fades along the way.
-    bonus = objective + promised + curvature / 2 - value - 100 * noise
+    excess_decrease = objective + promised + curvature / 2 - value - 100 * noise
     # Under constraints a longer step must be checked, which pays only far from the optimum.
-    worthwhile = region.separable or value > 10 * abs(job.risk.at_zero)
-    if worthwhile and length == 1 and bonus > _WORTH_STRETCHING * curvature > 0:
-        length, floor = _stretch(bonus / curvature), job.risk.minimum
+    may_extrapolate = region.separable or value > 10 * abs(job.risk.at_zero)
+    if may_extrapolate and length == 1 and excess_decrease > _LEAST_EXCESS * curvature > 0:
+        length, floor = _extrapolated_length(excess_decrease / curvature), job.risk.minimum
         while value - floor > job.tol / 10 and length < 1e6:
             u = region.box.clip(w + length * move)
             if not (region.separable or region.is_feasible(u, tolerance=region.resolution)):
@@ -153,12 +153,12 @@ def _search(
     return trial, value
 
 
-def _stretch(bonus: float) -> float:
-    """The best step length if the curvature decays exponentially, as fast as ``bonus`` shows.
+def _extrapolated_length(excess_decrease: float) -> float:
+    """The best step length if the curvature decays exponentially, as fast as ``excess_decrease`` shows.
 
     With curvature ``e^(-rate t)`` along the step, a full step gains about ``rate / 6`` of it beyond
     the parabola's promise, and the minimum is at ``-ln(1 - rate) / rate``. The divisor is a fit to
     the higher terms; the cap keeps the length under 2.6.
     """
-    rate = min(6 * bonus / (1 - 1.8 * min(bonus, 0.5)), 0.9)
+    rate = min(6 * excess_decrease / (1 - 1.8 * min(excess_decrease, 0.5)), 0.9)
     return -math.log1p(-rate) / rate

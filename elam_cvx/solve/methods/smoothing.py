@@ -27,11 +27,11 @@ _SHRINKING = (0.1, 0.5)  # the next width, as a share of the last
 
 
 def solve(job: Job) -> Outcome:
-    thinned = job.risk.thinned() if job.start is None else None
-    if thinned is None:
+    subsampled = job.risk.subsampled() if job.start is None else None
+    if subsampled is None:
         return _narrow(job, None, _FIRST, 1e-2)[0]
     # A sample shows where to start, and how the gap falls with the width.
-    rough = replace(job, risk=thinned, tol=_ROUGH, max_iter=30, cutoff=math.inf)
+    rough = replace(job, risk=subsampled, tol=_ROUGH, max_iter=30, cutoff=math.inf)
     sampled, width = _narrow(rough, None, _FIRST, 1e-2)
     if not 0 < sampled.gap < math.inf:
         return _narrow(job, sampled.point.w, width, 1e-2)[0]
