@@ -18,7 +18,7 @@ from elam_cvx.solve.ledger import shortfall
 
 # Without a time limit the budget is a count, so that the result is the same on every machine.
 DEFAULT_SOLVES = 5_000
-_SWAP_CANDIDATES = 4
+_SWAP_CANDIDATES = 4  # models that are tried in the place of each one that is dropped
 
 Models = frozenset[int]
 

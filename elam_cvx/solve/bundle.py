@@ -12,6 +12,13 @@ from elam_cvx.summation import rounding
 
 _IDLE_ROUNDS = 15  # a cut unused for this long is dropped
 _SPARE_BRANCHES = 10  # beyond one for each weight, which is all that can meet at a point
+_UNUSED = 1e-7  # a cut with no more than this share of the multipliers is idle
+_NEGLIGIBLE_BRANCH = 1e-3  # of the greatest share: a branch below it is left out of the Hessian
+_GOOD_AGREEMENT = 0.7  # a step that gains this share of its promise weakens the proximal term
+_WEAKER = 0.5  # the factor on that term after such a step
+_FAR_WEAKER = 0.2  # the factor once a step promises no more than tol
+_STRONGER = 2.0  # the factor after a step that loses much more than it promised
+_FAR_STRONGER = 10.0  # the factor after a step whose value is not finite
 
 
 class Bundle:
@@ -53,7 +60,7 @@ class Bundle:
         self.prune(np.zeros(len(self)))
 
     def prune(self, mixing: np.ndarray) -> None:
-        self._idle = np.where(mixing > 1e-7, 0, self._idle + 1)
+        self._idle = np.where(mixing > _UNUSED, 0, self._idle + 1)
         kept = np.flatnonzero(self._idle < _IDLE_ROUNDS)
         self._cuts = [self._cuts[k] for k in kept]
         self._idle, self._branches = self._idle[kept], self._branches[kept]
@@ -74,7 +81,7 @@ def mixed_hessian(
     """The Hessian of the Lagrangian: that of each branch, times its share of the multipliers."""
     if shares is None or len(branches := point.branches()) == 1 or not shares.max() > 0:
         return point.hessian(columns)
-    used = np.flatnonzero(shares > 1e-3 * shares.max()).tolist()
+    used = np.flatnonzero(shares > _NEGLIGIBLE_BRANCH * shares.max()).tolist()
     return np.asarray(
         sum(shares[k] * branches[k].hessian(columns) for k in used) / shares[used].sum()
     )
@@ -82,8 +89,8 @@ def mixed_hessian(
 
 def proximal_change(gained: float, promised: float, tol: float, gap: float) -> float:
     """The factor on the proximal term after a step, by how well the cuts foretold it."""
-    if gained > 0.7 * promised or promised < min(tol / 4, gap / 100):
-        return 0.5 if promised > tol else 0.2  # the proof lags: look further afield
+    if gained > _GOOD_AGREEMENT * promised or promised < min(tol / 4, gap / 100):
+        return _WEAKER if promised > tol else _FAR_WEAKER  # the proof lags: look further afield
     if not gained >= -3 * promised and promised > tol:
-        return 2.0 if np.isfinite(gained) else 10.0
+        return _STRONGER if np.isfinite(gained) else _FAR_STRONGER
     return 1.0

@@ -42,6 +42,18 @@ _PATIENCE, _PATIENCE_WITH_KINKS = 8, 68  # steps without progress; for kinks, on
 _STUCK = 3  # steps without progress, after which far ends are taken to be what holds the bound back
 _MOST_STEPS, _MOST_ON_A_FACE = 2_000, 60
 _GRACE = 4  # steps' worth of time that the last bound may take, beyond the time limit
+_SUFFICIENT_DECREASE = 0.1  # the share of its promise that a step must gain to be taken
+_FULL_DECREASE = 0.9  # a step that gains this share of its promise lowers the damping
+_PROGRESS = 0.9  # a gap is progress if it is under this share of the least so far
+_AT_PRICE = 0.99  # multipliers above this share of a slack's price make the price rise
+_NEAR_OPTIMUM = 1e-3  # of the largest total multiplier: a smaller promise is near the optimum
+_LEAST_FACTOR = 1e-6  # of the mean multiplier: the least factor on an entry's Hessian
+_LEAST_MULTIPLIER = 1e-12  # of the objective's steepest slope, which keeps multipliers above 0
+_MERIT_NOISE = 1e-12  # the relative error that is allowed in the merit function
+_VIOLATION_NOISE = 1e-13  # the absolute violation that is always allowed
+_LEAST_PROXIMAL = 1e-6  # the least factor on the proximal term
+_MOST_PROXIMAL = 1e12  # the greatest factor on the proximal term
+_UNLIMITED = 1e30  # the finite end that stands for none, for each t and each slack
 
 Ceiling = Callable[[Minorant], float]
 
@@ -97,7 +109,9 @@ class Search:
         )
         self._unit = np.concatenate([program.tempered(unit), 1 + zero[n:]])
         self._half_width = np.maximum(_SEARCHED * unit, 10 * program.largest_limit())
-        self._box = self._whole.near(zero, np.concatenate([self._half_width, 1e30 + zero[n:]]))
+        self._box = self._whole.near(
+            zero, np.concatenate([self._half_width, _UNLIMITED + zero[n:]])
+        )
         self._smooth = all(each.risk.smooth for each in risks)
         whole, searched = (box.holding(is_slack, zero) for box in (self._whole, self._box))
         self._unslackened, self._proof = whole, Relaxation(program, whole, searched, self._unit, n)
@@ -136,26 +150,33 @@ class Search:
         patience = _PATIENCE if self._smooth else _PATIENCE_WITH_KINKS + self._z.stop
         while not (ending := ending or self._spent(n_iter)):
             n_iter, began = n_iter + 1, perf_counter()
-            factors = proximal_weight * np.maximum(multipliers, 1e-6 * multipliers.mean())
+            factors = proximal_weight * np.maximum(multipliers, _LEAST_FACTOR * multipliers.mean())
             try:
                 step, multipliers = self._step(centre, factors, damping, price)
             except SolverError:
                 ending = self._spent(0) or Ending.STALLED
                 break
-            pace, multipliers = perf_counter() - began, np.maximum(multipliers, 1e-12 * scale)
+            pace, multipliers = (
+                perf_counter() - began,
+                np.maximum(multipliers, _LEAST_MULTIPLIER * scale),
+            )
             wanted = _MARGIN * multipliers
             weights = np.minimum(np.maximum(wanted, (weights + wanted) / 2), price)
             trial, merit = self._visit(step), centre.merit(weights)
             promised = merit - trial.objective - weights @ trial.x[self._s][self._owner]
             gained, tol = merit - trial.merit(weights), self._budget.allowed(merit)
             tol = tol if cutoff is None else max(tol, (merit - cutoff) / 10)
-            noise = 1e-12 * max(1.0, abs(merit)) + weights @ centre.errors
-            taken = trial.solved and (gained > 0.1 * promised - noise or not centre.solved)
+            noise = _MERIT_NOISE * max(1.0, abs(merit)) + weights @ centre.errors
+            taken = trial.solved and (
+                gained > _SUFFICIENT_DECREASE * promised - noise or not centre.solved
+            )
             if taken:
                 centre = trial
                 for risk, point in zip(self._risks, centre.points, strict=True):
-                    risk.move_to(point, is_near=promised < 1e-3 * self._totals(multipliers).max())
-            if self._totals(multipliers).max() > 0.99 * price:
+                    risk.move_to(
+                        point, is_near=promised < _NEAR_OPTIMUM * self._totals(multipliers).max()
+                    )
+            if self._totals(multipliers).max() > _AT_PRICE * price:
                 self._check_feasible(centre)
                 price = min(10 * price, _DEAREST * max(scale, self._scale(centre.x)))
             elif promised < 10 * tol + noise:
@@ -164,7 +185,7 @@ class Search:
                 if may_enclose and is_stuck and self._enclose(step, centre, multipliers, ceiling):
                     may_enclose, progress_at = False, n_iter
             gap = centre.merit(multipliers) - proof.value
-            if gap < 0.9 * least_gap or gained > 100 * (tol + noise):
+            if gap < _PROGRESS * least_gap or gained > 100 * (tol + noise):
                 least_gap, progress_at = min(gap, least_gap), n_iter
             if cutoff is not None:
                 is_below = centre.solved and centre.merit(weights) < cutoff
@@ -177,13 +198,15 @@ class Search:
             elif n_iter - progress_at > patience:
                 ending = ending or Ending.STALLED
             # A step that gains all that the tangents promised was held back by the damping alone.
-            damping *= 1 / 30 if gained > 0.9 * promised > noise else 1 if taken else 30
+            damping *= 1 / 30 if gained > _FULL_DECREASE * promised > noise else 1 if taken else 30
             damping = min(max(damping, _LEAST_DAMPING), _DAMPING)
             if self._smooth and taken:
                 proximal_weight = max(1.0, proximal_weight / 4)
             else:
                 change = proximal_change(gained, promised, tol, min(gap, 1e3 * tol))
-                proximal_weight = min(max(change * proximal_weight, 1e-6), 1e12)
+                proximal_weight = min(
+                    max(change * proximal_weight, _LEAST_PROXIMAL), _MOST_PROXIMAL
+                )
         if ending is not Ending.CONVERGED:  # a stop for time gets its bound too, a little late
             self._prove(centre, multipliers, max(deadline, perf_counter() + _GRACE * pace))
         if ending is Ending.STALLED and len(self.open_columns):
@@ -250,7 +273,9 @@ class Search:
 
     def _is_feasible(self, centre: _Centre, multipliers: np.ndarray, tol: float) -> bool:
         """No risk in a constraint is over by enough to matter, to itself or to the objective."""
-        allowed = np.minimum(VIOLATION * np.abs(centre.x[self._t]), tol / multipliers) + 1e-13
+        allowed = (
+            np.minimum(VIOLATION * np.abs(centre.x[self._t]), tol / multipliers) + _VIOLATION_NOISE
+        )
         return centre.solved and bool((centre.violations <= allowed)[self._limited].all())
 
     def _visit(self, step: Step) -> _Centre:

@@ -27,10 +27,12 @@ from elam_cvx.solve.methods import (
 
 Backend = Callable[[Job], Outcome]
 
-_POLISHED = 1e-12
+_POLISHED = 1e-12  # the tol at which Newton's method polishes an optimum
 _SMOOTHED_FROM = 100_000  # pairs, among which enough lie near the kink
-_BUNDLED_MODELS = 100
+_BUNDLED_MODELS = 100  # beyond these, the hinge is smoothed before cutting planes are tried
 _ALLOWANCE = 0.01  # of tol, for quicker sums
+_REFERENCE_TOL = 1e-10  # the tol of a polishing solve by any solver but Newton's method
+_TIGHT_GAP = 1e-9  # a polished bound with this gap needs no further solve
 
 OURS: dict[str, Backend] = {
     "newton": newton.solve,
@@ -143,9 +145,9 @@ def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
 
 def polish(job: Job, deadline: float = math.inf) -> Outcome:
     """The tightest bound within easy reach, whatever the job's own budget."""
-    free = Job(job.risk, job.region, 1e-10, cutoff=job.cutoff, deadline=deadline)
+    free = Job(job.risk, job.region, _REFERENCE_TOL, cutoff=job.cutoff, deadline=deadline)
     outcome = _polish(free)
-    return outcome if outcome.gap <= 1e-9 else _enclosed(free, outcome, _polish)
+    return outcome if outcome.gap <= _TIGHT_GAP else _enclosed(free, outcome, _polish)
 
 
 def _polish(job: Job) -> Outcome:
@@ -157,14 +159,14 @@ def _polish(job: Job) -> Outcome:
         try:
             first = newton.solve(to(_POLISHED, max_iter=None if risk.smooth else 30))
         except TooLargeError:
-            return best_effort(to(1e-10))
-        if first.gap <= 1e-9 or first.ending in (Ending.CONVERGED, Ending.UNCONFINED):
+            return best_effort(to(_REFERENCE_TOL))
+        if first.gap <= _TIGHT_GAP or first.ending in (Ending.CONVERGED, Ending.UNCONFINED):
             return first
         if first.ending is Ending.ROUNDING and risk.smooth:
             return first
-        second = best_effort(to(1e-9, start=first.point.w))
+        second = best_effort(to(_TIGHT_GAP, start=first.point.w))
         return min(first, second, key=lambda outcome: outcome.gap)
-    return best_effort(to(1e-10))
+    return best_effort(to(_REFERENCE_TOL))
 
 
 def best_effort(job: Job) -> Outcome:

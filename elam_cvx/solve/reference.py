@@ -19,6 +19,9 @@ from elam_cvx.solve.job import Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
 from elam_cvx.solve.policy import Backend, best_effort, polish, with_our_bound
 
+_SUBSET_TOL = 1e-10  # the tol of the reference solve under max_models
+_START_TOL = 1e-4  # the tol of the logistic solve that starts a non-convex loss
+
 
 class Driver:
     """Solves one problem, and keeps the polished optimum that outside weights are judged by."""
@@ -53,7 +56,9 @@ class Driver:
             if self._max_models is None:
                 reference = polish(job)
             else:
-                reference = best_subset.solve(_unlimited(job, 1e-10), polish, self._max_models)
+                reference = best_subset.solve(
+                    _unlimited(job, _SUBSET_TOL), polish, self._max_models
+                )
             _ = reference.point.gradient  # computed now, to be compared later
             self._reference = reference
         return self._reference
@@ -88,7 +93,7 @@ def _bounded(backend: Backend, job: Job, reference: Callable[[], Outcome] | None
 
 def _from_logistic(job: Job) -> Job:
     """Start a non-convex loss at the convex optimum, scaled to its sharpness."""
-    convex = replace(_unlimited(job, 1e-4), risk=job.risk.logistic())
+    convex = replace(_unlimited(job, _START_TOL), risk=job.risk.logistic())
     start = best_effort(replace(convex, deadline=job.deadline)).point.w
     return replace(job, start=start * job.risk.scale)
 

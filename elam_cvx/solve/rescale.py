@@ -14,6 +14,11 @@ from elam_cvx.objective.base import Objective
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _SMALLEST = 1e-12  # of the multiples that are tried for feasibility, against the weights' units
+_LEAST_MULTIPLE = 1e-30  # of the largest feasible multiple: where halving stops
+_EXCESS_MARGIN = 1.01  # times the least excess: the most that still counts as feasible
+_EDGE_ACCURACY = 1e-13  # the relative width at which bisection for an edge stops
+_NEGLIGIBLE_EXCESS = 1e-4  # of the excess that is enough: where golden sections stop
+_LAST_DIGIT = 1e-15  # the relative width at which they stop in any case
 
 
 def best_multiple(risk: Objective, region: Region, w: np.ndarray) -> np.ndarray:
@@ -36,7 +41,7 @@ def best_multiple(risk: Objective, region: Region, w: np.ndarray) -> np.ndarray:
 
     # Halve first: the best multiple may be orders of magnitude below the largest.
     best, value = high, objective(high)
-    while best / 2 > max(low, 1e-30 * high):
+    while best / 2 > max(low, _LEAST_MULTIPLE * high):
         lower = objective(best / 2)
         if lower >= value and math.isfinite(value):
             break
@@ -61,11 +66,11 @@ def feasible_multiples(region: Region, direction: np.ndarray) -> tuple[float, fl
     safest = _least_excess(excess, bottom, top, region.resolution)
     if excess(safest) > FEASIBLE:
         return None
-    allowed = min(FEASIBLE, 1.01 * excess(safest) + region.resolution / 10)
+    allowed = min(FEASIBLE, _EXCESS_MARGIN * excess(safest) + region.resolution / 10)
 
     def edge(outside: float) -> float:
         inside = outside if excess(outside) <= allowed else safest
-        while abs(math.log(inside / outside)) > 1e-13:
+        while abs(math.log(inside / outside)) > _EDGE_ACCURACY:
             middle = math.sqrt(inside * outside)
             inside, outside = (middle, outside) if excess(middle) <= allowed else (inside, middle)
         return inside
@@ -83,7 +88,7 @@ def _least_excess(
         best = min(best, t, key=excess)
     low, high = best / 2, min(top, 2 * best)
     left, right = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
-    while excess(best) > 1e-4 * enough and high - low > 1e-15 * high:
+    while excess(best) > _NEGLIGIBLE_EXCESS * enough and high - low > _LAST_DIGIT * high:
         best = min(best, left, right, key=excess)
         if excess(left) <= excess(right):
             high, right = right, left

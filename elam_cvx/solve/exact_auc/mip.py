@@ -23,6 +23,15 @@ _MARGIN = 1e-5  # only for finding good weights early
 _STRICT = 1e-10  # a difference this small, in units of the pair's largest, is a tie
 _MAX_CUTS_A_ROUND = 30
 _TOLERANCES = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
+_LEAST_MASS = 1e-6  # of the greatest mass: the least that sets the objective's unit
+_ABSOLUTE_GAP = 1e-7  # the gap, in those units, at which HiGHS stops
+_SAME_BOUND = 1e-3  # in those units: a bound this near the incumbent's value is taken for it
+_VIOLATION_PRICE = 1e6  # the cost of breaking a tie or using an unused model, against the margin
+_ZERO_WEIGHT = 1e-13  # an entry of a direction that is no larger is taken for 0
+_ZERO_DUAL = 1e-12  # a row whose dual is no larger plays no part in a cut
+_SAME_AUC = 1e-12  # an AUC this near the upper bound ends the search
+# Of the time left, for the first two rounds; later ones may take all.
+_TIME_SHARES = {1: 0.7, 2: 0.5}
 
 
 class _Model:
@@ -66,9 +75,9 @@ class _Model:
             on_wins, on_holds, on_unused = map(np.array, zip(*self.cuts, strict=True))
             total = on_wins.sum(axis=1) + on_holds.sum(axis=1) + on_unused.sum(axis=1)
             constraints.append(on_wins @ wins + on_holds @ holds + on_unused @ unused <= total - 1)
-        unit = max(self.masses.min(), 1e-6 * self.masses.max()) / 2
+        unit = max(self.masses.min(), _LEAST_MASS * self.masses.max()) / 2
         problem = cp.Problem(cp.Minimize(-(self.masses / (2 * unit)) @ (wins + holds)), constraints)
-        if not run_highs(problem, deadline, mip_rel_gap=0.0, mip_abs_gap=1e-7):
+        if not run_highs(problem, deadline, mip_rel_gap=0.0, mip_abs_gap=_ABSOLUTE_GAP):
             return math.inf, None
         if problem.status == cp.INFEASIBLE:
             return -math.inf, None
@@ -80,7 +89,7 @@ class _Model:
             reached = self.masses @ (np.round(wins.value) + np.round(holds.value)) / 2
             bound = (
                 self.settled + reached
-                if abs(self.settled + reached - bound) < 1e-3 * unit
+                if abs(self.settled + reached - bound) < _SAME_BOUND * unit
                 else bound
             )
         return bound, tuple(variable.value > 0.5 for variable in (wins, holds, unused))
@@ -100,15 +109,15 @@ class _Model:
             sum(directions.parts) <= unused * violation + 2 * ~unused,
         ]
         problem = cp.Problem(
-            cp.Maximize(margin - 1e6 * violation), [*constraints, *parts, margin <= 1]
+            cp.Maximize(margin - _VIOLATION_PRICE * violation), [*constraints, *parts, margin <= 1]
         )
         solved = run_highs(problem, self._job.deadline, **_TOLERANCES)
         if not solved or problem.status != cp.OPTIMAL:
             return None, None
-        w = np.where((np.abs(x.value) > 1e-13) & ~unused, x.value, 0.0) / self._units
+        w = np.where((np.abs(x.value) > _ZERO_WEIGHT) & ~unused, x.value, 0.0) / self._units
         if problem.value > _STRICT:
             return w, None
-        pairs, models = (np.abs(part.dual_value) > 1e-12 for part in parts)
+        pairs, models = (np.abs(part.dual_value) > _ZERO_DUAL for part in parts)
         return w, (pairs & wins, pairs & ties, models & unused)
 
 
@@ -123,10 +132,12 @@ def search(
     model = _Model(job, differences, masses, max_models)
     upper = model.settled + model.masses.sum()
     best, rounds = offer(job.region.box.upper), 0
-    while len(model.rows) and best < upper - 1e-12 and (left := job.deadline - perf_counter()) > 0:
+    while (
+        len(model.rows) and best < upper - _SAME_AUC and (left := job.deadline - perf_counter()) > 0
+    ):
         rounds += 1
         seeking = rounds == 2  # the first claim was false, so look for honest weights once
-        part = {1: 0.7, 2: 0.5}.get(rounds, 1.0)
+        part = _TIME_SHARES.get(rounds, 1.0)
         bound, claim = model.claim(_MARGIN if seeking else 0.0, perf_counter() + left * part)
         if not seeking:
             upper = min(upper, bound)

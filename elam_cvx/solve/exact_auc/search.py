@@ -19,6 +19,8 @@ from elam_cvx.solve.job import Job
 from elam_cvx.solve.rescale import feasible_multiples
 
 MAX_SWEEP_PAIRS = 30_000_000  # about 3 GB
+_CONTRADICTION = 1e-9  # an AUC so far above the upper bound refutes it
+_SAME_AUC = 1e-12  # an AUC this near the upper bound is optimal
 
 
 def maximize_auc(
@@ -89,7 +91,7 @@ def maximize_auc(
         # Neither search covers w = 0, and the sweep leaves out each model alone.
         if np.count_nonzero(best) <= turning:
             upper = max(upper, best_auc)
-    if best_auc > upper + 1e-9:
+    if best_auc > upper + _CONTRADICTION:
         warnings.warn(
             f"Contradiction: weights reach an AUC of {best_auc:.6f}, above the bound of "
             f"{upper:.6f} that was found, so nothing is proven. Scores that tie only up to "
@@ -98,7 +100,7 @@ def maximize_auc(
             stacklevel=3,
         )
         return AUCOptimum(best, best_auc, 1.0, False, surrogate_auc)
-    optimal = best_auc >= upper - 1e-12
+    optimal = best_auc >= upper - _SAME_AUC
     return AUCOptimum(
         best, best_auc, best_auc if optimal else min(1.0, upper), optimal, surrogate_auc
     )

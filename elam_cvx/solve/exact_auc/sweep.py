@@ -8,6 +8,7 @@ from elam_cvx.summation import running_sum
 
 # Crossings closer than this, relative to their size, are one crossing blurred by rounding.
 _SAME = 1e-12
+_SAME_AUC = 1e-14  # intervals whose AUCs differ by no more are equally good
 
 
 def sweep(differences: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, float]:
@@ -29,5 +30,5 @@ def sweep(differences: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, floa
     aucs = at_start + np.concatenate([[0.0], running_sum(changes, None)])
     widths = np.diff(np.log(edges))
     aucs[widths <= _SAME] = -1.0
-    best = np.argmax(np.where(aucs >= aucs.max() - 1e-14, widths, -1.0))  # the widest of equals
+    best = np.argmax(np.where(aucs >= aucs.max() - _SAME_AUC, widths, -1.0))  # the widest of equals
     return np.array([1.0, np.sqrt(edges[best]) * np.sqrt(edges[best + 1])]), float(aucs[best])

@@ -30,6 +30,10 @@ _OPTION_NAMES: dict[str, tuple[tuple[str, ...], str | None, str | None]] = {
 }
 _FIRST_HALF_WIDTH = 1e3  # in units: the box that is tried before a wider one
 WELL_KNOWN = frozenset(_OPTION_NAMES)
+_RESTATED_TOL = 1e-11  # the solver's own tolerances on a restated problem
+_LEAST_TOL = 1e-10  # the tightest that they are on a first run
+_STEP_FRACTION = 0.8  # the share of the way to a cone's boundary that a Clarabel step may go
+_LEAST_SECONDS = 1e-3  # the shortest time limit that a solver is given
 
 
 def check_pairs(n_pairs: int, max_pairs: float, what: str) -> None:
@@ -114,7 +118,7 @@ def solve_restated(job: Job, name: str, box: Box, centre: np.ndarray, factor: fl
     problem = cp.Problem(cp.Minimize(factor * (objective + penalty)), constraints + links)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BlendWarning)  # the first run gave them
-        options = _options(job, name) | dict.fromkeys(_OPTION_NAMES[name][0], 1e-11)
+        options = _options(job, name) | dict.fromkeys(_OPTION_NAMES[name][0], _RESTATED_TOL)
     return _run(job, name, problem, w, options, began, salvage=True)
 
 
@@ -184,12 +188,14 @@ def _run(
 
 def _options(job: Job, name: str) -> dict[str, Any]:
     tolerances, iterations, seconds = _OPTION_NAMES.get(name, ((), None, None))
-    options: dict[str, Any] = dict.fromkeys(tolerances, max(job.tol / 10, 1e-10))
+    options: dict[str, Any] = dict.fromkeys(tolerances, max(job.tol / 10, _LEAST_TOL))
     if name == "CLARABEL":
-        options["max_step_fraction"] = 0.8
+        options["max_step_fraction"] = _STEP_FRACTION
     if name == "ECOS":
         options["max_iters"] = 300
-    remaining = None if job.deadline == math.inf else max(1e-3, job.deadline - perf_counter())
+    remaining = (
+        None if job.deadline == math.inf else max(_LEAST_SECONDS, job.deadline - perf_counter())
+    )
     for ours, theirs, value in (
         ("max_iter", iterations, job.max_iter),
         ("max_passes", None, None if job.max_passes == math.inf else job.max_passes),

@@ -17,6 +17,7 @@ from elam_cvx.solve.methods import conic
 _INTERIOR_POINT = ("CLARABEL", "ECOS")
 _RESTATEMENTS = 6
 _FIRST_RADIUS = 10.0  # in units, or multiples of a weight
+_WIDER, _NARROWER = 10, 0.1  # factors on the radius, by whether the weights came near the edge
 
 
 def solve_with_retries(job: Job, name: str) -> Outcome:
@@ -47,7 +48,7 @@ def solve_with_retries(job: Job, name: str) -> Outcome:
         box = job.region.box.near(centre, half_width)
         found = tries.make(partial(conic.solve_restated, job, name, box, centre, factor))
         held = found is not None and (np.abs(found.point.w - centre) > half_width / 2).any()
-        radius *= 10 if held else 0.1
+        radius *= _WIDER if held else _NARROWER
     return tries.outcome()
 
 

@@ -20,6 +20,9 @@ _MOVE = 1e-6  # of the loss's scale: short enough to be linear, and long enough 
 _MOST_PRODUCTS = 300  # of one linear solve
 _FACES = 3  # solves of one step, each with the weights that overshot held at their bounds
 _CURVATURE = 0.2  # a usual second derivative of a loss of scale 1, for the preconditioner
+_FLAT_STEP = 1e3  # in widths of the box, or of its part nearby: a flat direction's damped step
+# The lengths that are tried if no clipped move lowers the model.
+_BACKTRACKING = 0.25 ** np.arange(1, 12)
 
 
 def conjugate_step(
@@ -33,7 +36,7 @@ def conjugate_step(
     box, slope = region.orthant(w, gradient)
     deviation = risk.columns.deviations
     # As in `solve_box_qp`, damping sends a flat direction to its bound, not to infinity.
-    far = 1e3 * np.minimum(box.width, 10 * np.maximum(region.unit, np.abs(w))).clip(1e-150)
+    far = _FLAT_STEP * np.minimum(box.width, 10 * np.maximum(region.unit, np.abs(w))).clip(1e-150)
     added = 2 * region.ridge + np.abs(slope) / far
 
     def times(v: np.ndarray) -> np.ndarray:
@@ -81,7 +84,7 @@ def conjugate_step(
         if stays.all():
             break
         free = free[stays]
-    for length in 0.25 ** np.arange(1, 12):
+    for length in _BACKTRACKING:
         if best[0] < 0 or first is None:
             break
         try_move(length * first)

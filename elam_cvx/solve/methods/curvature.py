@@ -7,6 +7,7 @@ import numpy as np
 from elam_cvx.objective.base import Objective, Point
 
 _NEARBY = 1e-5  # a step this short, in the Hessian's norm against the value, hardly changes it
+_SLOW = 0.3  # a step is slow if it leaves more than this share of the gap
 
 
 class Curvature:
@@ -30,7 +31,7 @@ class Curvature:
         if self._subsampled is not None and self._last is not None:
             w, gradient, earlier = self._last
             self._secants.append((point.w - w, point.gradient - gradient))
-            self._slow_steps += slack > 0.3 * earlier
+            self._slow_steps += slack > _SLOW * earlier
             if self._slow_steps >= 2:
                 self.sharpen()
         self._last = (point.w, point.gradient, slack)

@@ -24,6 +24,12 @@ from elam_cvx.solve.methods import first_order, newton
 from elam_cvx.summation import rounding
 
 _ALL_MODELS = 100  # up to here, every model takes part in every step
+_SUFFICIENT_DECREASE = 0.1  # the share of its promise that a step must gain to move the centre
+_BORROWED_WEIGHT = 4.0  # the first factor on the proximal term, if its Hessian is borrowed
+_GUIDE_TOL = 1e-2  # the tol of the logistic solve that gives the start
+_LEAST_CURVATURE = 1e-12  # over the box's greatest width squared: added to every diagonal entry
+_OWN_DAMPING = 1e-6  # the share of the Hessian's own diagonal that is added to it
+_USUAL_DAMPING = 1e-9  # the share of each column's variance that is added too
 
 
 def solve(job: Job) -> Outcome:
@@ -36,7 +42,7 @@ def solve(job: Job) -> Outcome:
     centre, objective = first_point(job, guide.w / (1 if risk.curved else 2))
     ledger.visit(centre, objective)
     ledger.tangent(centre, None)
-    bundle, proximal_weight = Bundle(), 1.0 if risk.curved else 4.0
+    bundle, proximal_weight = Bundle(), 1.0 if risk.curved else _BORROWED_WEIGHT
     bundle.add(centre)
     columns = region.box.free if len(region.box.free) <= _ALL_MODELS else np.zeros(0, dtype=int)
     metric, slope, shares = None, centre.gradient, None
@@ -70,7 +76,7 @@ def solve(job: Job) -> Outcome:
         bundle.prune(mixing)
         bundle.add(trial)
         gained = objective - trial.value - penalty
-        if gained > 0.1 * promised:
+        if gained > _SUFFICIENT_DECREASE * promised:
             centre, objective = trial, trial.value + penalty
             metric = None if risk.curved else metric
         proximal_weight *= proximal_change(gained, promised, job.tol, ledger.gap)
@@ -81,7 +87,9 @@ def logistic_guide(job: Job) -> Point:
     """Return a rough optimum of the logistic loss, which a kink resembles over many pairs."""
     region = job.region
     too_wide = not region.separable and len(region.box.free) > newton.MAX_MODELLED_COLUMNS
-    rough = replace(job, risk=job.risk.logistic(), tol=1e-2, start=None, max_iter=20, cutoff=np.inf)
+    rough = replace(
+        job, risk=job.risk.logistic(), tol=_GUIDE_TOL, start=None, max_iter=20, cutoff=np.inf
+    )
     return (first_order if too_wide else newton).solve(rough).point
 
 
@@ -89,10 +97,10 @@ def step_metric(
     job: Job, point: Point, shares: np.ndarray | None, columns: np.ndarray
 ) -> np.ndarray:
     """Return the Hessian among ``columns``, made positive definite."""
-    floor = 1e-12 / job.region.box.width.max() ** 2
+    floor = _LEAST_CURVATURE / job.region.box.width.max() ** 2
     if len(columns) > newton.MAX_MODELLED_COLUMNS:
         return job.risk.columns.deviations**2 / 4 + floor
     metric = mixed_hessian(point, shares, columns)
     # Far out on a straight tail there is no curvature, but steps must still be finite.
     usual = job.risk.columns.deviations[columns] ** 2 * job.risk.curved
-    return metric + np.diag(1e-6 * metric.diagonal() + 1e-9 * usual + floor)
+    return metric + np.diag(_OWN_DAMPING * metric.diagonal() + _USUAL_DAMPING * usual + floor)

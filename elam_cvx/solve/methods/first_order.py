@@ -27,6 +27,9 @@ from elam_cvx.solve.ledger import Ledger, first_point
 _FASTEST_FALL, _SLOWEST_FALL = 0.8, 0.98
 _FIRST_FALL = 1e-3  # the first L is only a ceiling
 _GREATEST_RISE = 1e2  # far out on a steep loss, the curvature says little about a shorter step
+_LEAST_LIPSCHITZ = 1e-100  # L is kept above this, so that a step is finite
+_MOST_LIPSCHITZ = 1e100  # an L above this means that no step is accepted
+_CONSTANT_DEVIATION = 1e-3  # over its unit: what stands for a constant column's deviation
 
 
 def solve(job: Job) -> Outcome:
@@ -64,10 +67,10 @@ def solve(job: Job) -> Outcome:
                 momentum, inertia = 1.0, 0.0
             else:
                 lipschitz = min(max(2 * lipschitz, met), _GREATEST_RISE * lipschitz)
-            if lipschitz > 1e100:
+            if lipschitz > _MOST_LIPSCHITZ:
                 return ledger.close(Ending.STALLED)
         fall = min(max(inertia, _FASTEST_FALL), _SLOWEST_FALL) if ledger.n_iter else _FIRST_FALL
-        lipschitz = max(fall * lipschitz, met, 1e-100)
+        lipschitz = max(fall * lipschitz, met, _LEAST_LIPSCHITZ)
         ledger.n_iter += 1
         ledger.visit(trial, value)
         ledger.tangent(trial, step.minorant)
@@ -87,7 +90,12 @@ def _metric(job: Job) -> np.ndarray:
     sampled = columns.sample_deviation
     deviation = columns.deviations if sampled is None else np.minimum(sampled, columns.size)
     # The loss does not resist a constant column, so there only the penalty sets the pace.
-    return np.where(columns.constant, 1e-3 / job.region.unit, deviation).clip(1e-100, 1e100) ** 2
+    return (
+        np.where(columns.constant, _CONSTANT_DEVIATION / job.region.unit, deviation).clip(
+            1e-100, 1e100
+        )
+        ** 2
+    )
 
 
 def _curvature_met(there: Point, gradient: np.ndarray, move: np.ndarray, length: float) -> float:

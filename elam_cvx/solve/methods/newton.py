@@ -24,6 +24,12 @@ _ARMIJO = 1e-4  # the share of the promised decrease that a step must deliver
 _SHORTER, _FAR_SHORTER = 0.5, 0.05  # the second after a rise by an order of magnitude
 _LEAST_EXCESS = 0.05  # of the curvature: a smaller excess decrease would not repay one more value
 _STILL_FALLING = 0.4  # separable classes keep less than this share of their loss at each doubling
+_ROUGH_SOLVE = 0.1  # the share of the gradient that conjugate gradients may leave at first
+_CLOSE_GAP = 1e-3  # the gap from which they solve more finely
+_FINE_SOLVE = 0.02  # the share that they may leave then
+_SAMPLE_TOL = 1e-3  # the tol of the solve on a subsample that gives the start
+_SHORTEST = 1e-30  # the step length at which backtracking gives up
+_LONGEST = 1e6  # the step length at which extrapolation stops
 
 
 def solve(job: Job) -> Outcome:
@@ -61,7 +67,7 @@ def solve(job: Job) -> Outcome:
         if len(columns):
             try:
                 if len(columns) > direct:
-                    accuracy = 0.1 if ledger.bounds.slack > 1e-3 else 0.02
+                    accuracy = _ROUGH_SOLVE if ledger.bounds.slack > _CLOSE_GAP else _FINE_SOLVE
                     target, curvature = conjugate_step(job, point, gradient, columns, accuracy)
                 else:
                     hessian = hessians.at(point, columns, ledger.bounds.slack)
@@ -86,7 +92,7 @@ def _guess(job: Job) -> np.ndarray | None:
     subsampled = job.risk.subsampled() if job.start is None else None
     if subsampled is None:
         return None
-    return solve(replace(job, risk=subsampled, tol=1e-3, max_iter=30, cutoff=np.inf)).point.w
+    return solve(replace(job, risk=subsampled, tol=_SAMPLE_TOL, max_iter=30, cutoff=np.inf)).point.w
 
 
 def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
@@ -129,7 +135,7 @@ def _line_search(
     length = 1.0
     while not value <= objective + _ARMIJO * length * promised + noise:
         length *= _SHORTER if value - objective < -10 * length * promised else _FAR_SHORTER
-        if length < 1e-30:
+        if length < _SHORTEST:
             return None
         trial, value = visit(w + length * move)
     # Gaining more than the parabola promised shows that the curvature fades along the way.
@@ -138,7 +144,7 @@ def _line_search(
     may_extrapolate = region.separable or value > 10 * abs(job.risk.at_zero)
     if may_extrapolate and length == 1 and excess_decrease > _LEAST_EXCESS * curvature > 0:
         length, floor = _extrapolated_length(excess_decrease / curvature), job.risk.minimum
-        while value - floor > job.tol / 10 and length < 1e6:
+        while value - floor > job.tol / 10 and length < _LONGEST:
             u = region.box.clip(w + length * move)
             if not (region.separable or region.is_feasible(u, tolerance=region.resolution)):
                 break

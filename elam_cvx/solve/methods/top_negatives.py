@@ -25,7 +25,7 @@ from elam_cvx.solve.methods.cutting_plane import logistic_guide, step_metric
 _ROWS_PER_MODEL = 40  # beyond these the kinks average out, and cutting planes cost less
 _MOST_ENTRIES = 1_000_000  # of the rows' matrix, since each step factors a dense one like it
 _ARMIJO = 1e-4  # the share of the promised decrease that a step must deliver
-_LENGTHS = 0.4 ** np.arange(25)
+_LENGTHS = 0.4 ** np.arange(25)  # the step lengths that backtracking tries
 
 
 def suits(job: Job) -> bool:
