@@ -62,5 +62,5 @@ def nodes(node: Any) -> Iterator[Any]:
 
 
 def is_opaque(node: Any) -> bool:
-    """Tell whether the node holds a function that `rewrite` cannot reach."""
+    """Tell whether the node holds a function that `rewrite` cannot enter."""
     return type(node).__name__ in ("PerspectiveAtom", "PartialProblem")

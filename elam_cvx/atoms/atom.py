@@ -36,16 +36,45 @@ def pair_risk(
     max_fpr: float | None = None,
     aggregate: str = defaults.AGGREGATE,
 ) -> cp.Expression:
-    """The mean loss of ``scores @ w`` over positive-negative pairs: a convex scalar expression.
+    """Return the mean loss over positive-negative pairs, as a convex scalar CVXPY expression.
 
-    Solve a problem that has it with `solve` or ``problem.solve(method="elam")``, or list its pairs
-    with `expand`.
+    With ``s = scores @ w``, this is the mean of ``loss(s[i] - s[j])`` over all pairs of a positive
+    row i and a negative row j. Solve a problem that has it with `solve` or
+    ``problem.solve(method="elam")``, or list its pairs with `expand`.
 
     Parameters
     ----------
-    w : affine CVXPY expression of shape (n_models,)
-    scores, y, loss, sample_weight, strata, max_fpr, aggregate
-        As in `PairwiseProblem`. The loss must be convex.
+    scores : array, frame or SciPy sparse matrix of shape (n_samples, n_models)
+        The rows' scores or features. They must be fixed numbers, and not a CVXPY parameter.
+    y : array of shape (n_samples,), Graded, Survival or Preferences
+        The rows' labels. Of two classes, the greater label is the positive one.
+    w : CVXPY expression of shape (n_models,)
+        The weights, which may be any real affine expression.
+    loss : str, elam_cvx.losses.Loss or function of a CVXPY expression
+        The cost of a pair, which must be convex.
+    sample_weight : array of shape (n_samples,), optional
+        The rows' weights. A pair weighs the product of its two rows' weights.
+    strata : array of shape (n_samples,), optional
+        Each row's stratum. Rows are paired only within a stratum.
+    max_fpr : float in (0, 1], optional
+        Only this share of the negatives' weight counts, the highest-scoring.
+    aggregate : {"pooled", "macro", "worst"}
+        How strata are combined: by the mean over all their pairs, the mean of their risks, or the
+        greatest risk.
+
+    Returns
+    -------
+    cvxpy.Expression
+        The risk, which has ``value`` and ``grad`` like any other expression.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from elam_cvx.atoms import pair_risk
+    >>> w = cp.Variable(1, value=[1.0])
+    >>> risk = pair_risk([[2.0], [0.5], [0.0]], [1, 1, 0], w, loss="hinge")
+    >>> print(risk.is_convex(), round(float(risk.value), 6))
+    True 0.25
     """
     options = {"loss": loss, "max_fpr": max_fpr, "aggregate": aggregate}
     return PairRiskAtom(
@@ -78,7 +107,12 @@ def pair_risks(
     max_fpr : float, optional
         Only this top share of the negatives counts. It cannot be used by negative.
     scores, y, w, loss, sample_weight, strata
-        As in `pair_risk`.
+        The data, the weights and the loss, which `pair_risk` describes.
+
+    Returns
+    -------
+    cvxpy.Expression
+        The vector of risks. It is refused if its Jacobian would not fit in memory.
 
     Examples
     --------
@@ -152,7 +186,7 @@ def _has_expressions(w: Any) -> bool:
 
 
 class PairRiskAtom(Atom):
-    """The methods are those that CVXPY asks of an atom."""
+    """This CVXPY atom is one pair risk. Its methods are those that CVXPY asks of an atom."""
 
     def __init__(self, w: cp.Expression, problem: PairwiseProblem) -> None:
         self.problem = problem
@@ -244,7 +278,7 @@ def risks_in(node: Any) -> list[PairRiskAtom]:
 
 
 def check_problem(problem: cp.Problem) -> None:
-    """Refuse a problem that is not convex, or whose risks are out of reach."""
+    """Refuse a problem that is not convex, or that has a risk inside a nested problem."""
     if not isinstance(problem, cp.Problem):
         raise ValueError(f"problem must be a cvxpy.Problem, not {type(problem).__name__}.")
     parts = [problem.objective, *problem.constraints]
@@ -284,9 +318,30 @@ def replaced(
 
 
 def expand(problem: cp.Problem, *, max_pairs: int = 5_000_000) -> cp.Problem:
-    """The same problem on the same variables, with its pairs listed for any conic solver.
+    """Return a problem with its risks' pairs listed, so that any conic solver can take it.
 
-    Its constraints are the given ones in their order, and then those that define the rows' scores.
+    Parameters
+    ----------
+    problem : cvxpy.Problem
+        A DCP problem with pair risks. It may have integer variables.
+    max_pairs : int
+        The most pairs that one risk may have. More raise `TooLargeError`.
+
+    Returns
+    -------
+    cvxpy.Problem
+        An equivalent problem on the same variables. Its constraints are the given ones in their
+        order, and then those that define the rows' scores.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from elam_cvx.atoms import expand, pair_risk
+    >>> w = cp.Variable(1)
+    >>> risk = pair_risk([[1.0], [0.0]], [1, 0], w, loss="squared")
+    >>> listed = expand(cp.Problem(cp.Minimize(risk + cp.sum_squares(w))))
+    >>> round(float(listed.solve(cp.CLARABEL)), 4)
+    0.5
     """
     check_problem(problem)
     links: list[cp.Constraint] = []

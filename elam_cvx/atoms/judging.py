@@ -74,7 +74,10 @@ def _expressions(part: Any) -> list[cp.Expression]:
 
 
 def _violation(constraint: cp.Constraint) -> np.ndarray:
-    """CVXPY measures these three cones by a conic solve, which is too rough. So use formulas."""
+    """Return the constraint's violation.
+
+    Exponential and power cones use formulas, since CVXPY's conic solve for them is too rough.
+    """
     if isinstance(constraint, cp.ExpCone):
         x, y, z = (np.asarray(arg.value, dtype=float) for arg in constraint.args)
         least = np.where(y > 0, y * np.exp(x / y), np.maximum(x, 0.0))

@@ -42,18 +42,27 @@ _CVXPY_STATUS = {
 
 @dataclass(frozen=True)
 class Result:
-    """How far to trust the values that `solve` gave the variables.
+    """A result says how far to trust the variables' values, after `solve` or `certify`.
 
     Attributes
     ----------
     objective : float
-        Recomputed from those values.
+        The objective, recomputed from those values.
     lower_bound, upper_bound : float
         The optimum lies between them. Under ``cp.Maximize`` it is the upper one that is proven.
     gap : float
-        Their distance; infinite if the values do not meet the constraints.
+        A bound on the objective's distance from the optimum. It is infinite if the values do not
+        meet the constraints.
+    status : Status
+        One of ``"optimal"``, ``"limit"`` and ``"inaccurate"``.
+    message : str
+        The verdict in words, with the cause of any shortfall.
+    n_iter : int
+        The number of steps that the solve took.
+    seconds : float
+        The time that the call took.
     solver_accurate : bool
-        False, since a bound that assumes a range for a variable is never reported.
+        Always False, since a bound that assumes a range for a variable is never reported.
     """
 
     objective: float
@@ -76,24 +85,49 @@ def solve(
     time_limit: float | None = None,
     warm_start: bool = True,
 ) -> Result:
-    """Solve a problem with any number of `pair_risk` terms, and fill in values and duals.
+    """Solve a CVXPY problem that has pair risks, with a proven gap and without listing the pairs.
+
+    The call fills in the variables' values, the constraints' duals and ``problem.status``.
+    ``problem.solve(method="elam")`` takes the same options, and returns only the objective.
 
     Parameters
     ----------
+    problem : cvxpy.Problem
+        A DCP problem with any number of `pair_risk` and `pair_risks` terms, and at least one.
     tol : float
         The absolute gap that counts as optimal.
     rtol : float
         A gap within this share of the objective's size counts as optimal too.
-    max_iter, time_limit : optional
-        When either runs out, the status is ``"limit"``.
+    max_iter, time_limit : number, optional
+        Budgets in steps and in seconds. When either runs out, the status is ``"limit"``.
     warm_start : bool
-        Start from the variables' values, if the problem's last solve was optimal.
+        Whether to start from the variables' values, if the problem's last solve was optimal.
+
+    Returns
+    -------
+    Result
+        The objective with its bounds, gap and status. Unless the status is ``"optimal"``, a
+        `ConvergenceWarning` repeats the message.
 
     Raises
     ------
-    cvxpy.error.DCPError, InfeasibleError
+    cvxpy.error.DCPError
+        A risk is maximised, is bounded from below, or has an argument that is not affine.
+    InfeasibleError
+        The constraints are proven to contradict each other.
     ValueError
-        For integer variables, or a parameter without a value.
+        The problem has integer variables, a parameter without a value, no risk of a variable, or a
+        risk inside ``cp.perspective`` or ``partial_optimize``.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> from elam_cvx import atoms
+    >>> w = cp.Variable(1)
+    >>> risk = atoms.pair_risk([[1.0], [0.0]], [1, 0], w, loss="squared")
+    >>> result = atoms.solve(cp.Problem(cp.Minimize(risk + cp.sum_squares(w))))
+    >>> print(result.status, round(result.objective, 4), w.value.round(3).tolist())
+    optimal 0.5 [0.5]
     """
     check_budget(tol, max_iter, time_limit, rtol)
     began = perf_counter()
@@ -130,6 +164,22 @@ def certify(
 
     The problem is solved for its bound, and then the values and duals are put back. The status is
     ``"optimal"`` if the values are feasible and their gap is within ``tol`` or ``rtol``.
+
+    Parameters
+    ----------
+    problem : cvxpy.Problem
+        A problem that `solve` can take, each of whose variables has a value.
+    tol : float
+        The absolute gap that counts as optimal.
+    rtol : float
+        A gap within this share of the objective's size counts as optimal too.
+    time_limit : float, optional
+        The seconds allowed for the solve that gives the bound.
+
+    Returns
+    -------
+    Result
+        The objective at those values, with its bounds, gap and status.
 
     Examples
     --------

@@ -9,13 +9,16 @@ import numpy as np
 
 
 def shares_of(w: np.ndarray) -> np.ndarray:
-    """The weights scaled so that their sizes sum to 1, or all zeros. That keeps their ranking."""
+    """Return the weights scaled so that their sizes sum to 1, or all zeros.
+
+    That keeps their ranking.
+    """
     return w / (np.abs(w).sum() or 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """``lower <= w <= upper``, each of shape (n_models,)."""
+    """A box is the set ``lower <= w <= upper``, where each end has the shape (n_models,)."""
 
     lower: np.ndarray
     upper: np.ndarray
@@ -37,12 +40,12 @@ class Box:
 
     @cached_property
     def free(self) -> np.ndarray:
-        """The positions of the weights that have a choice."""
+        """Return the positions of the weights that have a choice."""
         return np.flatnonzero(self.width)
 
     @cached_property
     def radius(self) -> np.ndarray:
-        """The largest size of each weight."""
+        """Return the largest size of each weight."""
         return np.maximum(self.upper, -self.lower)
 
     @cached_property
@@ -51,36 +54,36 @@ class Box:
 
     @cached_property
     def is_signed(self) -> bool:
-        """Whether a weight may be below 0."""
+        """Tell whether a weight may be below 0."""
         return bool((self.lower < 0).any())
 
     @cached_property
     def origin(self) -> np.ndarray:
-        """The point nearest to 0. Where it is not 0, the model cannot be left out."""
+        """Return the point nearest to 0. Where it is not 0, the model cannot be left out."""
         return self.clip(np.zeros(len(self)))
 
     def clip(self, w: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(w, self.lower), self.upper) + 0.0  # which turns -0.0 into 0.0
 
     def only(self, allowed: np.ndarray) -> Box:
-        """The same box with every other weight held at 0, or as near to it as may be."""
+        """Return this box with every weight that is not allowed held as near to 0 as may be."""
         return self.holding(~allowed, self.origin)
 
     def holding(self, held: np.ndarray, w: np.ndarray) -> Box:
         return Box(np.where(held, w, self.lower), np.where(held, w, self.upper))
 
     def halves(self) -> tuple[Box, Box]:
-        """The parts below and above the origin."""
+        """Return the parts of the box below and above its origin."""
         return Box(self.lower, self.origin), Box(self.origin, self.upper)
 
     def near(self, w: np.ndarray, half_width: np.ndarray) -> Box:
-        """The part within ``half_width`` of ``w``."""
+        """Return the part of the box within ``half_width`` of ``w``."""
         return Box(self.clip(w - half_width), self.clip(w + half_width))
 
     def least(
         self, at: np.ndarray, slope: np.ndarray, error: np.ndarray, curvature: np.ndarray | None
     ) -> np.ndarray:
-        """Weight by weight, the least ``g d + curvature d^2 / 2``.
+        """Return the least ``g d + curvature d^2 / 2`` for each weight.
 
         That is over ``at + d`` in the box, and over g in ``slope +- error``.
         """

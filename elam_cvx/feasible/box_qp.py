@@ -11,7 +11,7 @@ _RIDGE = 1e-13
 def solve_box_qp(
     w: np.ndarray, gradient: np.ndarray, hessian: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> np.ndarray:
-    """The u in ``[lower, upper]`` with the least ``g'(u - w) + (u - w)'H(u - w) / 2``."""
+    """Return the u in ``[lower, upper]`` with the least ``g'(u - w) + (u - w)'H(u - w) / 2``."""
     # The damping vanishes at the optimum, and sends a flat direction to its bound, not to infinity.
     damping = np.abs(gradient) / (1e3 * (upper - lower)) + 1e-300
     diagonal = np.abs(hessian.diagonal())
@@ -37,7 +37,7 @@ def _active_set(
         return step
 
     def projected_steps(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Fix all that overshoot at once. Fast, but it may not descend."""
+        """Fix all weights that overshoot at once, which is fast but may not descend."""
         y, y_slope = x.copy(), slope
         while len(free):
             target = y.take(free) - face_step(free, y_slope)

@@ -1,4 +1,4 @@
-"""From CVXPY objects to a `ConeProgram`, and from its solution back."""
+"""This module compiles CVXPY objects to a `ConeProgram`, and hands its solution back."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """``order`` has CVXPY's position of each of the program's variables."""
+    """A compiled problem holds a cone program, and CVXPY's means to unpack its solution.
+
+    ``order`` has CVXPY's position of each of the program's variables.
+    """
 
     program: ConeProgram
     problem: cp.Problem

@@ -26,14 +26,17 @@ _WELL_SCALED = 6  # doublings either side of 1
 
 
 def copy_statement(statement: Statement) -> Statement:
-    """On a new ``w``, and with arrays of its own. The user's variables and parameters stay."""
+    """Return a copy of the statement on a new ``w``, with arrays of its own.
+
+    The user's variables and parameters are shared.
+    """
     parts = [statement.penalty, *statement.constraints]
     leaves = [leaf for part in parts for leaf in (*part.parameters(), *part.variables())]
     return copy.deepcopy(statement, {id(leaf): leaf for leaf in leaves if leaf is not statement.w})
 
 
 def in_units(statement: Statement, unit: np.ndarray) -> Statement:
-    """The same terms on a variable ``w / unit``."""
+    """Return the statement on a new variable, which stands for ``w / unit``."""
     v = cp.Variable(len(unit))
     w = cp.multiply(unit, v)
 
@@ -48,7 +51,10 @@ def in_units(statement: Statement, unit: np.ndarray) -> Statement:
 
 
 def with_unit_rows(constraint: cp.Constraint, v: cp.Variable) -> tuple[cp.Constraint, np.ndarray]:
-    """A linear constraint on ``v`` with rows of size about 1, and the factors that made them so."""
+    """Return a linear constraint on ``v`` with its rows scaled to about 1, and their factors.
+
+    Any other constraint is returned as it is.
+    """
     is_linear = type(constraint) in (cp.constraints.Inequality, cp.constraints.Equality)
     if not (is_linear and constraint.expr.is_affine() and _only(v, constraint)):
         return constraint, np.ones(())
@@ -66,7 +72,9 @@ def with_unit_rows(constraint: cp.Constraint, v: cp.Variable) -> tuple[cp.Constr
 
 
 class CompiledTerms:
-    """``unit`` has each weight's usual size.
+    """This class compiles the constraints and the penalty, and evaluates them at given weights.
+
+    ``unit`` has each weight's usual size.
 
     Attributes
     ----------
@@ -132,7 +140,7 @@ class CompiledTerms:
 
     @cached_property
     def constraint_program(self) -> ConeProgram:
-        """Of the constraints alone."""
+        """Return the cone program of the constraints alone, without the penalty."""
         if self._penalty.is_constant() or len(self.program.c) == self._w.size:
             return self.program.without_objective  # the penalty brought no cones of its own
         with self._lock:
@@ -151,13 +159,13 @@ class CompiledTerms:
         return value if math.isfinite(value) else math.inf
 
     def is_defined(self, w: np.ndarray) -> bool:
-        """Whether ``w`` lies in the domain of every atom."""
+        """Tell whether ``w`` lies in the domain of every atom."""
         with self._lock, np.errstate(all="ignore"):
             self._w.save_value(w)
             return expressions.holds([*self._domain, *self._penalty_domain])
 
     def worst(self, w: np.ndarray, weight_scale: np.ndarray, box: Box) -> str:
-        """Which constraint infeasible weights break, in words."""
+        """Return a sentence that says which constraint these infeasible weights break."""
         for number, constraint in enumerate(self._constraints):
             alone = [c for c in self._evaluated if c is constraint]
             if self.excess(w, weight_scale, box, alone) > FEASIBLE:
@@ -172,7 +180,7 @@ class CompiledTerms:
     def excess(
         self, w: np.ndarray, weight_scale: np.ndarray, box: Box, among: list[Any] | None = None
     ) -> float:
-        """The worst violation, in weight scales, of the constraints that can be evaluated.
+        """Return the worst violation, in weight scales, of the constraints that can be evaluated.
 
         Each violation is divided by what a small move can take off it. That cancels any factor on
         the constraint, and at ``FEASIBLE`` it means that such a move does meet it.
@@ -218,13 +226,13 @@ def _only(variable: cp.Variable, part: Any) -> bool:
 
 
 def _difference(constraint: cp.Constraint) -> np.ndarray:
-    """The side that should be the smaller, less the other."""
+    """Return the side that should be the smaller, less the other."""
     sign = -1.0 if isinstance(constraint, cp.constraints.NonNeg) else 1.0
     return sign * np.ravel(constraint.expr.value)
 
 
 def _violation(constraint: cp.Constraint) -> tuple[np.ndarray, np.ndarray] | None:
-    """The difference of the sides, and its violation beyond rounding; None if there is none."""
+    """Return the difference of the sides and its violation beyond rounding, or None if it holds."""
     value = _difference(constraint)
     violation = np.abs(value) if isinstance(constraint, _EQUALITIES) else value
     if (violation <= 0).all():

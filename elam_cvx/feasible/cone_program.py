@@ -60,7 +60,7 @@ class Minorant:
         )
 
     def without_multipliers(self) -> Minorant:
-        """The minorant 0, which holds where there is no penalty."""
+        """Return the minorant 0, which holds where there is no penalty."""
         zero = np.zeros_like(self.slope)
         return Minorant(0.0, zero, zero, None, zero, self.x, np.zeros_like(self.z))
 
@@ -71,7 +71,10 @@ class Minorant:
 
 @dataclass(frozen=True, eq=False)
 class ConeProgram:
-    """``x'Px / 2 + c'x + offset`` subject to ``b - Ax`` in the cones; x starts with the weights."""
+    """A cone program minimises ``x'Px / 2 + c'x + offset`` with ``b - Ax`` in its cones.
+
+    The vector x starts with the weights.
+    """
 
     n_models: int
     P: sparse.csc_array
@@ -102,7 +105,7 @@ class ConeProgram:
         return float((np.abs(self.b[entries > 0]) / entries[entries > 0]).max(initial=0.0))
 
     def with_rows(self, rows: Any, limits: np.ndarray) -> ConeProgram:
-        """Also ``rows @ x <= limits``. They go after the other linear rows."""
+        """Return the program with ``rows @ x <= limits`` added after its other linear rows."""
         dims, place = copy.copy(self.dims) or SimpleNamespace(zero=0, nonneg=0), self.n_linear
         dims.nonneg += len(limits)
         stored, rows = self._by_row, sparse.csr_array(rows)
@@ -123,7 +126,10 @@ class ConeProgram:
 
     @property
     def n_linear(self) -> int:
-        """The equalities come first, then the inequalities, then the curved cones."""
+        """Return the number of linear rows.
+
+        The equalities come first, then the inequalities, and then the curved cones.
+        """
         return 0 if self.dims is None else self.dims.zero + self.dims.nonneg
 
     @property
@@ -143,7 +149,10 @@ class ConeProgram:
 
     @cached_property
     def cone_of_row(self) -> np.ndarray:
-        """The rows of one cone can be scaled only together. A linear row is a cone of its own."""
+        """Return the number of each row's cone, since a cone's rows can be scaled only together.
+
+        A linear row is a cone of its own.
+        """
         sizes = [1] * self.n_linear
         if not self.is_linear:
             dims = self.dims
@@ -153,7 +162,7 @@ class ConeProgram:
         return np.repeat(np.arange(len(sizes)), sizes)
 
     def natural_unit(self, unit: np.ndarray) -> np.ndarray:
-        """For each weight, the least change that counts in some cone as much as the rest of it.
+        """Return each weight's least change that counts in some cone as much as the rest of it.
 
         The rest is the cone's constants, and the weights whose ``unit`` is above 0.
         """
@@ -177,7 +186,7 @@ class ConeProgram:
 
     @cached_property
     def split(self) -> tuple[sparse.csc_array, np.ndarray]:
-        """A as a sparse rest, plus each row's multiple of ``sum(w)``.
+        """Return the matrix A as a sparse rest, and each row's multiple of ``sum(w)``.
 
         A bound on every share is a dense matrix, but a diagonal one once the sum is a variable.
         """
@@ -197,7 +206,7 @@ class ConeProgram:
 
     @cached_property
     def curvature(self) -> np.ndarray:
-        """A diagonal q with ``x'Px >= q'x^2``. It is below 0 where P is not quite convex."""
+        """Return a diagonal q with ``x'Px >= q'x^2``. It is below 0 where P is not quite convex."""
         diagonal = self.P.diagonal()
         coupled = np.flatnonzero(np.diff(self.P.indptr) > (diagonal != 0))
         if len(coupled) > _MOST_COUPLED:
@@ -217,7 +226,7 @@ class ConeProgram:
         return abs(self.P), abs(self.A).T, self.A.T
 
     def minorant(self, x: np.ndarray, z: np.ndarray, auxiliary_unit: np.ndarray) -> Minorant:
-        """The Lagrangian ``x'Px / 2 + c'x + offset - z'(b - Ax)``, expanded about ``x``."""
+        """Return the Lagrangian ``x'Px / 2 + c'x + offset - z'(b - Ax)``, expanded about ``x``."""
         n, (P_size, A_size, transposed) = self.n_models, self._sizes
         linear, square = self.c + transposed @ z, self.P @ x
         slope, level = linear + square, self.offset + x @ (linear + square / 2) - self.b @ z

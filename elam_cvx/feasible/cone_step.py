@@ -58,7 +58,7 @@ class Caps(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """``g'd + d'Hd / 2 + max(slopes @ d + levels)``, a model of the objective at ``w + d``.
+    """A model of the objective at ``w + d`` is ``g'd + d'Hd / 2 + max(slopes @ d + levels)``.
 
     ``hessian`` is a diagonal, or a dense or sparse matrix among the free weights.
     ``cuts`` is (slopes, levels). With ``caps``, their maximum gives way to the greatest mixture
@@ -124,7 +124,7 @@ def minimise(
 
 
 def step_unit(program: ConeProgram, box: Box, unit: np.ndarray, model: Model) -> np.ndarray:
-    """Shortened wherever the model changes much faster than it does for most weights."""
+    """Return each weight's unit, shortened where the model changes much faster than for most."""
     curvature = program.P.diagonal()[: len(box)]
     if model.hessian.ndim == 1:
         curvature += np.abs(model.hessian)
@@ -210,7 +210,10 @@ class ScaledStep:
     def _auxiliary_units(
         self, rows: _Entries, side: np.ndarray, cone: np.ndarray, units: np.ndarray
     ) -> np.ndarray:
-        """Each takes the size of the cones that tie it to variables whose units are known."""
+        """Return the units, with one for each auxiliary variable.
+
+        Each takes the size of the cones that tie it to variables whose units are known.
+        """
         inequalities = slice(self._program.n_equalities, self._program.n_linear)
         constants = np.abs(side)
         constants[inequalities] = np.maximum(-side[inequalities], 0.0)  # a slack sets no size
@@ -246,7 +249,7 @@ class ScaledStep:
         return self._run(self.square, self.linear, self.matrix, options)
 
     def least_violation(self) -> Any:
-        """Phase one: relax the inequalities and the second-order cones alike, as little as will do.
+        """Solve phase one, relaxing inequalities and second-order cones as little as will do.
 
         It has an interior even where the constraints only just fail.
         """
@@ -310,14 +313,14 @@ def _dense(vector: Any) -> np.ndarray:
 
 
 def _power_of_two(values: np.ndarray) -> np.ndarray:
-    """Scaling by one is exact, so multipliers stay within their cones."""
+    """Round to powers of two, by which scaling is exact, so multipliers stay within their cones."""
     return np.exp2(np.round(np.log2(values)))
 
 
 def _cone_sizes(
     rows: _Entries, units: np.ndarray, constants: np.ndarray, cone: np.ndarray
 ) -> np.ndarray:
-    """For each row, the largest term anywhere in its cone."""
+    """Return, for each row, the largest term anywhere in its cone."""
     sizes = np.zeros(len(cone))
     np.maximum.at(sizes, cone, constants)
     np.maximum.at(sizes, cone[rows.row], np.abs(rows.data) * units[rows.col])
@@ -325,7 +328,7 @@ def _cone_sizes(
 
 
 def _place(blocks: list[tuple[Any, int, int]], shape: tuple[int, int]) -> _Entries:
-    """The sum of matrices, each with its first entry at a row and a column."""
+    """Return the sum of matrices, each with its first entry at a row and a column."""
     placed = [(*_entries(block), top, left) for block, top, left in blocks]
     rows = np.concatenate([rows + top for rows, _, _, top, _ in placed])
     columns = np.concatenate([columns + left for _, columns, _, _, left in placed])
@@ -333,7 +336,7 @@ def _place(blocks: list[tuple[Any, int, int]], shape: tuple[int, int]) -> _Entri
 
 
 def _entries(block: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, columns and values of what is not 0. A vector stands for a diagonal."""
+    """Return the rows, columns and values of what is not 0. A vector stands for a diagonal."""
     if sparse.issparse(block):
         block = block.tocoo()
         filled = block.data != 0

@@ -27,7 +27,7 @@ class Directions:
 
     @classmethod
     def of(cls, region: Region, unit: np.ndarray) -> Directions:
-        """``unit`` matters only up to a common factor."""
+        """Return the region's directions in ``unit``, which matters only up to a common factor."""
         unit, box = unit * (region.unit / unit).max(), region.box
         allowed = [box.upper > 0, box.lower < 0][: 1 + box.is_signed]
         parts, shrink = (
@@ -54,7 +54,7 @@ class Directions:
         return cls(x, parts, constraints)
 
     def at_most(self, max_models: int | None) -> tuple[cp.Variable, list[cp.Constraint]]:
-        """Which models are unused, and the constraints with that limit added."""
+        """Return a variable that marks unused models, and the constraints with that limit added."""
         n = self.x.size
         unused = cp.Variable(n, boolean=True)
         limits = [sum(self.parts) <= 1 - unused, cp.sum(unused) >= n - (max_models or n)]
@@ -65,7 +65,7 @@ class Directions:
 
 
 def allows_so_few(region: Region, max_models: int) -> bool:
-    """False only if it is proven, and soon, that no such blend is feasible."""
+    """Return False only if HiGHS soon proves that no blend of ``max_models`` models is feasible."""
     _, constraints = Directions.of(region, np.ones(len(region.box))).at_most(max_models)
     problem = cp.Problem(cp.Minimize(0), constraints)
     return not (

@@ -32,7 +32,10 @@ _BEYOND_LIMITS = 1e3  # an open end is searched to this multiple of what a const
 
 
 class ModelledRegion(Region):
-    """The terms are stated once, so later changes reach them only through a ``cp.Parameter``."""
+    """This region takes any convex constraints and penalty in CVXPY.
+
+    The terms are stated once, so only a ``cp.Parameter`` can change them later.
+    """
 
     plain = separable = False
     accuracy = 1e-11
@@ -109,7 +112,7 @@ class ModelledRegion(Region):
         return not self.constrained or self._unit_of_blends() is not None
 
     def _unit_of_blends(self) -> np.ndarray | None:
-        """``unit``, or less if the constraints allow only tiny weights; None if only 0.
+        """Return ``unit``, or less if the constraints allow only tiny weights, or None if only 0.
 
         Contradictory shares leave only noise at every magnification; a cap of 1e-9 does not.
         """
@@ -184,7 +187,7 @@ class ModelledRegion(Region):
             return math.inf
 
     def _nudge(self, w: np.ndarray, program: ConeProgram, box: Box) -> tuple[np.ndarray, float]:
-        """The point of the program that is fewest weight scales away, and that distance.
+        """Return the program's nearest point to ``w``, and its distance in weight scales.
 
         A sum of squares would find so short a move only to the root of the solver's tolerance.
         """
@@ -230,7 +233,7 @@ class ModelledRegion(Region):
         )
 
     def _restore(self, w: np.ndarray) -> np.ndarray:
-        """Clarabel's weights, moved if need be so that the constraints as evaluated hold too."""
+        """Return Clarabel's weights, moved if need be until the evaluated constraints hold."""
         if self._is_sound(w):
             return w
         denoised = self.box.clip(np.where(np.abs(w) < _NOISE * self.unit, 0.0, w))
@@ -247,7 +250,10 @@ class ModelledRegion(Region):
             raise
 
     def _toward_interior(self, w: np.ndarray, accept: Callable[[np.ndarray], bool]) -> np.ndarray:
-        """The first acceptable point on the way. With no objective, Clarabel stops well inside."""
+        """Return the first acceptable point on the way from ``w`` to an interior point.
+
+        With no objective, Clarabel stops well inside.
+        """
         zero = np.zeros(len(w))
         box = self.box.near(w, np.maximum(self.unit, np.abs(w)))
         try:

@@ -22,7 +22,7 @@ _CROSSINGS = 8  # rounds of one step in which weights may pass through 0
 
 
 class PenalisedBox(Region):
-    """The penalty is ``ridge * sum(w ** 2) + lasso * sum(|w|)``."""
+    """This region is a box with the penalty ``ridge * sum(w ** 2) + lasso * sum(|w|)``."""
 
     plain, penalised = False, True
 
@@ -57,7 +57,7 @@ class PenalisedBox(Region):
         return Box(lower, upper), slope + np.where(falls, -self.lasso, self.lasso)
 
     def proximal(self, w: np.ndarray, step: float | np.ndarray) -> np.ndarray:
-        """The u in the box with the least ``(u - w)^2 / 2 + step * penalty(u)``."""
+        """Return the u in the box with the least ``(u - w)^2 / 2 + step * penalty(u)``."""
         if self.lasso:
             w = w - np.minimum(np.maximum(w, -step * self.lasso), step * self.lasso)
         return self.box.clip(w / (1 + 2 * step * self.ridge))
@@ -89,12 +89,15 @@ class PenalisedBox(Region):
 
     @cached_property
     def program(self) -> ConeProgram:
-        """For steps with cuts."""
+        """Return the penalty as a cone program, which steps with cuts need."""
         return with_ridge_and_lasso(self.constraint_program, self.bounds, self.ridge, self.lasso)
 
 
 def with_ridge_and_lasso(program: ConeProgram, box: Box, ridge: float, lasso: float) -> ConeProgram:
-    """Of a program in the weights alone. A weight of either sign gets a variable for its size."""
+    """Add a ridge and a lasso to a program whose only variables are the weights.
+
+    Under a lasso, a weight of either sign gets a variable for its size.
+    """
     n, either = len(box), np.flatnonzero((box.lower < 0) & (box.upper > 0) & bool(lasso))
     signs, extra = 1.0 * (box.upper > 0) - (box.lower < 0), len(either)
     P, A = sparse.csc_array(program.P + 2 * ridge * sparse.eye_array(n)), program.A.copy()

@@ -86,28 +86,28 @@ class Region:
 
     @property
     def constraint_program(self) -> ConeProgram:
-        """The program of the constraints alone."""
+        """Return the program of the constraints alone."""
         return self.program
 
     def statement(self) -> Statement:
-        """A fresh copy, for a CVXPY problem of one's own."""
+        """Return a fresh copy of the constraints and the penalty, for a new CVXPY problem."""
         import cvxpy as cp
 
         return Statement(cp.Variable(len(self.box), name="w"), [], cp.Constant(0.0))
 
     def current(self) -> Region:
-        """This region; or a new one, if a ``cp.Parameter`` in it has changed."""
+        """Return this region, or a new one if a ``cp.Parameter`` in it has changed."""
         return self
 
     def only(self, allowed: np.ndarray) -> Self:
-        """The same region with every other weight held at 0."""
+        """Return this region with every weight that is not allowed held at 0."""
         narrowed = copy.copy(self)
         if not allowed.all():
             narrowed.box, narrowed.covered = self.box.only(allowed), self.covered.only(allowed)
         return narrowed
 
     def within(self, box: Box) -> Self:
-        """The part of this region in a finite ``box``."""
+        """Return the part of this region in a finite ``box``."""
         narrowed = copy.copy(self)
         narrowed.box = narrowed.covered = box
         return narrowed
@@ -128,7 +128,10 @@ class Region:
         return strict
 
     def orthant(self, w: np.ndarray, gradient: np.ndarray) -> tuple[Box, np.ndarray]:
-        """Of a separable region: a part of the box around ``w`` in which the penalty is smooth.
+        """Return the box's part around ``w`` where the penalty is smooth, and the whole gradient.
+
+        The region must be separable. The penalty's gradient is added to ``gradient``, and at a kink
+        it is that of the side that descends.
 
         Also returns the gradient with the penalty's added. At a kink, the side that descends.
         """
@@ -138,15 +141,15 @@ class Region:
         """Raise if linear constraints are quickly seen to need more models than this."""
 
     def has_blend(self) -> bool:
-        """Whether any weights but 0 are feasible."""
+        """Tell whether any weights but 0 are feasible."""
         return True
 
     def penalty(self, w: np.ndarray) -> float:
-        """Infinite outside the domain of any of its atoms."""
+        """Return the penalty at ``w``, which is infinite outside the domain of any of its atoms."""
         return 0.0
 
     def weight_scale(self, w: np.ndarray) -> np.ndarray:
-        """What a change in each weight is measured against, so that units play no part.
+        """Return what a change in each weight is measured against, so that units play no part.
 
         That is the weight's own size or, if greater, a change that neither exceeds the largest
         weight nor moves any blended score by more than 1.
@@ -155,7 +158,7 @@ class Region:
         return np.maximum(size, np.minimum(size.max(), self._harmless))
 
     def excess(self, w: np.ndarray) -> float:
-        """How far ``w`` is from the bounds and constraints, in weight scales."""
+        """Return how far ``w`` is from the bounds and constraints, in weight scales."""
         return relative(np.abs(self.bounds.clip(w) - w), self.weight_scale(w))
 
     def is_feasible(
@@ -165,7 +168,7 @@ class Region:
         return bool(n_used <= (max_models or n_used) and self.excess(w) <= tolerance)
 
     def fault(self, w: np.ndarray, names: Sequence[str], max_models: int | None = None) -> str:
-        """Why ``w`` is not feasible."""
+        """Return a sentence that says why ``w`` is not feasible."""
         weight_scale, inside = self.weight_scale(w), self.bounds.clip(w)
         if (outside := np.abs(inside - w) > FEASIBLE * weight_scale).any():
             j = int(outside.argmax())
@@ -187,7 +190,7 @@ class Region:
         return int(np.count_nonzero(np.abs(w) > tolerance * self.weight_scale(w)))
 
     def stated_bounds(self) -> Box:
-        """The bounds that the constraints state for single weights; NaN where they state none."""
+        """Return the bounds that the constraints state for single weights, and NaN elsewhere."""
         return Box(*np.full((2, len(self.box)), np.nan))
 
     def duals(self, minorant: Minorant | None) -> tuple[np.ndarray, ...]:
@@ -214,16 +217,16 @@ class Region:
         return Step(target)
 
     def nearest(self, w: np.ndarray) -> np.ndarray:
-        """The Euclidean projection."""
+        """Return the Euclidean projection of ``w`` onto the feasible set."""
         return self.box.clip(w)
 
     def project(self, w: np.ndarray) -> np.ndarray:
-        """Feasible weights with a finite penalty, whose blend is close to that of ``w``."""
+        """Return feasible weights with a finite penalty, whose blend is close to that of ``w``."""
         return self.box.clip(w)
 
 
 def relative(amounts: np.ndarray, scales: np.ndarray) -> float:
-    """The largest of the amounts above 0, each as a multiple of its scale."""
+    """Return the largest of the amounts above 0, each as a multiple of its scale."""
     over = ~(amounts <= 0)
     if not over.any():
         return 0.0

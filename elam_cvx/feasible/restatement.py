@@ -22,7 +22,7 @@ _NODES, _ROOTS = 5, 4  # of the quadrature that stands for a logarithm
 def restate(
     region: Region, box: Box, centre: np.ndarray, second_order: bool
 ) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
-    """The weights, the penalty but for a constant, and the constraints with those of ``box``.
+    """Return the weights, the penalty up to a constant, and the constraints with those of ``box``.
 
     With ``second_order``, second-order cones approximate the exponential and power cones.
     """

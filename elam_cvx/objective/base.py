@@ -54,28 +54,31 @@ class Objective(Protocol):
     fixed: bool
 
     def at(self, w: np.ndarray) -> Point:
-        """``w`` is not copied."""
+        """Return F at ``w``, which is not copied."""
 
     def subsampled(self) -> Objective | None:
-        """A much cheaper objective with about the same optimum, if there is one."""
+        """Return a much cheaper objective with about the same optimum, if there is one."""
 
     def within(self, allowance: float) -> Objective | None:
-        """The same F by quicker sums, if there are any, whose values may be about so far off.
+        """Return F by quicker sums whose values may be about ``allowance`` off, if there are any.
 
         ``value_error`` covers that. A gradient may be slightly off too, but its plane is under F.
         """
 
     def logistic(self) -> Objective:
-        """A smooth, convex objective on the same rows, to steer by."""
+        """Return a smooth, convex objective on the same rows, to steer by."""
 
     def smoothed(self, width: float) -> Objective | None:
-        """For the hinge: a smooth objective under F, which is convex in ``width`` and is F at 0."""
+        """Return a smooth objective under the hinge risk F, or None for any other risk.
+
+        It is convex in ``width``, and equals F at a width of 0.
+        """
 
     def terms(self) -> list[tuple[float, Objective]]:
-        """F as a sum of factors times objectives, none of which is a sum itself."""
+        """Return F as a sum of factors times objectives, none of which is a sum itself."""
 
     def expression(self, w: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
-        """F in CVXPY, one atom a pair, and the constraints on the variables that it adds."""
+        """Return F in CVXPY, one atom a pair, and the constraints on the variables that it adds."""
 
     def audit(self, witnesses: Sequence[np.ndarray], radius: np.ndarray) -> None:
         """Raise if a user's loss is not what a bound took it for.
@@ -86,7 +89,9 @@ class Objective(Protocol):
 
 
 class Point(ABC):
-    """F at ``w``. A subclass's constructor makes the first pass and sets ``value``.
+    """A point is F evaluated at ``w``.
+
+    A subclass's constructor makes the first pass and sets ``value``.
 
     Attributes
     ----------
@@ -104,18 +109,27 @@ class Point(ABC):
 
     @abstractmethod
     def differentiate(self) -> np.ndarray:
-        """The gradient and a bound on its error, of shape (2, n_models)."""
+        """Return the gradient and a bound on its error, of shape (2, n_models)."""
 
     @abstractmethod
     def hessian(self, columns: np.ndarray | None = None, exact: bool = False) -> np.ndarray:
-        """Among ``columns``. Unless ``exact``, only good enough to steer a solver."""
+        """Return the Hessian among ``columns``.
+
+        Unless ``exact``, it is only good enough to steer a solver.
+        """
 
     def branches(self) -> Sequence[Point]:
-        """The functions that F is the greatest of, at ``w``. Each one's tangent lies under F."""
+        """Return the functions that F is the greatest of, at ``w``.
+
+        Each one's tangent lies under F.
+        """
         return (self,)
 
     def differences(self) -> Iterator[np.ndarray]:
-        """Where the loss's formulas were called. Tables and closed forms call none."""
+        """Yield the differences at which the loss's formulas were called.
+
+        Tables and closed forms call none.
+        """
         return iter(())
 
     @cached_property
@@ -132,7 +146,7 @@ class Point(ABC):
 
     @cached_property
     def value_error(self) -> float:
-        """A bound on the error of ``value``.
+        """Return a bound on the error of ``value``.
 
         A blended score is off by at most ``k`` roundoffs of ``|x| @ |w|``, for ``k`` weights in
         use; and ``gradient_error`` holds at least 8 roundoffs of ``|slopes| @ |x|``.

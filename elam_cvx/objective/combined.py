@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Sum:
-    """``sum(coefficients * parts)``, with coefficients above 0."""
+    """This objective is ``sum(coefficients * parts)``, with coefficients above 0."""
 
     def __init__(self, parts: Sequence[Objective], coefficients: np.ndarray) -> None:
         self.parts, self._coefficients = parts, coefficients
@@ -116,7 +116,7 @@ class SumPoint(Point):
 
 
 class MaxPoint(Point):
-    """The greatest part's tangent lies under the maximum."""
+    """A point of a maximum takes the greatest part's tangent, which lies under the maximum."""
 
     def __init__(self, points: Sequence[Point]) -> None:
         self._points, self._top = points, max(points, key=lambda point: point.value)

@@ -18,7 +18,10 @@ from elam_cvx.objective.base import Objective, Point
 
 @dataclass
 class Work:
-    """``n_rows`` make one pass. Whole numbers, so that no rounding builds up."""
+    """This class counts a solver's work, of which ``n_rows`` rows make one pass.
+
+    The counts are whole numbers, so that no rounding builds up.
+    """
 
     n_rows: int = 1
     rows_read: int = 0
@@ -29,7 +32,7 @@ class Work:
         return self.rows_read / self.n_rows
 
     def on(self, risk: Objective) -> Objective:
-        """The same objective, which adds to this count."""
+        """Return ``risk`` in a wrapper that adds its work to this count."""
         return cast("Objective", _Metered(risk, self))
 
 

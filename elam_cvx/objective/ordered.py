@@ -15,7 +15,9 @@ from elam_cvx.validation.rows import Rows
 
 
 class OrderedPairs(StratifiedPairs):
-    """The block's strata are those of `Order.splits`, so a row has several entries.
+    """These are the pairs of an `Order`.
+
+    The block's strata are those of `Order.splits`, so a row has several entries.
 
     ``rows`` has the labels as the user gave them, with codes for the user's own strata.
     """

@@ -27,7 +27,7 @@ _SUBSAMPLE_FROM = 2_500  # rows that a subsampled class keeps at least
 
 
 def even_strides(counts: np.ndarray, least: int = 1, most: int | None = None) -> np.ndarray:
-    """Strides that thin two classes to about the same size, since the rarer sets the accuracy."""
+    """Return strides that subsample two classes to like sizes, as the rarer sets accuracy."""
     each = counts.sum() // (2 * SUBSAMPLING)
     return np.maximum(1, counts // max(least, min(each, most or each)))
 
@@ -55,26 +55,26 @@ class Pairs(ABC):
 
     @abstractmethod
     def gather(self, purpose: str) -> Block:
-        """The rows that the pairs are made of."""
+        """Return the rows that the pairs are made of."""
 
     def as_given(self, purpose: str) -> Block:
-        """The same rows, with their scores as the user gave them."""
+        """Return the rows that the pairs are made of, with their scores as the user gave them."""
         return self.gather(purpose)
 
     @cached_property
     def subsampled(self) -> Pairs | None:
-        """A much smaller set with about the same optimum, if there is one."""
+        """Return a much smaller set of pairs with about the same optimum, if there is one."""
         return None
 
     def on_block(self, block: Block) -> Pairs:
-        """The pairs of this kind among other rows, which have these columns."""
+        """Return the pairs of this kind among other rows, which have these columns."""
         return AllPairs(BlockSource([block]), count(block), self.columns)
 
     def listing(self, purpose: str) -> Listing:
         return list_pairs(self.gather(purpose))
 
     def sampler(self) -> Draw:
-        """Draws pairs with replacement, in proportion to their weight."""
+        """Return a function that draws pairs with replacement, in proportion to their weight."""
         block = self.gather("Drawing pairs")
         order = np.argsort(block.groups(), kind="stable")
         counts = block.group_sums(None)
@@ -203,7 +203,7 @@ def _pick(running: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.nda
 
 
 def _equal_listing(block: Block, ends: np.ndarray) -> Listing:
-    """The pairs ``ends``, of shape (n_pairs, 2), on a copy of just the rows that they touch."""
+    """List the pairs ``ends``, of shape (n_pairs, 2), on a copy of just their rows."""
     used, inverse = np.unique(ends.T.ravel(), return_inverse=True)
     positive_rows, negative_rows = inverse.reshape(2, -1)
     touched = block.take(used, resident=True, weight=None)

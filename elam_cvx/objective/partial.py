@@ -61,7 +61,7 @@ class PartialRisk(PairRisk):
         return top_weights(self._block, self._block.blend(w), self.max_fpr)
 
     def expression(self, w: cp.Expression) -> tuple[cp.Expression, list[cp.Constraint]]:
-        """The conditional value at risk of the negatives' mean losses, in each stratum."""
+        """Return the conditional value at risk of the negatives' mean losses, in each stratum."""
         import cvxpy as cp
 
         listing = self.pairs.listing("The CVXPY statement")

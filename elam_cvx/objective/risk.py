@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class PairRisk:
-    """An `Objective`. ``summation`` may be shared, to spare tabulating the loss again."""
+    """This `Objective` is the mean of one loss over one set of pairs.
+
+    ``summation`` may be shared, to spare tabulating the loss again.
+    """
 
     def __init__(self, pairs: Pairs, loss: Loss, summation: Summation | None = None) -> None:
         self.pairs, self.loss, self.summation = pairs, loss, summation or Summation.of(loss)
@@ -82,7 +85,7 @@ class PairRisk:
     def listed_losses(
         self, listing: Listing, w: cp.Expression
     ) -> tuple[cp.Expression, cp.Constraint]:
-        """Each pair's loss, and the constraint that ties the rows' scores to ``w``."""
+        """Return each pair's loss, and the constraint that ties the rows' scores to ``w``."""
         import cvxpy as cp
 
         n_pairs, n_rows = len(listing.masses), len(listing.block)

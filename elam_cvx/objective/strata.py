@@ -82,7 +82,7 @@ class StratifiedPairs(Pairs):
 
     @cached_property
     def subsampled(self) -> Pairs | None:
-        """Some of the small strata whole, and some entries of each large one."""
+        """Return a subsample with some small strata whole, and some entries of each large one."""
         block = self._block
         assert block.strata is not None
         if len(block) < max(_SUBSAMPLE_FROM, 1_000 * block.raw.shape[1]):

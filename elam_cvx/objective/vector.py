@@ -131,7 +131,10 @@ class VectorPoint:
 
     @cached_property
     def jacobian(self) -> np.ndarray:
-        """Of shape (size, n_models). It steers a solver, and no bound rests on it."""
+        """Return the Jacobian, of shape (size, n_models).
+
+        It steers a solver, and no bound rests on it.
+        """
         vector, entries = self._vector, self._entries
         stored = vector.block.scores()
         columns = (vector.sign * stored.matvec(unit)[self._kept] for unit in np.eye(len(self.w)))
@@ -146,7 +149,10 @@ class VectorPoint:
         slopes = self._slopes()[own]
 
         def derivative(x: np.ndarray) -> np.ndarray:
-            """A row's partners enter by their x, shifted so that it can serve as a weight."""
+            """Return each row's derivative along the column ``x``.
+
+            A row's partners enter by their x, shifted so that it can serve as a weight.
+            """
             span = np.ptp(x) or 1.0
             shifted = 1 + (x - x.min()) / span
             partners = self._slopes(np.where(entries.side, shifted, 1.0))[own]

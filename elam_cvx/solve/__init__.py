@@ -1,1 +1,1 @@
-"""From an objective and a region to weights with a bound."""
+"""The solvers, which take an objective and a region, and return weights with a lower bound."""

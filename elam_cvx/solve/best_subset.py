@@ -28,7 +28,10 @@ class _OutOfBudget(Exception):
 
 
 class _Search:
-    """``backend`` must give every outcome a lower bound."""
+    """The state of one search for the best few models.
+
+    ``backend`` must give every outcome a lower bound.
+    """
 
     def __init__(self, job: Job, backend: Callable[[Job], Outcome], limit: int) -> None:
         self.job, self.limit, self._backend = job, limit, backend
@@ -54,7 +57,10 @@ class _Search:
     def relax(
         self, models: Models, start: np.ndarray | None, prune: bool = True
     ) -> tuple[np.ndarray, float, np.ndarray] | None:
-        """Weights, lower bound and reduced gradient with only these models; None if infeasible."""
+        """Return the weights, lower bound and reduced gradient with only these models.
+
+        The result is None if they are infeasible.
+        """
         if models in self._solved:
             return self._solved[models]
         job = self.job
@@ -133,7 +139,7 @@ class _Search:
                     self.relax(base | {model}, w)
 
     def branch(self) -> None:
-        """Depth first until a blend is found, then lowest bound first.
+        """Branch depth first until a blend is found, and then by the lowest bound.
 
         A node counts ``taken`` as used and may use any of ``allowed``.
         """

@@ -22,7 +22,7 @@ _FAR_STRONGER = 10.0  # the factor after a step whose value is not finite
 
 
 class Bundle:
-    """Planes under F; for each, its branch of F and for how many rounds it has gone unused."""
+    """A bundle holds planes under F, each with its branch of F and its count of idle rounds."""
 
     def __init__(self) -> None:
         self._cuts: list[Plane] = []
@@ -52,7 +52,7 @@ class Bundle:
         return [cut.at for cut in self._cuts]
 
     def by_branch(self, mixing: np.ndarray) -> np.ndarray:
-        """The cuts' multipliers, added up for each branch."""
+        """Return the cuts' multipliers, added up for each branch."""
         return np.bincount(self._branches, mixing)
 
     def clear(self) -> None:
@@ -67,7 +67,7 @@ class Bundle:
 
 
 def around(cuts: Sequence[Plane], w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Slopes, their errors, and safe values at ``w``."""
+    """Return the cuts' slopes, those slopes' errors, and safe values at ``w``."""
     parts = [(cut.at, cut.value, cut.slope, cut.error) for cut in cuts]
     points, values, slopes, errors = map(np.array, zip(*parts, strict=True))
     errors = errors + rounding(len(w) + len(values)) * np.abs(slopes)
@@ -78,7 +78,7 @@ def around(cuts: Sequence[Plane], w: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def mixed_hessian(
     point: Point, shares: np.ndarray | None, columns: np.ndarray | None
 ) -> np.ndarray:
-    """The Hessian of the Lagrangian: that of each branch, times its share of the multipliers."""
+    """Return the Lagrangian's Hessian, which mixes the branches' by their multipliers' shares."""
     if shares is None or len(branches := point.branches()) == 1 or not shares.max() > 0:
         return point.hessian(columns)
     used = np.flatnonzero(shares > _NEGLIGIBLE_BRANCH * shares.max()).tolist()
@@ -88,7 +88,7 @@ def mixed_hessian(
 
 
 def proximal_change(gained: float, promised: float, tol: float, gap: float) -> float:
-    """The factor on the proximal term after a step, by how well the cuts foretold it."""
+    """Return the factor on the proximal term after a step, by how well the cuts foretold it."""
     if gained > _GOOD_AGREEMENT * promised or promised < min(tol / 4, gap / 100):
         return _WEAKER if promised > tol else _FAR_WEAKER  # the proof lags: look further afield
     if not gained >= -3 * promised and promised > tol:

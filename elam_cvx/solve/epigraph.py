@@ -83,7 +83,10 @@ class _Centre:
 
 
 class Search:
-    """``limited`` marks the risks that are in a constraint. ``within`` bounds z further."""
+    """A search solves one cone program with risks, by the steps in the module's docstring.
+
+    ``limited`` marks the risks that are in a constraint. ``within`` bounds z further.
+    """
 
     def __init__(
         self,
@@ -272,7 +275,7 @@ class Search:
         return float(np.abs(self._program.P @ x + self._program.c).max()) or 1.0
 
     def _is_feasible(self, centre: _Centre, multipliers: np.ndarray, tol: float) -> bool:
-        """No risk in a constraint is over by enough to matter, to itself or to the objective."""
+        """Tell whether each capped risk's excess is negligible, for itself and the objective."""
         allowed = (
             np.minimum(VIOLATION * np.abs(centre.x[self._t]), tol / multipliers) + _VIOLATION_NOISE
         )

@@ -24,7 +24,7 @@ def allowed_gap(tol: float, rtol: float, objective: float) -> float:
 
 
 class Budget(NamedTuple):
-    """When a solve of a CVXPY problem stops. The fields are those of `Job`."""
+    """A budget says when a solve of a CVXPY problem stops. The fields are those of `Job`."""
 
     tol: float
     rtol: float
@@ -95,7 +95,10 @@ class Ending(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Feasible weights, evaluated. An outside solver's ``bound`` is None."""
+    """An outcome holds a solver's feasible weights, evaluated.
+
+    An outside solver's ``bound`` is None.
+    """
 
     point: Point
     objective: float
@@ -112,7 +115,7 @@ class Outcome:
 
     @property
     def proof(self) -> Bound:
-        """The bound; or one that says nothing, if there is none yet."""
+        """Return the bound, or one that says nothing if there is none yet."""
         return self.bound or Bound(-math.inf)
 
     @property
@@ -121,12 +124,12 @@ class Outcome:
 
     @property
     def ceiling(self) -> float:
-        """The objective is no greater than this."""
+        """Return the objective plus its error, which the true objective cannot exceed."""
         return self.objective + self.point.value_error
 
     @property
     def tries(self) -> tuple[Attempt, ...]:
-        """The ``attempts``, which a solver that ran once leaves empty."""
+        """Return the ``attempts``, or the one attempt of a solver that ran once."""
         return self.attempts or (Attempt(self.solver, self.ending.value, self.seconds),)
 
     @property

@@ -24,7 +24,7 @@ _POOR_START = 1e6  # a user's start is passed over if its risk is so much above 
 
 
 def shortfall(job: Job, point: Point, objective: float, proof: Outcome) -> float:
-    """By how much feasible weights beat a bound that should hold for them; 0 if all is well.
+    """Return by how much feasible weights beat a bound that should hold for them, or else 0.
 
     Rounding explains a little. So does a violation within the tolerance, at its multiplier's price.
     """
@@ -43,13 +43,13 @@ def shortfall(job: Job, point: Point, objective: float, proof: Outcome) -> float
 
 
 def cross_checked(job: Job, outcome: Outcome, proof: Outcome | None = None) -> Outcome:
-    """The outcome, without a bound if its weights contradict its own or that of ``proof``."""
+    """Return the outcome, with no bound if its weights contradict its own or that of ``proof``."""
     below = shortfall(job, outcome.point, outcome.objective, proof or outcome)
     return replace(outcome, bound=outcome.proof.withdrawn(below)) if below else outcome
 
 
 class Ledger:
-    """Keeps the best weights so far, hands planes to ``bounds``, and says when to stop."""
+    """The ledger keeps the best weights, hands planes to ``bounds``, and says when to stop."""
 
     def __init__(self, job: Job, solver: str, max_iter: int, patience: int) -> None:
         self.job, self._solver, self._patience = job, solver, patience
@@ -64,7 +64,7 @@ class Ledger:
         self._level = (math.inf, 0)  # the objective when it last fell, and the iteration
 
     def noise(self, point: Point) -> float:
-        """Objectives closer than this cannot be told apart."""
+        """Return the distance within which two objectives cannot be told apart."""
         return 2 * point.noise + self.job.region.accuracy
 
     def visit(self, point: Point, objective: float) -> None:
@@ -105,7 +105,7 @@ class Ledger:
         return self.bounds.gap(self.best, self.objective)
 
     def ending(self) -> Ending | None:
-        """Why to stop now, if at all."""
+        """Return the reason to stop now, or None to go on."""
         job = self.job
         # Tiny scores make any weights "optimal"; one step still picks the right ones.
         started = self.n_iter > 0 or job.start is not None
@@ -140,7 +140,10 @@ class Ledger:
         return Ending.STALLED if stalled and not self.tilt_further() else None
 
     def close(self, ending: Ending, inexact: bool = False) -> Outcome:
-        """``inexact`` says that an interior-point solver made the steps even on a plain box."""
+        """Return the outcome of the solve, after snapping the weights and auditing the loss.
+
+        ``inexact`` says that an interior-point solver made the steps even on a plain box.
+        """
         job = self.job
         if inexact or not job.region.separable:
             self._snap()
@@ -203,7 +206,11 @@ def snap(job: Job, point: Point, ceiling: float) -> tuple[Point, float] | None:
 
 
 def first_point(job: Job, guess: np.ndarray | None) -> tuple[Point, float]:
-    """The start and its objective: the user's, or else ``guess``, unless that is far off."""
+    """Return the start and its objective.
+
+    The start is the user's, or else ``guess``. If that is missing or poor, it is the projection of
+    0.
+    """
     region, risk = job.region, job.risk
     given = guess if job.start is None else job.start
     if given is not None:

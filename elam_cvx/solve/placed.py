@@ -87,7 +87,7 @@ class PlacedRisk(ABC):
 
     @abstractmethod
     def _hessian(self, point: Any, multipliers: np.ndarray) -> np.ndarray:
-        """Return that Hessian in the argument."""
+        """Return the Hessian, in the risk's argument, of the entries times their multipliers."""
 
     @abstractmethod
     def model(self, point: Any) -> Cuts:
@@ -146,7 +146,10 @@ class PlacedScalar(PlacedRisk):
         return self._cuts(self._bundle.planes, heights, point.w, radius), self._bundle.points()
 
     def move_to(self, point: Point, is_near: bool) -> None:
-        """Near the optimum a smooth risk's tangents are almost alike, and blur the multipliers."""
+        """Keep only this point's tangent if the risk is smooth and the optimum is near.
+
+        The tangents are then almost alike, and blur the multipliers.
+        """
         if is_near and self.risk.smooth:
             self._bundle.clear()
             self._bundle.add(point)
@@ -162,7 +165,10 @@ class _Tangents:
 
 
 class PlacedVector(PlacedRisk):
-    """The Jacobians steer. A bound rests only on the tangents of mixtures of the entries."""
+    """A placed vector of risks steers by its Jacobians.
+
+    A bound rests only on the tangents of mixtures of the entries.
+    """
 
     def __init__(self, vector: RiskVector, matrix: sparse.csr_array, offset: np.ndarray) -> None:
         super().__init__(vector.risk, matrix, offset)

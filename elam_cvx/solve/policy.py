@@ -1,4 +1,4 @@
-"""From ``solver=`` to the function that runs. Only ``"auto"`` ever tries a second one."""
+"""This module maps ``solver=`` to a function. Only ``"auto"`` ever tries a second one."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _ONLY_BY_AUTO: dict[str, Backend] = {
 
 
 def choose(solver: str, loss: Loss, kinks: str = "") -> Backend:
-    """The back end for ``solver``, or an error that says why it cannot take this loss.
+    """Return the back end for ``solver``, or raise an error that says why it cannot take the loss.
 
     ``kinks`` names an option that gives the objective kinks, whatever the loss.
     """
@@ -93,7 +93,7 @@ def _own(backend: Backend, name: str, job: Job) -> Outcome:
 
 
 def _enclosed(job: Job, outcome: Outcome, backend: Backend) -> Outcome:
-    """The outcome; or, if far bounds were all that kept it from a proof, one more try without."""
+    """Return the outcome, or one more try on a nearer box if far bounds spoilt the proof."""
     stuck = outcome.ending in (Ending.STALLED, Ending.ROUNDING, Ending.UNCONFINED)
     if not (stuck and job.risk.convex) or outcome.proof.contradiction:
         return outcome
@@ -136,7 +136,7 @@ def _conic_first(job: Job) -> Outcome:
 
 
 def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
-    """An outside solver's outcome, with our bound."""
+    """Return an outside solver's outcome, with our bound."""
     outcome = replace(outcome, bound=reference.proof)
     if reference.ending is Ending.UNCONFINED and outcome.ending is Ending.RETURNED:
         outcome = replace(outcome, ending=reference.ending)
@@ -144,7 +144,7 @@ def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
 
 
 def polish(job: Job, deadline: float = math.inf) -> Outcome:
-    """The tightest bound within easy reach, whatever the job's own budget."""
+    """Solve for the tightest bound that is cheap to get, whatever the job's own budget."""
     free = Job(job.risk, job.region, _REFERENCE_TOL, cutoff=job.cutoff, deadline=deadline)
     outcome = _polish(free)
     return outcome if outcome.gap <= _TIGHT_GAP else _enclosed(free, outcome, _polish)
@@ -170,7 +170,7 @@ def _polish(job: Job) -> Outcome:
 
 
 def best_effort(job: Job) -> Outcome:
-    """Our solvers in turn, each from the last one's weights, until one has nothing left to gain."""
+    """Run our solvers in turn, each from the last one's weights, until one has no more to gain."""
     risk = job.risk
     names = ["newton", "first-order"] if risk.smooth or not risk.convex else ["cutting-plane"]
     many = risk.n_pairs >= _SMOOTHED_FROM or len(job.region.box.free) > _BUNDLED_MODELS
@@ -208,7 +208,7 @@ def best_effort(job: Job) -> Outcome:
 
 
 def _join(first: Outcome, second: Outcome, convex: bool) -> Outcome:
-    """The second try, with the first one's history and, if it is better, its bound."""
+    """Return the second try, with the first one's history and, if it is better, its bound."""
     better = convex and first.lower_bound > second.lower_bound and not second.proof.contradiction
     prover = first if better else second
     later = [

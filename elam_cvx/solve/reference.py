@@ -24,7 +24,7 @@ _START_TOL = 1e-4  # the tol of the logistic solve that starts a non-convex loss
 
 
 class Driver:
-    """Solves one problem, and keeps the polished optimum that outside weights are judged by."""
+    """The driver solves one problem, and keeps the polished optimum that judges outside weights."""
 
     def __init__(self, max_models: int | None) -> None:
         self._max_models = max_models
@@ -64,7 +64,7 @@ class Driver:
         return self._reference
 
     def withdraw(self, contradiction: float) -> None:
-        """Weights have beaten the reference's bound, so it vouches for no others."""
+        """Withdraw the reference's bound, which some feasible weights have beaten."""
         assert self._reference is not None
         self._reference = replace(
             self._reference, bound=self._reference.proof.withdrawn(contradiction)
@@ -76,7 +76,10 @@ def _unlimited(job: Job, tol: float) -> Job:
 
 
 def _still_holds(risk: Objective, old: Point) -> bool:
-    """Whether F is what it was. Rows that we read in place, or a user's loss, may have changed."""
+    """Tell whether F is what it was.
+
+    Rows that we read in place, or a user's loss, may have changed.
+    """
     if risk.fixed:
         return True
     new = risk.at(old.w.copy())

@@ -22,7 +22,7 @@ _LAST_DIGIT = 1e-15  # the relative width at which they stop in any case
 
 
 def best_multiple(risk: Objective, region: Region, w: np.ndarray) -> np.ndarray:
-    """``t * w`` with the least objective; ``w`` itself if no multiple is feasible."""
+    """Return the ``t * w`` with the least objective, or ``w`` if no multiple is feasible."""
     bounds = region.bounds
     wrong_sign = np.where(w < 0, bounds.lower >= 0, bounds.upper <= 0)
     if (
@@ -53,7 +53,7 @@ def best_multiple(risk: Objective, region: Region, w: np.ndarray) -> np.ndarray:
 
 
 def feasible_multiples(region: Region, direction: np.ndarray) -> tuple[float, float] | None:
-    """The least and the greatest t at which ``t * direction`` is feasible, if there are any."""
+    """Return the least and the greatest t at which ``t * direction`` is feasible, or None."""
     used, box = direction != 0, region.bounds if region.bounds.is_finite else region.box
     ends = np.array([box.lower[used], box.upper[used]]) / direction[used]
     least, top = max(0.0, ends.min(axis=0).max()), float(ends.max(axis=0).min())
@@ -82,7 +82,10 @@ def feasible_multiples(region: Region, direction: np.ndarray) -> tuple[float, fl
 def _least_excess(
     excess: Callable[[float], float], bottom: float, top: float, enough: float
 ) -> float:
-    """By halving, then by golden sections to the last digit, which an equality needs."""
+    """Return the multiple with the least excess, or one whose excess is small enough.
+
+    It is found by halving, and then by golden sections to the last digit, which an equality needs.
+    """
     best = t = top
     while excess(best) > enough and (t := t / 2) > bottom:
         best = min(best, t, key=excess)

@@ -163,7 +163,10 @@ def rows_of(run: Comparisons) -> Any:
 
 
 def indexed(scores: np.ndarray, run: Comparisons, factor: float) -> np.ndarray:
-    """With the rows' ``scores`` given, this is a `Scorer`."""
+    """Return the run's entries of ``scores``, times ``factor``.
+
+    With ``scores`` fixed, this function is a `Scorer`.
+    """
     if run.keep is None:
         return scores[rows_of(run)] * factor
     own = scores.take(run.keep, mode="clip")  # clipping skips the bounds check

@@ -54,7 +54,10 @@ _TOO_MANY = _Histogram(0, np.zeros((3, 2, 0)))
 def binned_sum(
     paired: PairedRows, pieces: Pieces, allowance: float, exact: Summer, scorer: Scorer
 ) -> PairSum:
-    """``exact`` takes over if outliers or ties leave the bins more than ``allowance`` off."""
+    """Return the sum over pairs from bins.
+
+    ``exact`` takes over if outliers or ties leave the bins more than ``allowance`` off.
+    """
     bend = np.abs(np.diff(pieces.squares)).sum()
     widest = min((2 * allowance / bend) ** (1 / 3), np.diff(pieces.knots).min(initial=np.inf) / 4)
     h = 2.0 ** math.floor(math.log2(widest))
@@ -124,7 +127,7 @@ class _Bins:
     def partners(
         self, first: int, beyond: int, origin: float
     ) -> tuple[Moments, Moments, float, np.ndarray]:
-        """Over the pairs whose ``a - b`` is in this range: moments of the difference less origin.
+        """Return moments of the difference less ``origin``, over the pairs with ``a - b`` in range.
 
         They are for a positive at each bin's edge, and for a negative there. Then come the size of
         their terms, and for each side the mass by which rounding may have changed them.
@@ -152,11 +155,14 @@ class _Bins:
     def _summed_directly(
         self, offsets: np.ndarray, origin: float
     ) -> tuple[Moments, Moments, float, np.ndarray]:
-        """A narrow piece is steep, and would magnify the rounding of long running sums."""
+        """Sum a narrow piece's moments without running sums.
+
+        Such a piece is steep, and would magnify their rounding.
+        """
         z, bins = self._h * offsets - origin, np.arange(len(self))
 
         def near(side: int, power: int, z_power: int) -> np.ndarray:
-            """At each bin of the other side, a sum over the bins of this one that it meets."""
+            """Return, at each bin of the other side, a sum over this side's bins that it meets."""
             step, start = (-1, -offsets[-1]) if side else (1, offsets[0])
             padded = np.pad(self.moments[power, side], len(z))
             sums = np.correlate(padded, z[::step] ** z_power)
@@ -185,7 +191,7 @@ def _polynomials(pieces: Pieces) -> Iterator[tuple[float, ...]]:
 
 
 def _first_offsets(pieces: Pieces, h: float, mass: np.ndarray) -> tuple[list[int], float]:
-    """The least a - b of each piece, and one more; and a bound on what the flatter ones lose."""
+    """Return the least a - b of each piece and one more, and a bound on what flatter ones lose."""
     n_bins, shortfall = mass.shape[1], 0.0
     starts = [-n_bins]
     for knot, bend in zip((pieces.knots / h).tolist(), np.diff(pieces.squares), strict=True):
@@ -203,7 +209,10 @@ def _in_bins(scorer: Scorer, h: float, block: Comparisons) -> np.ndarray:
 
 
 def _places(block: Comparisons, in_bins: _InBins) -> tuple[int, int, np.ndarray, np.ndarray] | None:
-    """The first bin and their number; each row's ``side * n_bins + bin``, and its place there."""
+    """Return the first bin, the number of bins, each row's slot, and its place in its bin.
+
+    A row's slot is ``side * n_bins + bin``.
+    """
 
     def find() -> tuple[int, int, np.ndarray, np.ndarray] | None:
         scores = in_bins(block)

@@ -66,7 +66,10 @@ _LATER_SUMS = 128  # a bound on the roundoffs of merging the runs, and of the fi
 
 @dataclass(frozen=True, eq=False)
 class _RowMoments:
-    """``fullest`` is the most rows that one run had in one slice."""
+    """These are the moments of the rows.
+
+    ``fullest`` is the most rows that one run had in one slice.
+    """
 
     table: CellTable
     fullest: int
@@ -170,7 +173,10 @@ class CellSum(PairSum):
         return block.weighted(np.array([values, errors])) / paired.mass
 
     def _sum_tails(self) -> tuple[float, float, np.ndarray]:
-        """The loss of pairs beyond the span, where it is linear; its terms' size; cells' slopes."""
+        """Return the loss of the pairs beyond the span, its terms' size, and the cells' slopes.
+
+        The loss is linear there.
+        """
         kernel, (mass, total_score) = self._kernel, self._totals()
         above, below = self._beyond(mass)
         # By side, then by tail: a negative far above a positive makes their difference negative.
@@ -241,7 +247,10 @@ class CellSum(PairSum):
         return pair_gram(diagonal, cross / paired.mass)
 
     def _bands(self, n_terms: int) -> Callable[[], Iterable[Band]]:
-        """Each call gives them all. Few are kept; many are made afresh."""
+        """Return a function that gives all the bands.
+
+        If they are few they are kept, and otherwise each call makes them afresh.
+        """
         kernel, line, span = self._kernel, self._line, self._span
         if len(line) > _BAND:
             return partial(_bands, kernel, line, span, n_terms)
@@ -251,7 +260,7 @@ class CellSum(PairSum):
 
 
 def _bands(kernel: Kernel, line: np.ndarray, span: int, n_terms: int) -> Iterator[Band]:
-    """The second derivative between runs of positives' cells and the cells near them."""
+    """Yield the second derivative between runs of positives' cells and the cells near them."""
     tables = kernel.tables[2, :, :n_terms, :n_terms]
     for start in range(0, len(line), _BAND):
         rows = slice(start, start + _BAND)
@@ -264,7 +273,7 @@ def _bands(kernel: Kernel, line: np.ndarray, span: int, n_terms: int) -> Iterato
 
 @lru_cache(maxsize=16)
 def _steering_bands(kernel: Kernel, n_cells: int, span: int) -> list[Band]:
-    """For a short run of cells without gaps."""
+    """Return the bands of a Hessian that only steers, for a short run of cells without gaps."""
     return list(_bands(kernel, np.arange(n_cells), span, _STEERING_TERMS))
 
 
@@ -290,7 +299,10 @@ def _lay_out(table: CellTable, span: int) -> tuple[np.ndarray, int, float]:
 
 @cache
 def _windows(n_cells: int, span: int) -> np.ndarray:
-    """For a run of cells without gaps: each one's neighbours, counted from 1; 0 for none."""
+    """Return each cell's neighbours, for a run of cells without gaps.
+
+    They are counted from 1, and 0 stands for none.
+    """
     around = np.arange(1, n_cells + 1)[:, None] + np.arange(-span, span + 1)
     return around * ((around >= 1) & (around <= n_cells))
 

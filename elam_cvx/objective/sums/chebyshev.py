@@ -60,7 +60,7 @@ class Kernel:
 
 
 def tabulate(loss: Loss) -> Kernel | None:
-    """The loss's tables, or None if it is not as smooth and straight-tailed as it declares."""
+    """Return the loss's tables, or None if it is less smooth or straight-tailed than declared."""
     return _logistic_kernel() if type(loss) is Logistic else _tabulate(loss)
 
 
@@ -70,13 +70,13 @@ def _logistic_kernel() -> Kernel | None:
 
 
 def _fit(n_terms: int) -> tuple[np.ndarray, np.ndarray]:
-    """Chebyshev points on [0, 1], and the matrix from values there to coefficients."""
+    """Return chebyshev points on [0, 1], and the matrix from values there to coefficients."""
     nodes = chebyshev.chebpts1(n_terms)
     return (nodes + 1) / 2, np.linalg.inv(chebyshev.chebvander(nodes, n_terms - 1))
 
 
 def basis(places: np.ndarray, n_terms: int = TERMS) -> np.ndarray:
-    """Chebyshev polynomials at ``places`` in [0, 1], of shape (n_terms, n_places)."""
+    """Return Chebyshev polynomials at ``places`` in [0, 1], of shape (n_terms, n_places)."""
     terms = np.empty((n_terms, len(places)))
     terms[0] = 1.0
     twice = 4 * places - 2
@@ -89,14 +89,17 @@ def basis(places: np.ndarray, n_terms: int = TERMS) -> np.ndarray:
 
 @cache
 def power_basis() -> np.ndarray:
-    """A cell's polynomials, one a column, in powers of ``2 * place - 1``."""
+    """Return a cell's polynomials, one a column, in powers of ``2 * place - 1``."""
     columns = (chebyshev.cheb2poly(unit) for unit in np.eye(TERMS))
     return np.column_stack([np.pad(column, (0, TERMS - len(column))) for column in columns])
 
 
 @cache
 def slice_basis() -> np.ndarray:
-    """A cell's polynomials in powers of the place within a slice: (SLICE_TERMS, SLICES, TERMS)."""
+    """Return a cell's polynomials in powers of the place within a slice.
+
+    The shape is (SLICE_TERMS, SLICES, TERMS).
+    """
     nodes, fit = _fit(SLICE_TERMS)
     places = (nodes[:, None] + np.arange(SLICES)) / SLICES
     values = basis(places.ravel()).T.reshape(SLICE_TERMS, -1)

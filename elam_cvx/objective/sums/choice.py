@@ -24,7 +24,10 @@ from elam_cvx.objective.sums.piecewise import PiecewiseSum
 
 
 def _has_own_sum(loss: Loss) -> bool:
-    """By exact types: a subclass may have changed the formula."""
+    """Tell whether the loss has a sum of its own.
+
+    The test is by exact type, since a subclass may have changed the formula.
+    """
     return type(loss) in (Exponential, Squared) or pieces_of(loss) is not None
 
 
@@ -55,16 +58,16 @@ class Summation:
 
     @property
     def fast(self) -> bool:
-        """Whether the time grows with the rows, and not with the pairs."""
+        """Tell whether the time grows with the rows, and not with the pairs."""
         return self.kernel is not None or _has_own_sum(self.loss)
 
     @property
     def factors(self) -> bool:
-        """Whether the sum over pairs factors into sums over each side, which is quickest of all."""
+        """Tell whether the sum over pairs factors into sums over each side, which is quickest."""
         return type(self.loss) in (Exponential, Squared)
 
     def within(self, allowance: float, n_rows: int) -> Summation | None:
-        """With that allowance, if it may save time on so many rows."""
+        """Return this summation with that allowance, if that may save time on so many rows."""
         pays = n_rows >= LEAST_ROWS and self.loss.convex and pieces_of(self.loss) is not None
         return replace(self, allowance=allowance) if pays else None
 

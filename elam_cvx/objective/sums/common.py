@@ -65,7 +65,7 @@ class Combiner(ABC):
     @property
     @abstractmethod
     def score_bound(self) -> float:
-        """No score is further from 0. It is infinite if the rows should not be combined."""
+        """Return a bound on every score's size, or infinity if the rows should not be combined."""
 
     @abstractmethod
     def __call__(self, run: Any, factor: float) -> np.ndarray: ...
@@ -153,7 +153,7 @@ class PairedRows:
 
     @property
     def rounding(self) -> float:
-        """Relative error of a value: sums over both classes, and the arithmetic around them."""
+        """Return a value's relative error, from both classes' sums and the arithmetic on them."""
         return 2 * rounding(self.longest) + 32 * ROUNDOFF
 
 

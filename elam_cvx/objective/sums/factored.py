@@ -34,7 +34,10 @@ def _scores(block: Comparisons, scorer: Scorer) -> np.ndarray:
 def _curvatures(
     block: Comparisons, shares: np.ndarray, factors: np.ndarray, take: TakeCurvatures
 ) -> Arrays:
-    """The diagonal is ``factor * share``, and the moments are sums by share within each group."""
+    """Hand a run's curvatures to ``take``.
+
+    The diagonal is ``factor * share``, and the moments are sums by share within each group.
+    """
     groups, shape = block.groups(), (factors.size, len(block))
 
     def members() -> sparse.csc_array:
@@ -45,7 +48,7 @@ def _curvatures(
 
 
 class ExponentialSum(PairSum):
-    """``mean(e^-s+) * mean(e^s-)`` in each stratum, through logarithms."""
+    """This sum is ``mean(e^-s+) * mean(e^s-)`` in each stratum, computed through logarithms."""
 
     def __init__(self, paired: PairedRows, scorer: Scorer) -> None:
         self._scorer, self._paired = scorer, paired
@@ -94,7 +97,7 @@ def _merge_log_sums(a: Arrays, b: Arrays) -> Arrays:
 
 
 def _softmax(block: Comparisons, scorer: Scorer, totals: Arrays) -> np.ndarray:
-    """Each row's share of its class's sum."""
+    """Return each row's share of its class's sum."""
     groups = block.groups()
     exponents = _scores(block, scorer) * _SIGNS.take(block.side) - totals[0].take(groups)
     return block.weighted(np.exp(exponents)) / totals[1].take(groups)
@@ -115,7 +118,7 @@ def _exponential_curvatures(
 
 
 class SquaredSum(PairSum):
-    """``(margin - mean+ + mean-)^2 + variance+ + variance-`` in each stratum."""
+    """This sum is ``(margin - mean+ + mean-)^2 + variance+ + variance-`` in each stratum."""
 
     def __init__(self, paired: PairedRows, margin: float, scorer: Scorer) -> None:
         self._scorer, self._paired = scorer, paired

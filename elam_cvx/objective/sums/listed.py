@@ -38,7 +38,7 @@ class Listing:
         return scores.take(self.positive_rows, axis=0) - scores.take(self.negative_rows, axis=0)
 
     def by_row(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Sums of the pairs' values, at their positives and at their negatives."""
+        """Return the sums of the pairs' values, at their positives and at their negatives."""
         n_rows = len(self.block)
         return binned_sums(self.positive_rows, values, n_rows), binned_sums(
             self.negative_rows, values, n_rows
@@ -121,7 +121,7 @@ class TiledSum(PairSum):
         self.noise = float(8 * rounding(1) * sum(size for _, size in sums))
 
     def _tiles(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Some positives, their differences to every negative, and those pairs' masses."""
+        """Yield some positives, their differences to every negative, and those pairs' masses."""
         positives, negatives = np.flatnonzero(self._block.side == 0), self._negatives
         scores, masses = self._scores[negatives], self._masses[negatives]
         step = max(1, _TILE_PAIRS // len(negatives))

@@ -46,11 +46,14 @@ class _Line(NamedTuple):
         )
 
     def keys(self) -> np.ndarray:
-        """Complex numbers sort by their real part first."""
+        """Return keys that sort by stratum and then by score.
+
+        They are complex numbers, which sort by their real part first.
+        """
         return self.x if self.strata is None else self.strata + 1j * self.x
 
     def read(self, sums: np.ndarray, places: np.ndarray, others: _Line) -> np.ndarray:
-        """``sums[places]``, or 0 where a place is off this line or in another stratum."""
+        """Return ``sums[places]``, or 0 where a place is off this line or in another stratum."""
         valid = (places >= 0) & (places < len(self.x))
         if self.strata is not None:
             valid &= self.strata.take(places, mode="clip") == others.strata
@@ -63,7 +66,7 @@ class _Line(NamedTuple):
         return found
 
     def below(self, ends: np.ndarray, others: _Line, degree: int) -> Moments:
-        """For each of ``others``, the moments of its distance to the rows before its end.
+        """Return, for each of ``others``, the moments of its distance to the rows before its end.
 
         The sums run over the gaps between neighbours, so no term is negative and nothing cancels.
         """
@@ -80,13 +83,15 @@ class _Line(NamedTuple):
         return moved(found, others.x - self.x.take(ends - 1, mode="clip")) if degree else found
 
     def above(self, starts: np.ndarray, others: _Line, degree: int) -> Moments:
-        """Likewise for the rows from its start on."""
+        """Return, for each of ``others``, the moments of its distance to the rows from its start."""
         return self.mirrored().below(len(self.x) - starts, others._replace(x=-others.x), degree)
 
     def between(
         self, starts: np.ndarray, ends: np.ndarray, others: _Line, degree: int, length: float
     ) -> tuple[Moments, Moments]:
-        """The moments of ``x - others.x`` over runs of this length, and the sizes of their terms.
+        """Return the moments of ``x - others.x`` over runs of this length, and their sizes.
+
+        The sizes are those of the moments' terms.
 
         A difference of running sums of the scores would let one outlier spoil every run. So each
         score is measured from the edge of a cell, of which a run meets two at most.
@@ -110,7 +115,7 @@ class _Line(NamedTuple):
 
 
 def moved(moments: Moments, by: np.ndarray) -> Moments:
-    """The moments of ``z + by``, from those of z."""
+    """Return the moments of ``z + by``, from those of z."""
     found = moments[:1]
     if len(moments) > 1:
         found.append(moments[1] + by * moments[0])
@@ -153,7 +158,7 @@ class PiecewiseSum(PairSum):
         self.noise = float((3 * paired.rounding * size + rounding(1) * shift) / paired.mass)
 
     def _runs(self, of_positives: bool) -> Iterator[tuple[int, Moments, Moments]]:
-        """For each piece that is not 0: each row's moments of z, and the sizes of their terms."""
+        """Yield each piece that is not 0, with each row's moments of z and their terms' sizes."""
         pieces, negatives, cuts = self._pieces, self._negatives, self._cuts
         if not of_positives:  # from the positives' cuts, so that both classes agree at a kink
             cuts = [np.bincount(cut, minlength=len(negatives.x) + 1).cumsum()[:-1] for cut in cuts]
@@ -176,7 +181,7 @@ class PiecewiseSum(PairSum):
             yield k, [sign * m if power == 1 else m for power, m in enumerate(moments)], sizes
 
     def _add_slopes(self, slopes: np.ndarray, k: int, moments: Moments, sizes: Moments) -> None:
-        """To each row's sum of the loss's derivative, and to the size of that sum's terms."""
+        """Add piece k to each row's sum of the loss's derivative, and to that sum's terms' size."""
         factors = (self._pieces.slopes[k], 2 * self._pieces.squares[k])
         for factor, moment, terms in zip(factors, moments, sizes, strict=False):
             if factor:
@@ -218,7 +223,7 @@ class PiecewiseSum(PairSum):
         rises = [(step, cut) for step, cut in steps if step]
 
         def partners(z: np.ndarray) -> np.ndarray:
-            """For each positive, the sum of z over its negatives, times the pairs' curvatures."""
+            """Return each positive's sum of z over its negatives, times the pairs' curvatures."""
             terms = z if self._block.weight is None else z * negatives.mass[:, None]
             if negatives.strata is None:  # nothing is proven from a Hessian, so it may round
                 above = np.cumsum(terms[::-1], axis=0)[::-1]

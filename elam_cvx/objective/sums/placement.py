@@ -42,11 +42,11 @@ class Placement:
     place: np.ndarray
 
     def in_cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's ``side * n_cells + cell``, and its place in that cell."""
+        """Return each row's ``side * n_cells + cell``, and its place in that cell."""
         return self.slot, self.place
 
     def moments(self, weight: np.ndarray | None) -> np.ndarray:
-        """Chebyshev moments, of shape (2, n_cells, TERMS)."""
+        """Return the Chebyshev moments, of shape (2, n_cells, TERMS)."""
         centred, n_slots = 2 * self.place - 1, 2 * len(self.cells)
         sums = np.empty((TERMS, n_slots))
         sums[0] = binned_sums(self.slot, weight, n_slots)
@@ -59,7 +59,10 @@ class Placement:
         return (sums.T @ power_basis()).reshape(2, -1, TERMS)
 
     def evaluate(self, field: np.ndarray) -> np.ndarray:
-        """At each row, the polynomial of its cell; ``field`` has shape (2, n_cells, TERMS)."""
+        """Return, at each row, its cell's polynomial.
+
+        ``field`` has the shape (2, n_cells, TERMS).
+        """
         return _horner(power_basis() @ field.reshape(-1, TERMS).T, self.slot, 2 * self.place - 1)
 
 
@@ -100,7 +103,7 @@ class SlicedPlacement(Placement):
 
 
 def _horner(powers: np.ndarray, slot: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """At each row, the polynomial in ``x`` whose coefficients are its slot's column."""
+    """Return, at each row, the polynomial in ``x`` whose coefficients are its slot's column."""
     result = powers[-1].take(slot, mode="clip")  # clipping skips the bounds check
     term = np.empty(len(x))
     for coefficients in powers[-2::-1]:
@@ -110,7 +113,7 @@ def _horner(powers: np.ndarray, slot: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def place(block: Comparisons, scorer: Scorer, width: float) -> Placement:
-    """Place the blend ``w`` in cells of this width."""
+    """Place the rows' scores in cells of this width."""
     scores = scorer(block, SLICES / width)
     first, last = float(scores.min()) // SLICES, float(scores.max()) // SLICES
     n_cells = last - first + 1
@@ -140,7 +143,7 @@ def place(block: Comparisons, scorer: Scorer, width: float) -> Placement:
 
 
 def _distinct(whole: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """``np.unique`` with the inverse, for whole numbers; no sort if they lie close together."""
+    """Return ``np.unique`` of whole numbers and its inverse, with no sort if they lie close."""
     low = whole.min()
     if whole.max() - low > 4 * len(whole):
         return np.unique(whole, return_inverse=True)
@@ -170,7 +173,7 @@ class CellTable:
         return CellTable(cells, None, values)
 
     def at(self, placement: Placement) -> np.ndarray:
-        """The values for one block's cells."""
+        """Return the values for one block's cells."""
         if placement.cells is self.cells or np.array_equal(placement.cells, self.cells):
             return self.values
         return self.values[:, np.searchsorted(self.cells, placement.cells)]

@@ -54,7 +54,7 @@ class Stack:
 
 
 class StackedSum(PairSum):
-    """The first pass takes the slopes too, while each tile is in cache."""
+    """This sum over strata of one shape takes the slopes in its first pass, while in cache."""
 
     def __init__(self, stack: Stack, loss: Loss, scorer: Scorer) -> None:
         self._stack, self._loss, self._scores = stack, loss, scorer(stack.block, 1.0)
@@ -98,7 +98,7 @@ class StackedSum(PairSum):
     def _by_exponentials(
         self, s: np.ndarray, weight: np.ndarray | None
     ) -> tuple[float, float, np.ndarray] | None:
-        """Do the same for the logistic loss, or return None where this form would lose digits.
+        """Sum a tile of the logistic loss by exponentials, or return None if that loses digits.
 
         With e = exp(s), a pair's loss is ln(e_i + e_j) - s_i, and its slope is -e_j / (e_i + e_j).
         """

@@ -25,7 +25,7 @@ _UNSURE = 100.0  # a slope within so many of its errors of 0 may have either sig
 
 
 class BestBound:
-    """Takes planes as a solver finds them, and keeps the record of the best.
+    """This class takes planes as a solver finds them, and keeps the record of the best.
 
     For a non-convex loss the record is the latest tangent's, which measures only stationarity.
 

@@ -29,7 +29,7 @@ from elam_cvx.summation import rounding
 RELATIVE_ERROR = 1e-10
 TABLE_ERROR = 1e-12  # and this much for the logistic loss's tables
 _MOST_COLUMNS = 2_000  # of a Hessian whose eigenvectors are worth their time
-_MOST_NU_RHO = 0.99  # the limit on nu * rho: under 1, to leave room for rounding
+_MOST_NU_RHO = 0.99  # the limit on nu * rho: under 1, to leave room for the rounding of nu
 
 
 def has_growth(risk: Objective, box: Box) -> bool:
@@ -66,6 +66,6 @@ def growth_bound(risk: Objective, point: Point, box: Box) -> float:
     unsure = np.linalg.norm(error) + n * rounding(n) * np.linalg.norm(slope)
     nu = np.linalg.norm(slope @ vectors / np.sqrt(values)) + unsure / math.sqrt(values[0])
     rho = 2 * math.sqrt(n / values[0])
-    if not nu * rho <= _MOST_NU_RHO:  # which also leaves the bound room for the rounding of nu
+    if not nu * rho <= _MOST_NU_RHO:
         return -math.inf
     return float(point.value - point.value_error - nu**2)

@@ -39,7 +39,7 @@ class Bound:
 
     @property
     def solver_accurate(self) -> bool:
-        """Whether it assumes a range for one of CVXPY's auxiliary variables."""
+        """Tell whether the bound assumes a range for one of CVXPY's auxiliary variables."""
         return self.minorant is not None and self.minorant.solver_accurate
 
     def at_most(self, value: float) -> Bound:
@@ -54,8 +54,8 @@ def bound_from(
 ) -> Bound:
     """Return the best bound over ``box`` from a plane under a risk that is at least ``minimum``.
 
-    Under a lasso the plane may be scaled toward that minimum, which is the usual scaling of a dual
-    point. A ridge's curvature needs none.
+    Under a lasso, dual scaling may mix the plane with the flat one at that minimum. A ridge's
+    curvature needs none.
     """
     plain = Bound(plane_bound(plane, minorant, box), plane, minorant)
     has_lasso_alone = minorant is not None and minorant.lasso and minorant.curvature is None

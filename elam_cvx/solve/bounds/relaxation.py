@@ -63,7 +63,7 @@ class Relaxation:
 
     @property
     def open_columns(self) -> np.ndarray:
-        """The variables that no range was derived for."""
+        """Return the positions of the variables that no finite range was derived for."""
         return (
             np.zeros(0, int) if self.ranges is None else np.flatnonzero(np.isinf(self.ranges.width))
         )

@@ -60,7 +60,10 @@ class _Model:
         self.cuts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def claim(self, margin: float, deadline: float) -> tuple[float, tuple[np.ndarray, ...] | None]:
-        """A bound on the programme's value; and its wins, ties and unused models, if it has any."""
+        """Return a bound on the programme's value, and its best solution if it has one.
+
+        A solution marks the pairs that win, the pairs that at least tie, and the unused models.
+        """
         directions = Directions.of(self._job.region, 1 / self._units)
         x, (unused, constraints) = directions.x, directions.at_most(self._max_models)
         n_pairs = len(self.rows)
@@ -97,7 +100,7 @@ class _Model:
     def test(
         self, wins: np.ndarray, holds: np.ndarray, unused: np.ndarray
     ) -> tuple[np.ndarray | None, tuple[np.ndarray, np.ndarray, np.ndarray] | None]:
-        """Weights that come closest to a claim; and, if it is false, the part of it at fault."""
+        """Return the weights that come closest to a claim and, if it is false, its faulty part."""
         directions = Directions.of(self._job.region, 1 / self._units)
         x, constraints = directions.x, directions.constraints
         margin = cp.Variable()

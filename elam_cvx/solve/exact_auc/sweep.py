@@ -12,7 +12,7 @@ _SAME_AUC = 1e-14  # intervals whose AUCs differ by no more are equally good
 
 
 def sweep(differences: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, float]:
-    """The best direction ``(1, ratio)`` with both weights above 0, and its AUC.
+    """Return the best direction ``(1, ratio)`` with both weights above 0, and its AUC.
 
     A pair changes sides at one ratio at most. At a crossing the AUC is the mean of its two
     neighbours', so only the open intervals between crossings need a look.

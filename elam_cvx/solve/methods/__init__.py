@@ -1,1 +1,1 @@
-"""One module a solver, each from a `Job` to an `Outcome`."""
+"""Each solver is a module here, whose ``solve`` takes a `Job` and returns an `Outcome`."""

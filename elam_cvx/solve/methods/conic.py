@@ -46,7 +46,10 @@ def check_pairs(n_pairs: int, max_pairs: float, what: str) -> None:
 
 
 def solve(job: Job, name: str) -> Outcome:
-    """A far bound costs an interior-point method its digits, so a nearer one is tried first."""
+    """Run the named CVXPY solver, first on a nearer box if a bound is far off.
+
+    A far bound costs an interior-point method its digits.
+    """
     region = job.region
     centre = region.project(np.zeros(len(region.box)))
     half_width = _FIRST_HALF_WIDTH * np.maximum(region.unit, np.abs(centre))
@@ -104,7 +107,7 @@ def _solve(job: Job, name: str, box: Box) -> Outcome:
 
 
 def solve_restated(job: Job, name: str, box: Box, centre: np.ndarray, factor: float) -> Outcome:
-    """On a box around ``centre``, with the objective times ``factor``.
+    """Run the solver on a box around ``centre``, with the objective times ``factor``.
 
     ECOS stalls on a few exponential cones among many others, so the terms bring it none.
     """

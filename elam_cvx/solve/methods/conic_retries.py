@@ -21,7 +21,7 @@ _WIDER, _NARROWER = 10, 0.1  # factors on the radius, by whether the weights cam
 
 
 def solve_with_retries(job: Job, name: str) -> Outcome:
-    """If an interior-point solver fails or falls short, it gets the problem again, better scaled.
+    """Run a conic solver, and retry on a rescaled problem if Clarabel or ECOS falls short.
 
     Each new statement covers a box around the solver's own best weights, which shrinks while they
     lie well inside it. A user who sets options or counts iterations wants none of that.
@@ -78,7 +78,7 @@ class _Tries:
         return found
 
     def is_settled(self, reference: Outcome) -> bool:
-        """Whether better weights could no longer change the verdict."""
+        """Tell whether better weights could no longer change the verdict."""
         job, bound = self._job, reference.lower_bound
         assert bound is not None
         goal = bound + job.tol if reference.gap < job.tol else reference.ceiling + job.tol

@@ -28,7 +28,7 @@ _BACKTRACKING = 0.25 ** np.arange(1, 12)
 def conjugate_step(
     job: Job, point: Point, gradient: np.ndarray, columns: np.ndarray, accuracy: float
 ) -> tuple[np.ndarray, float]:
-    """Better weights in a separable region, and F's second derivative on the way to them.
+    """Return better weights in a separable region, and F's second derivative on the way to them.
 
     ``accuracy`` is the share of the gradient that the linear solve may leave.
     """

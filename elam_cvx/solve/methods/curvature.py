@@ -11,7 +11,10 @@ _SLOW = 0.3  # a step is slow if it leaves more than this share of the gap
 
 
 class Curvature:
-    """From a sample of the rows, mended by secants, for as long as that converges fast."""
+    """This class supplies the Hessians of one Newton solve.
+
+    They come from a subsample of the rows, with BFGS updates, for as long as that converges fast.
+    """
 
     def __init__(self, risk: Objective) -> None:
         self._subsampled, self._convex = risk.subsampled(), risk.convex
@@ -22,12 +25,15 @@ class Curvature:
         self._slow_steps = 0
 
     def sharpen(self) -> bool:
-        """Use all rows from now on; False if that was so already."""
+        """Use all rows from now on. Return False if that was so already."""
         sampled, self._subsampled = self._subsampled is not None, None
         return sampled
 
     def at(self, point: Point, columns: np.ndarray, slack: float) -> np.ndarray:
-        """``slack`` is the gap at ``point``, which shows how well the last step went."""
+        """Return a Hessian among ``columns``, made positive semidefinite if F is not convex.
+
+        ``slack`` is the gap at ``point``, which shows how well the last step went.
+        """
         if self._subsampled is not None and self._last is not None:
             w, gradient, earlier = self._last
             self._secants.append((point.w - w, point.gradient - gradient))

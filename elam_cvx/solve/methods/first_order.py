@@ -107,7 +107,7 @@ def _curvature_met(there: Point, gradient: np.ndarray, move: np.ndarray, length:
 
 
 def _under_model(here: Point, there: Point, curvature: float) -> bool:
-    """Whether F at ``there`` lies under the model, whose square term is ``curvature / 2``."""
+    """Tell whether F at ``there`` is under the model, whose square term is ``curvature / 2``."""
     move = there.w - here.w
     noise = here.value_error + here.noise
     if not math.isfinite(there.value):

@@ -88,7 +88,7 @@ def solve(job: Job) -> Outcome:
 
 
 def _guess(job: Job) -> np.ndarray | None:
-    """The optimum on a sample of the rows, which leaves only the last few steps to do on all."""
+    """Return the optimum on a subsample of the rows, which leaves few steps to do on all."""
     subsampled = job.risk.subsampled() if job.start is None else None
     if subsampled is None:
         return None
@@ -96,7 +96,7 @@ def _guess(job: Job) -> np.ndarray | None:
 
 
 def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The models in the blend, and those that most want to join it."""
+    """Return the models in the blend, and those that most want to join it."""
     if not job.region.separable:
         return job.region.box.free
     box, gradient = job.region.orthant(w, gradient)
@@ -116,7 +116,10 @@ def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
 def _line_search(
     job: Job, point: Point, objective: float, target: np.ndarray, curvature: float, noise: float
 ) -> tuple[Point, float] | None:
-    """A better point on the way to ``target`` or beyond, with its objective.
+    """Return a better point toward ``target`` with its objective, or None if there is none.
+
+    The search backtracks until the Armijo condition holds. If the full step gains more than the
+    model promised, it extrapolates beyond ``target``.
 
     ``curvature`` is the model's second derivative along that way.
     """
@@ -160,7 +163,9 @@ def _line_search(
 
 
 def _extrapolated_length(excess_decrease: float) -> float:
-    """The best step length if the curvature decays exponentially, as fast as ``excess_decrease`` shows.
+    """Return the best step length if the curvature decays exponentially along the step.
+
+    ``excess_decrease`` is what the full step gained beyond its promise, over the curvature.
 
     With curvature ``e^(-rate t)`` along the step, a full step gains about ``rate / 6`` of it beyond
     the parabola's promise, and the minimum is at ``-ln(1 - rate) / rate``. The divisor is a fit to

@@ -49,7 +49,10 @@ def solve(job: Job) -> Outcome:
 
 
 def _narrow(job: Job, start: np.ndarray | None, width: float, tol: float) -> tuple[Outcome, float]:
-    """From this width, solved to this ``tol``. Also returns the last width."""
+    """Solve at ever smaller widths, and return the outcome with the last width.
+
+    The first solve has this ``width`` and this ``tol``.
+    """
     risk, region = job.risk, job.region
     ledger = Ledger(job, "smoothing", max_iter=300, patience=300)
     start, slow_rounds, earlier = job.start if start is None else start, 0, math.inf
@@ -80,7 +83,7 @@ def _narrow(job: Job, start: np.ndarray | None, width: float, tol: float) -> tup
 
 
 def raised(risk: Objective, plane: Plane, width: float) -> Plane:
-    """A plane under the hinge ``risk``, from a tangent of its form smoothed by ``width``."""
+    """Return a plane under the hinge ``risk``, from a tangent of its form smoothed by ``width``."""
     wider = risk.smoothed(_WIDER * width)
     assert wider is not None
     beyond = wider.at(plane.at)
