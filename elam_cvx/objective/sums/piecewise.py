@@ -83,7 +83,7 @@ class _Line(NamedTuple):
         return moved(found, others.x - self.x.take(ends - 1, mode="clip")) if degree else found
 
     def above(self, starts: np.ndarray, others: _Line, degree: int) -> Moments:
-        """Return, for each of ``others``, the moments of its distance to the rows from its start."""
+        """Return for each of ``others`` the moments of its distance to the rows from its start."""
         return self.mirrored().below(len(self.x) - starts, others._replace(x=-others.x), degree)
 
     def between(
