@@ -1,4 +1,4 @@
-"""From CVXPY objects to a `ConeProgram`, and from its solution back."""
+"""This module compiles CVXPY objects to a `ConeProgram`, and hands its solution back."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from elam_cvx.feasible.cone_program import ConeProgram, Minorant
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """``order`` has CVXPY's position of each of the program's variables."""
+    """A compiled problem holds a cone program, and CVXPY's means to unpack its solution.
+
+    ``order`` has CVXPY's position of each of the program's variables.
+    """
 
     program: ConeProgram
     problem: cp.Problem
@@ -73,7 +76,7 @@ class Compiled:
             for variable in named:
                 if 0 <= place - self.starts[variable.id] < variable.size:
                     return str(variable.name())
-        return "a risk, or a variable that CVXPY adds" * bool(len(columns))
+        return "a risk, or a variable that CVXPY adds" if len(columns) else ""
 
     def unpack(self, minorant: Minorant) -> None:
         """Give the variables their values, and the constraints their duals."""

@@ -18,7 +18,10 @@ from elam_cvx.objective.base import Objective, Point
 
 @dataclass
 class Work:
-    """``n_rows`` make one pass. Whole numbers, so that no rounding builds up."""
+    """This class counts a solver's work, of which ``n_rows`` rows make one pass.
+
+    The counts are whole numbers, so that no rounding builds up.
+    """
 
     n_rows: int = 1
     rows_read: int = 0
@@ -29,7 +32,7 @@ class Work:
         return self.rows_read / self.n_rows
 
     def on(self, risk: Objective) -> Objective:
-        """The same objective, which adds to this count."""
+        """Return ``risk`` in a wrapper that adds its work to this count."""
         return cast("Objective", _Metered(risk, self))
 
 
@@ -45,8 +48,8 @@ class _Metered:
         self._work.rows_read += self._risk.n_rows
         return _MeteredPoint(self._risk.at(w), self._work, self._risk.n_rows)
 
-    def thinned(self) -> Objective | None:
-        return None if (risk := self._risk.thinned()) is None else self._work.on(risk)
+    def subsampled(self) -> Objective | None:
+        return None if (risk := self._risk.subsampled()) is None else self._work.on(risk)
 
     def within(self, allowance: float) -> Objective | None:
         return None if (risk := self._risk.within(allowance)) is None else self._work.on(risk)

@@ -21,14 +21,14 @@ from elam_cvx.objective.sums.listed import ListedSum, Listing, list_pairs
 
 Draw = Callable[[int, np.random.Generator], Listing]
 
-THINNING = 12
-_THIN_ROWS_PER_MODEL = 100
-_THIN_FROM = 2_500  # rows that a thinned class keeps at least
+SUBSAMPLING = 12
+_SUBSAMPLE_ROWS_PER_MODEL = 100
+_SUBSAMPLE_FROM = 2_500  # rows that a subsampled class keeps at least
 
 
 def even_strides(counts: np.ndarray, least: int = 1, most: int | None = None) -> np.ndarray:
-    """Strides that thin two classes to about the same size, since the rarer sets the accuracy."""
-    each = counts.sum() // (2 * THINNING)
+    """Return strides that subsample two classes to like sizes, as the rarer sets accuracy."""
+    each = counts.sum() // (2 * SUBSAMPLING)
     return np.maximum(1, counts // max(least, min(each, most or each)))
 
 
@@ -55,26 +55,26 @@ class Pairs(ABC):
 
     @abstractmethod
     def gather(self, purpose: str) -> Block:
-        """The rows that the pairs are made of."""
+        """Return the rows that the pairs are made of."""
 
     def as_given(self, purpose: str) -> Block:
-        """The same rows, with their scores as the user gave them."""
+        """Return the rows that the pairs are made of, with their scores as the user gave them."""
         return self.gather(purpose)
 
     @cached_property
-    def thinned(self) -> Pairs | None:
-        """A much smaller set with about the same optimum, if there is one."""
+    def subsampled(self) -> Pairs | None:
+        """Return a much smaller set of pairs with about the same optimum, if there is one."""
         return None
 
     def on_block(self, block: Block) -> Pairs:
-        """The pairs of this kind among other rows, which have these columns."""
+        """Return the pairs of this kind among other rows, which have these columns."""
         return AllPairs(BlockSource([block]), count(block), self.columns)
 
     def listing(self, purpose: str) -> Listing:
         return list_pairs(self.gather(purpose))
 
     def sampler(self) -> Draw:
-        """Draws pairs with replacement, in proportion to their weight."""
+        """Return a function that draws pairs with replacement, in proportion to their weight."""
         block = self.gather("Drawing pairs")
         order = np.argsort(block.groups(), kind="stable")
         counts = block.group_sums(None)
@@ -122,15 +122,15 @@ class AllPairs(Pairs):
         return self.rows.gather(purpose)
 
     @cached_property
-    def thinned(self) -> Pairs | None:
+    def subsampled(self) -> Pairs | None:
         counts = self.census.counts
         # A sparse matrix's Hessian costs as much as ten gradients, so a rougher one pays.
-        per_model = _THIN_ROWS_PER_MODEL / (5 if self.columns.sparse else 1)
-        least = max(_THIN_FROM, int(per_model * self.rows.n_models))
+        per_model = _SUBSAMPLE_ROWS_PER_MODEL / (5 if self.columns.sparse else 1)
+        least = max(_SUBSAMPLE_FROM, int(per_model * self.rows.n_models))
         strides = even_strides(counts, least, 4_000_000 // self.rows.n_models)
         if 3 * (counts / strides).sum() > counts.sum():
             return None
-        rows = self.rows.thin((int(strides[0]), int(strides[1])))
+        rows = self.rows.subsample((int(strides[0]), int(strides[1])))
         census = rows.fold(count, operator.add)
         # Each partition keeps a row of each class, so very many partitions stop shrinking.
         shrunk = 2 * census.counts.sum() < counts.sum()
@@ -161,11 +161,13 @@ class AveragedPairs(Pairs):
         raise streamed(purpose)
 
     @cached_property
-    def thinned(self) -> Pairs | None:
-        thinned = [part.thinned for part in self.parts]
-        if not any(thinned):
+    def subsampled(self) -> Pairs | None:
+        subsampled = [part.subsampled for part in self.parts]
+        if not any(subsampled):
             return None
-        return AveragedPairs([thin or part for thin, part in zip(thinned, self.parts, strict=True)])
+        return AveragedPairs(
+            [sample or part for sample, part in zip(subsampled, self.parts, strict=True)]
+        )
 
 
 class ListedPairs(Pairs):
@@ -201,7 +203,7 @@ def _pick(running: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.nda
 
 
 def _equal_listing(block: Block, ends: np.ndarray) -> Listing:
-    """The pairs ``ends``, of shape (n_pairs, 2), on a copy of just the rows that they touch."""
+    """List the pairs ``ends``, of shape (n_pairs, 2), on a copy of just their rows."""
     used, inverse = np.unique(ends.T.ravel(), return_inverse=True)
     positive_rows, negative_rows = inverse.reshape(2, -1)
     touched = block.take(used, resident=True, weight=None)

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class PairRisk:
-    """An `Objective`. ``summation`` may be shared, to spare tabulating the loss again."""
+    """This `Objective` is the mean of one loss over one set of pairs.
+
+    ``summation`` may be shared, to spare tabulating the loss again.
+    """
 
     def __init__(self, pairs: Pairs, loss: Loss, summation: Summation | None = None) -> None:
         self.pairs, self.loss, self.summation = pairs, loss, summation or Summation.of(loss)
@@ -46,14 +49,14 @@ class PairRisk:
     def on(self, pairs: Pairs) -> PairRisk:
         return PairRisk(pairs, self.loss, self.summation)
 
-    def thinned(self) -> Objective | None:
-        return self._thinned
+    def subsampled(self) -> Objective | None:
+        return self._subsampled
 
     @cached_property
-    def _thinned(self) -> PairRisk | None:
+    def _subsampled(self) -> PairRisk | None:
         if type(self.loss) is Squared and self.columns.sparse:
             return None  # one exact Newton step ends it, where a sparse sample's Hessian needs five
-        pairs = self.pairs.thinned
+        pairs = self.pairs.subsampled
         return None if pairs is None else self.on(pairs)
 
     def within(self, allowance: float) -> Objective | None:
@@ -82,7 +85,7 @@ class PairRisk:
     def listed_losses(
         self, listing: Listing, w: cp.Expression
     ) -> tuple[cp.Expression, cp.Constraint]:
-        """Each pair's loss, and the constraint that ties the rows' scores to ``w``."""
+        """Return each pair's loss, and the constraint that ties the rows' scores to ``w``."""
         import cvxpy as cp
 
         n_pairs, n_rows = len(listing.masses), len(listing.block)

@@ -1,4 +1,4 @@
-"""From ``solver=`` to the function that runs. Only ``"auto"`` ever tries a second one."""
+"""This module maps ``solver=`` to a function. Only ``"auto"`` ever tries a second one."""
 
 from __future__ import annotations
 
@@ -27,10 +27,12 @@ from elam_cvx.solve.methods import (
 
 Backend = Callable[[Job], Outcome]
 
-_POLISHED = 1e-12
+_POLISHED = 1e-12  # the tol at which Newton's method polishes an optimum
 _SMOOTHED_FROM = 100_000  # pairs, among which enough lie near the kink
-_BUNDLED_MODELS = 100
+_BUNDLED_MODELS = 100  # beyond these, the hinge is smoothed before cutting planes are tried
 _ALLOWANCE = 0.01  # of tol, for quicker sums
+_REFERENCE_TOL = 1e-10  # the tol of a polishing solve by any solver but Newton's method
+_TIGHT_GAP = 1e-9  # a polished bound with this gap needs no further solve
 
 OURS: dict[str, Backend] = {
     "newton": newton.solve,
@@ -44,7 +46,7 @@ _ONLY_BY_AUTO: dict[str, Backend] = {
 
 
 def choose(solver: str, loss: Loss, kinks: str = "") -> Backend:
-    """The back end for ``solver``, or an error that says why it cannot take this loss.
+    """Return the back end for ``solver``, or raise an error that says why it cannot take the loss.
 
     ``kinks`` names an option that gives the objective kinks, whatever the loss.
     """
@@ -63,7 +65,7 @@ def choose(solver: str, loss: Loss, kinks: str = "") -> Backend:
         known = ", ".join(["auto", *OURS, *map(str.lower, installed)])
         raise ValueError(f"Unknown or uninstalled solver {solver!r}. Choose from: {known}.")
     loss.expression(cp.Variable(2))  # raises if there is no CVXPY form
-    return partial(conic_retries.insist, name=solver.upper())
+    return partial(conic_retries.solve_with_retries, name=solver.upper())
 
 
 def _check_fit(name: str, loss: Loss, kinks: str) -> None:
@@ -91,7 +93,7 @@ def _own(backend: Backend, name: str, job: Job) -> Outcome:
 
 
 def _enclosed(job: Job, outcome: Outcome, backend: Backend) -> Outcome:
-    """The outcome; or, if far bounds were all that kept it from a proof, one more try without."""
+    """Return the outcome, or one more try on a nearer box if far bounds spoilt the proof."""
     stuck = outcome.ending in (Ending.STALLED, Ending.ROUNDING, Ending.UNCONFINED)
     if not (stuck and job.risk.convex) or outcome.proof.contradiction:
         return outcome
@@ -134,7 +136,7 @@ def _conic_first(job: Job) -> Outcome:
 
 
 def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
-    """An outside solver's outcome, with our bound."""
+    """Return an outside solver's outcome, with our bound."""
     outcome = replace(outcome, bound=reference.proof)
     if reference.ending is Ending.UNCONFINED and outcome.ending is Ending.RETURNED:
         outcome = replace(outcome, ending=reference.ending)
@@ -142,10 +144,10 @@ def with_our_bound(job: Job, outcome: Outcome, reference: Outcome) -> Outcome:
 
 
 def polish(job: Job, deadline: float = math.inf) -> Outcome:
-    """The tightest bound within easy reach, whatever the job's own budget."""
-    free = Job(job.risk, job.region, 1e-10, cutoff=job.cutoff, deadline=deadline)
+    """Solve for the tightest bound that is cheap to get, whatever the job's own budget."""
+    free = Job(job.risk, job.region, _REFERENCE_TOL, cutoff=job.cutoff, deadline=deadline)
     outcome = _polish(free)
-    return outcome if outcome.gap <= 1e-9 else _enclosed(free, outcome, _polish)
+    return outcome if outcome.gap <= _TIGHT_GAP else _enclosed(free, outcome, _polish)
 
 
 def _polish(job: Job) -> Outcome:
@@ -157,18 +159,18 @@ def _polish(job: Job) -> Outcome:
         try:
             first = newton.solve(to(_POLISHED, max_iter=None if risk.smooth else 30))
         except TooLargeError:
-            return best_effort(to(1e-10))
-        if first.gap <= 1e-9 or first.ending in (Ending.CONVERGED, Ending.UNCONFINED):
+            return best_effort(to(_REFERENCE_TOL))
+        if first.gap <= _TIGHT_GAP or first.ending in (Ending.CONVERGED, Ending.UNCONFINED):
             return first
         if first.ending is Ending.ROUNDING and risk.smooth:
             return first
-        second = best_effort(to(1e-9, start=first.point.w))
+        second = best_effort(to(_TIGHT_GAP, start=first.point.w))
         return min(first, second, key=lambda outcome: outcome.gap)
-    return best_effort(to(1e-10))
+    return best_effort(to(_REFERENCE_TOL))
 
 
 def best_effort(job: Job) -> Outcome:
-    """Our solvers in turn, each from the last one's weights, until one has nothing left to gain."""
+    """Run our solvers in turn, each from the last one's weights, until one has no more to gain."""
     risk = job.risk
     names = ["newton", "first-order"] if risk.smooth or not risk.convex else ["cutting-plane"]
     many = risk.n_pairs >= _SMOOTHED_FROM or len(job.region.box.free) > _BUNDLED_MODELS
@@ -206,7 +208,7 @@ def best_effort(job: Job) -> Outcome:
 
 
 def _join(first: Outcome, second: Outcome, convex: bool) -> Outcome:
-    """The second try, with the first one's history and, if it is better, its bound."""
+    """Return the second try, with the first one's history and, if it is better, its bound."""
     better = convex and first.lower_bound > second.lower_bound and not second.proof.contradiction
     prover = first if better else second
     later = [

@@ -19,9 +19,12 @@ from elam_cvx.solve.job import Job, Outcome
 from elam_cvx.solve.ledger import cross_checked
 from elam_cvx.solve.policy import Backend, best_effort, polish, with_our_bound
 
+_SUBSET_TOL = 1e-10  # the tol of the reference solve under max_models
+_START_TOL = 1e-4  # the tol of the logistic solve that starts a non-convex loss
+
 
 class Driver:
-    """Solves one problem, and keeps the polished optimum that outside weights are judged by."""
+    """The driver solves one problem, and keeps the polished optimum that judges outside weights."""
 
     def __init__(self, max_models: int | None) -> None:
         self._max_models = max_models
@@ -53,13 +56,15 @@ class Driver:
             if self._max_models is None:
                 reference = polish(job)
             else:
-                reference = best_subset.solve(_unlimited(job, 1e-10), polish, self._max_models)
+                reference = best_subset.solve(
+                    _unlimited(job, _SUBSET_TOL), polish, self._max_models
+                )
             _ = reference.point.gradient  # computed now, to be compared later
             self._reference = reference
         return self._reference
 
     def withdraw(self, contradiction: float) -> None:
-        """Weights have beaten the reference's bound, so it vouches for no others."""
+        """Withdraw the reference's bound, which some feasible weights have beaten."""
         assert self._reference is not None
         self._reference = replace(
             self._reference, bound=self._reference.proof.withdrawn(contradiction)
@@ -71,7 +76,10 @@ def _unlimited(job: Job, tol: float) -> Job:
 
 
 def _still_holds(risk: Objective, old: Point) -> bool:
-    """Whether F is what it was. Rows that we read in place, or a user's loss, may have changed."""
+    """Tell whether F is what it was.
+
+    Rows that we read in place, or a user's loss, may have changed.
+    """
     if risk.fixed:
         return True
     new = risk.at(old.w.copy())
@@ -88,7 +96,7 @@ def _bounded(backend: Backend, job: Job, reference: Callable[[], Outcome] | None
 
 def _from_logistic(job: Job) -> Job:
     """Start a non-convex loss at the convex optimum, scaled to its sharpness."""
-    convex = replace(_unlimited(job, 1e-4), risk=job.risk.logistic())
+    convex = replace(_unlimited(job, _START_TOL), risk=job.risk.logistic())
     start = best_effort(replace(convex, deadline=job.deadline)).point.w
     return replace(job, start=start * job.risk.scale)
 

@@ -8,10 +8,11 @@ from elam_cvx.summation import running_sum
 
 # Crossings closer than this, relative to their size, are one crossing blurred by rounding.
 _SAME = 1e-12
+_SAME_AUC = 1e-14  # intervals whose AUCs differ by no more are equally good
 
 
 def sweep(differences: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, float]:
-    """The best direction ``(1, ratio)`` with both weights above 0, and its AUC.
+    """Return the best direction ``(1, ratio)`` with both weights above 0, and its AUC.
 
     A pair changes sides at one ratio at most. At a crossing the AUC is the mean of its two
     neighbours', so only the open intervals between crossings need a look.
@@ -29,5 +30,5 @@ def sweep(differences: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, floa
     aucs = at_start + np.concatenate([[0.0], running_sum(changes, None)])
     widths = np.diff(np.log(edges))
     aucs[widths <= _SAME] = -1.0
-    best = np.argmax(np.where(aucs >= aucs.max() - 1e-14, widths, -1.0))  # the widest of equals
+    best = np.argmax(np.where(aucs >= aucs.max() - _SAME_AUC, widths, -1.0))  # the widest of equals
     return np.array([1.0, np.sqrt(edges[best]) * np.sqrt(edges[best + 1])]), float(aucs[best])

@@ -28,8 +28,12 @@ _OPTION_NAMES: dict[str, tuple[tuple[str, ...], str | None, str | None]] = {
     "OSQP": (("eps_abs", "eps_rel"), "max_iter", "time_limit"),
     "HIGHS": ((), None, "time_limit"),
 }
-_REACH = 1e3  # in units
+_FIRST_HALF_WIDTH = 1e3  # in units: the box that is tried before a wider one
 WELL_KNOWN = frozenset(_OPTION_NAMES)
+_RESTATED_TOL = 1e-11  # the solver's own tolerances on a restated problem
+_LEAST_TOL = 1e-10  # the tightest that they are on a first run
+_STEP_FRACTION = 0.8  # the share of the way to a cone's boundary that a Clarabel step may go
+_LEAST_SECONDS = 1e-3  # the shortest time limit that a solver is given
 
 
 def check_pairs(n_pairs: int, max_pairs: float, what: str) -> None:
@@ -42,14 +46,17 @@ def check_pairs(n_pairs: int, max_pairs: float, what: str) -> None:
 
 
 def solve(job: Job, name: str) -> Outcome:
-    """A far bound costs an interior-point method its digits, so a nearer one is tried first."""
+    """Run the named CVXPY solver, first on a nearer box if a bound is far off.
+
+    A far bound costs an interior-point method its digits.
+    """
     region = job.region
     centre = region.project(np.zeros(len(region.box)))
-    reach = _REACH * np.maximum(region.unit, np.abs(centre))
-    if (region.box.width <= reach).all():
+    half_width = _FIRST_HALF_WIDTH * np.maximum(region.unit, np.abs(centre))
+    if (region.box.width <= half_width).all():
         return _solve(job, name, region.box)
-    near = _solve(job, name, region.box.near(centre, reach))
-    held = (np.abs(near.point.w - centre) > reach / 2) & (region.box.width > reach)
+    near = _solve(job, name, region.box.near(centre, half_width))
+    held = (np.abs(near.point.w - centre) > half_width / 2) & (region.box.width > half_width)
     if near.ending is not Ending.RETURNED or not held.any():
         return near
     try:
@@ -100,7 +107,7 @@ def _solve(job: Job, name: str, box: Box) -> Outcome:
 
 
 def solve_restated(job: Job, name: str, box: Box, centre: np.ndarray, factor: float) -> Outcome:
-    """On a box around ``centre``, with the objective times ``factor``.
+    """Run the solver on a box around ``centre``, with the objective times ``factor``.
 
     ECOS stalls on a few exponential cones among many others, so the terms bring it none.
     """
@@ -114,7 +121,7 @@ def solve_restated(job: Job, name: str, box: Box, centre: np.ndarray, factor: fl
     problem = cp.Problem(cp.Minimize(factor * (objective + penalty)), constraints + links)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BlendWarning)  # the first run gave them
-        options = _options(job, name) | dict.fromkeys(_OPTION_NAMES[name][0], 1e-11)
+        options = _options(job, name) | dict.fromkeys(_OPTION_NAMES[name][0], _RESTATED_TOL)
     return _run(job, name, problem, w, options, began, salvage=True)
 
 
@@ -184,12 +191,14 @@ def _run(
 
 def _options(job: Job, name: str) -> dict[str, Any]:
     tolerances, iterations, seconds = _OPTION_NAMES.get(name, ((), None, None))
-    options: dict[str, Any] = dict.fromkeys(tolerances, max(job.tol / 10, 1e-10))
+    options: dict[str, Any] = dict.fromkeys(tolerances, max(job.tol / 10, _LEAST_TOL))
     if name == "CLARABEL":
-        options["max_step_fraction"] = 0.8
+        options["max_step_fraction"] = _STEP_FRACTION
     if name == "ECOS":
         options["max_iters"] = 300
-    remaining = None if job.deadline == math.inf else max(1e-3, job.deadline - perf_counter())
+    remaining = (
+        None if job.deadline == math.inf else max(_LEAST_SECONDS, job.deadline - perf_counter())
+    )
     for ours, theirs, value in (
         ("max_iter", iterations, job.max_iter),
         ("max_passes", None, None if job.max_passes == math.inf else job.max_passes),

@@ -17,10 +17,11 @@ from elam_cvx.solve.methods import conic
 _INTERIOR_POINT = ("CLARABEL", "ECOS")
 _RESTATEMENTS = 6
 _FIRST_RADIUS = 10.0  # in units, or multiples of a weight
+_WIDER, _NARROWER = 10, 0.1  # factors on the radius, by whether the weights came near the edge
 
 
-def insist(job: Job, name: str) -> Outcome:
-    """If an interior-point solver fails or falls short, it gets the problem again, better scaled.
+def solve_with_retries(job: Job, name: str) -> Outcome:
+    """Run a conic solver, and retry on a rescaled problem if Clarabel or ECOS falls short.
 
     Each new statement covers a box around the solver's own best weights, which shrinks while they
     lie well inside it. A user who sets options or counts iterations wants none of that.
@@ -34,20 +35,20 @@ def insist(job: Job, name: str) -> Outcome:
     tries.make(partial(conic.solve, job, name))
     radius = _FIRST_RADIUS
     for k in range(_RESTATEMENTS):
-        if perf_counter() >= job.deadline or tries.suffice(job.reference()):
+        if perf_counter() >= job.deadline or tries.is_settled(job.reference()):
             break
         centre = (
             job.region.project(np.zeros(len(job.region.box)))
             if tries.best is None
             else tries.best.point.w
         )
-        reach = radius * np.maximum(job.region.unit, np.abs(centre))
+        half_width = radius * np.maximum(job.region.unit, np.abs(centre))
         # Of the mean and the sum, either can suit a solver where the other does not.
         factor = job.risk.n_pairs if k % 2 else 1
-        box = job.region.box.near(centre, reach)
+        box = job.region.box.near(centre, half_width)
         found = tries.make(partial(conic.solve_restated, job, name, box, centre, factor))
-        held = found is not None and (np.abs(found.point.w - centre) > reach / 2).any()
-        radius *= 10 if held else 0.1
+        held = found is not None and (np.abs(found.point.w - centre) > half_width / 2).any()
+        radius *= _WIDER if held else _NARROWER
     return tries.outcome()
 
 
@@ -76,8 +77,8 @@ class _Tries:
             self.best = found
         return found
 
-    def suffice(self, reference: Outcome) -> bool:
-        """Whether better weights could no longer change the verdict."""
+    def is_settled(self, reference: Outcome) -> bool:
+        """Tell whether better weights could no longer change the verdict."""
         job, bound = self._job, reference.lower_bound
         assert bound is not None
         goal = bound + job.tol if reference.gap < job.tol else reference.ceiling + job.tol

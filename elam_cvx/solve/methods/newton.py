@@ -22,8 +22,14 @@ _FIRST_ENTERING = 64  # models that may join an empty blend in one step
 _ENTERING = 24  # and any other, at least
 _ARMIJO = 1e-4  # the share of the promised decrease that a step must deliver
 _SHORTER, _FAR_SHORTER = 0.5, 0.05  # the second after a rise by an order of magnitude
-_WORTH_STRETCHING = 0.05  # a smaller bonus would not repay one more value
+_LEAST_EXCESS = 0.05  # of the curvature: a smaller excess decrease would not repay one more value
 _STILL_FALLING = 0.4  # separable classes keep less than this share of their loss at each doubling
+_ROUGH_SOLVE = 0.1  # the share of the gradient that conjugate gradients may leave at first
+_CLOSE_GAP = 1e-3  # the gap from which they solve more finely
+_FINE_SOLVE = 0.02  # the share that they may leave then
+_SAMPLE_TOL = 1e-3  # the tol of the solve on a subsample that gives the start
+_SHORTEST = 1e-30  # the step length at which backtracking gives up
+_LONGEST = 1e6  # the step length at which extrapolation stops
 
 
 def solve(job: Job) -> Outcome:
@@ -61,7 +67,7 @@ def solve(job: Job) -> Outcome:
         if len(columns):
             try:
                 if len(columns) > direct:
-                    accuracy = 0.1 if ledger.bounds.slack > 1e-3 else 0.02
+                    accuracy = _ROUGH_SOLVE if ledger.bounds.slack > _CLOSE_GAP else _FINE_SOLVE
                     target, curvature = conjugate_step(job, point, gradient, columns, accuracy)
                 else:
                     hessian = hessians.at(point, columns, ledger.bounds.slack)
@@ -73,7 +79,7 @@ def solve(job: Job) -> Outcome:
             if minorant is not None:
                 ledger.tangent(point, minorant)
             noise = ledger.noise(point) + ledger.bounds.tilt_cost
-            moved = _search(job, point, objective, target, curvature, noise)
+            moved = _line_search(job, point, objective, target, curvature, noise)
         ledger.n_iter += 1
         if moved is not None:
             point, objective = moved
@@ -82,15 +88,15 @@ def solve(job: Job) -> Outcome:
 
 
 def _guess(job: Job) -> np.ndarray | None:
-    """The optimum on a sample of the rows, which leaves only the last few steps to do on all."""
-    thinned = job.risk.thinned() if job.start is None else None
-    if thinned is None:
+    """Return the optimum on a subsample of the rows, which leaves few steps to do on all."""
+    subsampled = job.risk.subsampled() if job.start is None else None
+    if subsampled is None:
         return None
-    return solve(replace(job, risk=thinned, tol=1e-3, max_iter=30, cutoff=np.inf)).point.w
+    return solve(replace(job, risk=subsampled, tol=_SAMPLE_TOL, max_iter=30, cutoff=np.inf)).point.w
 
 
 def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The models in the blend, and those that most want to join it."""
+    """Return the models in the blend, and those that most want to join it."""
     if not job.region.separable:
         return job.region.box.free
     box, gradient = job.region.orthant(w, gradient)
@@ -107,10 +113,13 @@ def working_set(job: Job, w: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     return inside.nonzero()[0]
 
 
-def _search(
+def _line_search(
     job: Job, point: Point, objective: float, target: np.ndarray, curvature: float, noise: float
 ) -> tuple[Point, float] | None:
-    """A better point on the way to ``target`` or beyond, with its objective.
+    """Return a better point toward ``target`` with its objective, or None if there is none.
+
+    The search backtracks until the Armijo condition holds. If the full step gains more than the
+    model promised, it extrapolates beyond ``target``.
 
     ``curvature`` is the model's second derivative along that way.
     """
@@ -129,16 +138,16 @@ def _search(
     length = 1.0
     while not value <= objective + _ARMIJO * length * promised + noise:
         length *= _SHORTER if value - objective < -10 * length * promised else _FAR_SHORTER
-        if length < 1e-30:
+        if length < _SHORTEST:
             return None
         trial, value = visit(w + length * move)
     # Gaining more than the parabola promised shows that the curvature fades along the way.
-    bonus = objective + promised + curvature / 2 - value - 100 * noise
+    excess_decrease = objective + promised + curvature / 2 - value - 100 * noise
     # Under constraints a longer step must be checked, which pays only far from the optimum.
-    worthwhile = region.separable or value > 10 * abs(job.risk.at_zero)
-    if worthwhile and length == 1 and bonus > _WORTH_STRETCHING * curvature > 0:
-        length, floor = _stretch(bonus / curvature), job.risk.minimum
-        while value - floor > job.tol / 10 and length < 1e6:
+    may_extrapolate = region.separable or value > 10 * abs(job.risk.at_zero)
+    if may_extrapolate and length == 1 and excess_decrease > _LEAST_EXCESS * curvature > 0:
+        length, floor = _extrapolated_length(excess_decrease / curvature), job.risk.minimum
+        while value - floor > job.tol / 10 and length < _LONGEST:
             u = region.box.clip(w + length * move)
             if not (region.separable or region.is_feasible(u, tolerance=region.resolution)):
                 break
@@ -153,12 +162,14 @@ def _search(
     return trial, value
 
 
-def _stretch(bonus: float) -> float:
-    """The best step length if the curvature decays exponentially, as fast as ``bonus`` shows.
+def _extrapolated_length(excess_decrease: float) -> float:
+    """Return the best step length if the curvature decays exponentially along the step.
+
+    ``excess_decrease`` is what the full step gained beyond its promise, over the curvature.
 
     With curvature ``e^(-rate t)`` along the step, a full step gains about ``rate / 6`` of it beyond
     the parabola's promise, and the minimum is at ``-ln(1 - rate) / rate``. The divisor is a fit to
     the higher terms; the cap keeps the length under 2.6.
     """
-    rate = min(6 * bonus / (1 - 1.8 * min(bonus, 0.5)), 0.9)
+    rate = min(6 * excess_decrease / (1 - 1.8 * min(excess_decrease, 0.5)), 0.9)
     return -math.log1p(-rate) / rate
