@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
     if language == "python":
         code = io.export_python(saved)
     else:
-        code = io.export_sql(saved, args.dialect, output=args.output, table=args.table) + "\n"
+        output = args.output or ("probability" if len(saved.classes_) else "score")
+        code = io.export_sql(saved, args.dialect, output=output, table=args.table) + "\n"
     if args.out is not None:
         with atomic_path(args.out) as temporary:
             temporary.write_bytes(code.encode())

@@ -48,7 +48,7 @@ def export_sql(
     model: Exportable,
     dialect: str | None = None,
     *,
-    output: str | None = None,
+    output: str = "probability",
     table: str | None = None,
 ) -> str:
     """Return a blend as one SQL expression, on columns that are named as the models are.
@@ -63,8 +63,8 @@ def export_sql(
     dialect : str, optional
         SQLGlot's name for the database, such as "postgres", "duckdb", "sqlite" or "bigquery".
         The default is standard SQL, which runs in the first three.
-    output : {"probability", "score", "label"}, optional
-        What the expression computes. The default is the probability. A ranker has only the score.
+    output : {"probability", "score", "label"}, default="probability"
+        What the expression computes. A ranker has only the score.
     table : str, optional
         The table that qualifies the columns, as "t" or "schema.t". Each part is quoted for you, so
         its letter case counts. Put a part that holds a dot in double quotes.
@@ -85,8 +85,6 @@ def export_sql(
     (1,)
     """
     blend = one_formula(model)
-    if output is None:
-        output = "probability" if isinstance(blend, FrozenBlend) else "score"
     as_choice(output, "output", OUTPUTS)
     query = Query(dialect, blend.needed_names, table)
     score = _score(query, blend)

@@ -26,7 +26,7 @@ def test_sql(database, scale):
         for dialect in (None, database):
             for sql, expected in [
                 (export_sql(blend, dialect), blend.predict_proba(NEW)[:, 1]),
-                (export_sql(ranking, dialect), ranking.predict(NEW)),
+                (export_sql(ranking, dialect, output="score"), ranking.predict(NEW)),
             ]:
                 found = server.select(sql)
                 assert found[:30] == pytest.approx(expected, abs=1e-12)
@@ -48,6 +48,6 @@ def test_python(scale):
 
 def test_refusals():
     with pytest.raises(ValueError, match="output='score'"):
-        export_sql(fitted("raw", ELAMRanker), output="probability")
+        export_sql(fitted("raw", ELAMRanker))
     with pytest.raises(ValueError, match="misspelt"):
         export_sql(ELAMBlender(missing="fill").fit(X.rename(columns=str.upper), Y))
