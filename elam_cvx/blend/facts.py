@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from elam_cvx.blend.diagnosis import Reversed
+from elam_cvx.blend.frozen import FrozenBlend
 from elam_cvx.blend.frozen_classes import Blend, deciding
 from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.blend.scales import SCALE_WORDS
@@ -207,6 +208,8 @@ class Fit:
         blend, solution, settings = self.blend, self.solution, self.settings
         within = "" if self.within_strata_auc is None else " within strata"
         yield "data", f"{self.n_rows:,} rows and {self.n_pairs:,} pairs{within}"
+        if isinstance(blend, FrozenBlend) and self.labels and self.labels[1] != 1:
+            yield "positive", f"{printable(repr(self.labels[1]))}, for which high scores stand"
         yield "loss", self.problem_text()
         yield "scale", self._scale_text()
         yield "solver", f"{solution.solver}, {solution.n_iter} iterations, {solution.seconds:.3g} s"

@@ -6,6 +6,7 @@ import sys
 from elam_cvx.cli.output import print_json, say
 from elam_cvx.cli.predict import load_deciding
 from elam_cvx.cli.settings import add_rule_arguments, sets_threshold
+from elam_cvx.text import listed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +56,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"language": language, "out": args.out, "code": code})
     elif args.out is not None:
-        say(f"Wrote {args.out}.")
+        form = "an expression for a SELECT list" if language == "sql" else "predict(row)"
+        say(f"Wrote {args.out}: {form}. It reads {listed(saved.blend_.needed_names, 20)}.")
     elif sys.stdout.isatty():  # a name's control characters must not reach a terminal
         for line in code.splitlines():
             say(line)

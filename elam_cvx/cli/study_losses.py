@@ -136,7 +136,8 @@ def run(args: argparse.Namespace) -> int:
     say()
     print_frame(rank_losses(table)[["loss", "mean_rank"]])
     say()
-    for row in table.dropna(subset="reason").drop_duplicates(["loss", "status"]).itertuples():
+    unproven = table[table["status"] != "failed"]  # a failure has had its warning
+    for row in unproven.dropna(subset="reason").drop_duplicates(["loss", "status"]).itertuples():
         say(f"{row.loss} on {row.dataset} ({row.status}): {row.reason}")
     say(f"Differences are from {table['loss'].iloc[0]}, with paired 95% intervals.")
     say(f"Wrote {Path(args.out, 'losses.html')}, with its tables and plots beside it.")

@@ -34,7 +34,7 @@ def plot_convergence(table: pd.DataFrame, *, x: str = "seconds", y: str = "gap")
     """Plot how each method of a solver study approaches the optimum.
 
     Each instance has a panel. A line is a method's median over the seeds, in a band from the best
-    seed to the worst.
+    seed to the worst. A gap below a thousandth of ``tol`` is drawn at that level.
 
     Parameters
     ----------

@@ -91,6 +91,9 @@ def plot_losses(table: pd.DataFrame, value: str = "difference") -> Figure:
             ends = [row[f"{value}_low"], row[f"{value}_high"]]
             ax.plot(ends, [place, place], color=style["color"])
             ax.plot(row[value], place, **style)
+            if row["failed"]:
+                note = f"{row['failed']} failed"
+                ax.text(0.01, place, note, va="bottom", transform=ax.get_yaxis_transform())
         if value == "difference":
             ax.axvline(0, color="0.4", linewidth=0.8)
         first = plain_text(next(iter(styles)), 24)

@@ -178,7 +178,7 @@ def test_a_study_in_which_every_fit_fails_still_reports():
     np.savez("big.npz", scores=np.tile(SCORES, (20, 1)), y=np.tile(Y, 20))
     result = study("losses big.npz --losses hinge squared --solver clarabel --C 1 2 --n-jobs 1")
     assert result.status == 0
-    assert "hinge on big (failed)" in result.out
+    assert result.err.count("The loss 'hinge' failed on 'big'") == 1
 
 
 @pytest.mark.parametrize(

@@ -358,3 +358,12 @@ def test_the_bound_by_growth_holds_at_any_point_that_the_checker_accepts(loss, s
     for claim, holds in [(naive - 1e-9, shrink >= 0.9), (proof["objective"] + 1e-9, False)]:
         Path("proof/proof.json").write_text(json.dumps(proof | {"lower_bound": claim}))
         assert verify() == verify("--exact") == (0 if holds else 1)
+
+
+def test_the_printed_gap_is_rounded_up(capsys):
+    write_proof(problem_of("logistic"), "proof")
+    proof = document()
+    proof["lower_bound"] = proof["objective"] - 0.053706
+    Path("proof/proof.json").write_text(json.dumps(proof))
+    assert verify() == 0
+    assert "within 0.0538 of" in capsys.readouterr().out

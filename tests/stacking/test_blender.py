@@ -287,3 +287,11 @@ def test_bad_input_is_named_and_leaves_no_stale_fit(options, changes, message):
         model.fit(**{"scores": FRAME, "y": Y, **changes})
     with pytest.raises(NotFittedError):
         model.predict(S)
+
+
+@pytest.mark.parametrize(("pos_label", "named"), [(None, "ok"), ("fraud", "fraud")])
+def test_the_summary_names_the_positive_label(pos_label, named):
+    labels = np.where(np.arange(40) % 4, "ok", "fraud")
+    scores = (labels == named)[:, None] + np.random.default_rng(0).normal(size=(40, 2))
+    summary = ELAMBlender(pos_label=pos_label).fit(scores, labels).summary()
+    assert f"positive      '{named}'" in summary

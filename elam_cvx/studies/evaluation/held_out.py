@@ -34,7 +34,7 @@ from elam_cvx.studies.evaluation.models import (
     options_of,
     prepared,
 )
-from elam_cvx.studies.evaluation.table import BLEND, LOGISTIC
+from elam_cvx.studies.evaluation.table import BEST_MODEL, BLEND, LOGISTIC
 from elam_cvx.text import listed
 from elam_cvx.validation.columns import (
     as_codes,
@@ -44,10 +44,10 @@ from elam_cvx.validation.columns import (
 from elam_cvx.validation.rows import Rows, take
 
 AVERAGE = "plain average"
-_BEST_MODEL, _BEST_FEATURE = "best single model", "best single feature"
+_BEST_FEATURE = "best single feature"
 _MOST_RANKED = 1_000  # columns, each of which takes a concordance in every fold
 BASELINES = {
-    _BEST_MODEL: baselines.best_single_weights,
+    BEST_MODEL: baselines.best_single_weights,
     "greedy selection": baselines.greedy_weights,
     "non-negative least squares": baselines.nnls_weights,
     LOGISTIC: baselines.logistic_weights,
@@ -194,7 +194,7 @@ def _ranking_rivals(
         return {_BEST_FEATURE: np.sign(found[best] - 0.5) * column(tested, best)}, {}
     models = dict(zip(core.names_, tested.T, strict=True))
     average = _combined(models.values(), np.ones(len(models)))
-    return {AVERAGE: average, _BEST_MODEL: tested[:, found.argmax()]}, models
+    return {AVERAGE: average, BEST_MODEL: tested[:, found.argmax()]}, models
 
 
 def _as_logits(scores: np.ndarray, tested: np.ndarray, trained: Rows) -> list[np.ndarray]:

@@ -18,6 +18,7 @@ from elam_cvx.metrics.intervals import (
 from elam_cvx.validation.rows import Rows
 
 BLEND, LOGISTIC = "blend", "logistic stacker"
+BEST_MODEL = "best single model"
 WINS, LOSES = "blend wins", "blend loses"
 AHEAD, BEHIND, TIE = "blend ahead, within noise", "blend behind, within noise", "tie"
 _ROUNDING = 1e-12
@@ -115,6 +116,13 @@ def verdict_in_words(table: pd.DataFrame, level: float, measure: str = "AUC") ->
         noise = ", within noise" if lead["verdict"] in (AHEAD, BEHIND) else ""
         sentences.append(f"It {standing} the strongest rival, {against(lead)}{noise}.")
         sentences.append(f"It clearly beats {wins} of {len(rivals)} rivals.")
+    unbeaten = rivals[(rivals["kind"] == "model") & (rivals["verdict"] != WINS)]
+    beats_the_chosen = (rivals.loc[rivals["method"] == BEST_MODEL, "verdict"] == WINS).any()
+    if beats_the_chosen and len(unbeaten):
+        sentences.append(
+            f"The {BEST_MODEL} is chosen anew in each fold, and the blend does not clearly beat "
+            f"{against(unbeaten.iloc[0])}."
+        )
     for _, champion in rivals[rivals["kind"] == "champion"].iterrows():
         if lead["kind"] != "champion":
             sentences.append(f"Against {against(champion)}: {champion['verdict']}.")

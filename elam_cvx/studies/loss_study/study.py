@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.parameters import NESTED, parameters_of
 from elam_cvx.blend.scales import SCALES
 from elam_cvx.data.block import Columns
+from elam_cvx.errors import BlendWarning
 from elam_cvx.losses import LOSSES, resolve_loss
 from elam_cvx.studies.checks import pair_budgets
 from elam_cvx.studies.fingerprint import fingerprint
@@ -244,7 +246,11 @@ def compare_losses(
         label="splits",
     )
     rows = [row for result in results for row in result]
-    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+    table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+    for row in table[table["status"] == "failed"].drop_duplicates("loss").itertuples():
+        message = f"The loss {row.loss!r} failed on {row.dataset!r}. {row.reason}"
+        warnings.warn(message, BlendWarning, stacklevel=2)
+    return table
 
 
 def _levels(values: Any, name: str, check: Callable[[Any, str], Any]) -> list[Any]:

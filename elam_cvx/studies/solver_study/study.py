@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
@@ -10,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from elam_cvx.errors import BlendWarning
 from elam_cvx.losses import resolve_loss
 from elam_cvx.losses.piecewise import pieces_of
 from elam_cvx.problem.options import ProblemOptions
@@ -219,6 +221,7 @@ def compare_solvers(
         label="solver runs",
     )
 
+    _warn_of_idle_grids(records, [label for label, s in labelled.items() if not isinstance(s, str)])
     rows: list[dict[str, Any]] = []
     for name, judge in judges.items():
         for record in (record for record in records if record["instance"] == name):
@@ -232,6 +235,21 @@ def compare_solvers(
     table = pd.DataFrame([{"setting": ""} | row for row in rows], columns=list(_COLUMNS))
     table = table.astype(_COLUMNS)
     return table.assign(best=is_best(table))
+
+
+def _warn_of_idle_grids(records: list[dict[str, Any]], labels: list[str]) -> None:
+    """Warn of each user's solver that gave the very same weights at every setting of its grid."""
+    for label in labels:
+        own = [r for r in records if r["solver"] == label and "weights" in r]
+        runs = {(r["instance"], r["n_pairs"], r["seed"]) for r in own}
+        results = {(r["instance"], r["n_pairs"], r["seed"], *r["weights"]) for r in own}
+        if len(results) == len(runs) < len(own):
+            warnings.warn(
+                f"Every setting in the grid of {label!r} gave the same weights. A grid reaches a "
+                "solver only through task.options, and not through its constructor.",
+                BlendWarning,
+                stacklevel=3,
+            )
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def summarize_solvers(table: pd.DataFrame) -> pd.DataFrame:
     DataFrame
         ``runs`` counts the method's runs, ``solved`` counts those that reached ``tol``, and ``gap``
         is the worst of their gaps. ``status`` lists their statuses, and ``reason`` explains the
-        first that fell short. The times, ``extra_mb``, ``passes``, ``sample_gap`` and ``test_auc``
+        worst that fell short. The times, ``extra_mb``, ``passes``, ``sample_gap`` and ``test_auc``
         are medians over the runs that gave weights.
 
     Examples
@@ -46,7 +46,10 @@ def summarize_solvers(table: pd.DataFrame) -> pd.DataFrame:
     runs = with_methods(table[table["final"]])
     runs["extra_mb"] = runs["extra_mb"].where(runs["seconds"].notna())
     runs["reason"] = runs["reason"].where(~runs["solved"] & (runs["status"] != "sample-optimal"))
-    summary = runs.groupby(["instance", "method"], sort=False).agg(
+    keys = ["instance", "method"]
+    worst_first = runs.sort_values("gap", ascending=False, na_position="first", kind="stable")
+    runs["reason"] = worst_first.groupby(keys)["reason"].transform("first")
+    summary = runs.groupby(keys, sort=False).agg(
         status=("status", lambda statuses: ", ".join(statuses.unique())),
         runs=("solved", "size"),
         solved=("solved", "sum"),

@@ -16,6 +16,7 @@ from elam_cvx import ELAMBlender
 from elam_cvx.constraints import MinShare
 from elam_cvx.errors import BlendWarning
 from elam_cvx.studies import evaluate
+from elam_cvx.studies.evaluation.table import AHEAD, BEST_MODEL, WINS, verdict_in_words
 from tests.support.oracle import pair_auc, pair_wins, plain_greedy
 from tests.support.samples import graded_frame
 
@@ -276,3 +277,16 @@ def test_bad_input_is_named(data, options, message):
     X, y = data
     with pytest.raises(ValueError, match=message):
         evaluate(**{"model": ELAMBlender(), "X": X, "y": y, **options})
+
+
+def test_beating_the_model_that_each_fold_chose_is_not_beating_every_model():
+    table = pd.DataFrame(
+        [
+            ("blend", "blend", 0.0, None),
+            ("forest", "model", 0.001, AHEAD),
+            (BEST_MODEL, "baseline", 0.013, WINS),
+        ],
+        columns=["method", "kind", "difference", "verdict"],
+    ).assign(auc=0.9, auc_low=0.8, auc_high=1, difference_low=0, difference_high=1, measured_on="")
+    assert "does not clearly beat forest" in verdict_in_words(table, 0.95)
+    assert "clearly beat " not in verdict_in_words(table.replace(AHEAD, WINS), 0.95)

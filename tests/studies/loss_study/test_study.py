@@ -137,7 +137,8 @@ def test_a_failing_loss_is_a_row_and_ranks_last():
         def value(self, d):
             raise RuntimeError("not today")
 
-    table = study(losses=["logistic", Broken(), Squared(margin=2)])
+    with pytest.warns(UserWarning, match="'Broken' failed.*not today"):
+        table = study(losses=["logistic", Broken(), Squared(margin=2)])
     assert table["loss"].unique().tolist() == ["logistic", "Broken", "squared(margin=2)"]
     broken = table[table["loss"] == "Broken"]
     assert set(broken["status"]) == {"failed"}

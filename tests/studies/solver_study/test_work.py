@@ -143,3 +143,26 @@ def test_the_command(oof):
     for name in ("passes", "test-auc", "convergence"):
         assert Path(f"o/solvers-{name}.pdf").read_bytes().startswith(b"%PDF")
     assert "pairwise-svrg & step=1 &" in Path("o/solvers-summary.tex").read_text()
+
+
+@pytest.mark.slow
+def test_a_grid_that_the_solver_never_reads_gets_a_warning():
+    class OneStep:
+        def __init__(self, reads):
+            self.name, self.reads = f"reads={reads}", reads
+
+        def solve(self, task):
+            step = task.options["step"] if self.reads else 1.0
+            return task.project(task.start - step * task.gradient(task.start))
+
+    solvers = [OneStep(True), OneStep(False)]
+    with pytest.warns(UserWarning, match="task.options") as caught:
+        compare_solvers(INSTANCE, solvers, grids={s.name: {"step": [1, 2]} for s in solvers})
+    assert ["reads=False" in str(each.message) for each in caught] == [True]
+
+
+def test_the_summary_explains_the_run_whose_gap_it_shows():
+    trace = pd.DataFrame({"solver": "mine", "seed": [0, 1], "seconds": 1.0, "w1": [1, 0]})
+    table = compare_solvers(Instance(X[:, :1], y), [], traces=trace)
+    (row,) = summarize_solvers(table.assign(reason=table["gap"].astype(str))).itertuples()
+    assert float(row.reason) == row.gap > table["gap"].iloc[0]
