@@ -147,7 +147,7 @@ def test_only_auto_falls_back_when_there_are_too_many_models(monkeypatch):
 
 
 def test_only_auto_falls_back_when_newton_stalls(monkeypatch):
-    monkeypatch.setattr(newton, "_search", lambda *args: None)
+    monkeypatch.setattr(newton, "_line_search", lambda *args: None)
     scores, y = make_scores(4, 80, 6)
     solution = PairwiseProblem(scores, y).solve()
     assert "progress" in solution.attempts[0].reason
@@ -161,7 +161,7 @@ def test_auto_lets_an_interrupt_through(monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(newton, "_search", interrupt)
+    monkeypatch.setattr(newton, "_line_search", interrupt)
     with pytest.raises(KeyboardInterrupt):
         PairwiseProblem(*make_scores(4)).solve()
 
