@@ -28,6 +28,7 @@ plugins:
             docstring_section_style: list
             docstring_options:
               warn_missing_types: false
+            extensions: [.ci/show_defaults.py]
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
