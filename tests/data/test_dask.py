@@ -157,7 +157,7 @@ class TestDask:
 
     def test_a_worker_killed_in_mid_solve(self, client, monkeypatch):
         problem = PairwiseProblem(self.array, self.y)
-        search, killed, searches = newton._search, [], []
+        search, killed, searches = newton._line_search, [], []
 
         def kill_then_search(job, *args):
             searches.append(job)
@@ -168,7 +168,7 @@ class TestDask:
                 os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
             return search(job, *args)
 
-        monkeypatch.setattr(newton, "_search", kill_then_search)
+        monkeypatch.setattr(newton, "_line_search", kill_then_search)
         assert_same(problem)
         assert killed[0] not in client.run(os.getpid, on_error="ignore").values()
 

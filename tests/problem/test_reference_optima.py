@@ -35,7 +35,9 @@ def test_the_score_matrices(scores_folder, name, kind):
     assert solution.objective == pytest.approx(optima[NAMES.index(name)], abs=2e-8)
 
 
-@pytest.mark.parametrize(("name", "cost"), zip(NAMES, (4.178658, 1.909522, 5.757202), strict=True))
+@pytest.mark.parametrize(
+    ("name", "cost"), list(zip(NAMES, (4.178658, 1.909522, 5.757202), strict=True))
+)
 def test_the_cheapest_blend(scores_folder, name, cost):
     scores, y = load(scores_folder, name)
     least, w = PairwiseProblem(scores, y).solve(tol=1e-11).objective, cp.Variable(scores.shape[1])
