@@ -151,7 +151,7 @@ def test_a_bound_on_auxiliary_variables_assumes_no_range(terms, bounds):
 
 
 def test_wide_constraints_are_built_in_linear_memory_or_refused():
-    scores = sparse.random_array((60, 20_000), density=1e-3, format="csr", rng=0)
+    scores = sparse.random_array((60, 20_000), density=1e-3, format="csr", random_state=0)
     tracemalloc.start()
     problem = PairwiseProblem(scores, Y, constraints=[MaxShare(0.1), MinShare(1e-6)])
     peak = tracemalloc.get_traced_memory()[1]
