@@ -35,7 +35,7 @@ def is_array(args: argparse.Namespace) -> bool:
         str(path).lower().endswith(".npy") for path in (args.files[0], args.labels or ".npy")
     ):
         return False
-    from elam_cvx.tables.arrays import load_array
+    from elam_cvx.tables.read.arrays import load_array
 
     return load_array(args.files[0]).ndim != 1
 
@@ -55,7 +55,7 @@ def wanted(args: argparse.Namespace) -> bool:
 def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
     from elam_cvx.blend.fit import fit_blend
     from elam_cvx.tables import large
-    from elam_cvx.tables.readers import warn_of_unheeded
+    from elam_cvx.tables.read.formats import warn_of_unheeded
 
     _refuse_flags(args)
     warn_of_unheeded(inputs.file_options(args), args.files, heeded=())

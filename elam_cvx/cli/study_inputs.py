@@ -119,7 +119,7 @@ def read_score_file(args: argparse.Namespace, path: str) -> dict[str, Any]:
 
 def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[str, Any]:
     """Read ``test_scores`` and ``y_test`` in the same way as the training file."""
-    from elam_cvx.tables.table import SparseTable
+    from elam_cvx.tables.page.table import SparseTable
 
     if "cases" not in training:
         tested = _read_archive(args.test)
@@ -146,7 +146,7 @@ def row_columns(cases: Any) -> dict[str, Any]:
 
 
 def _read_archive(path: str) -> dict[str, Any]:
-    from elam_cvx.tables.arrays import load_arrays
+    from elam_cvx.tables.read.arrays import load_arrays
 
     found = load_arrays(path)
     if not isinstance(found, dict) or not {"scores", "y"} <= set(found):

@@ -17,13 +17,13 @@ from elam_cvx.blend.frozen_classes import Blend, ClassBlends
 from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.errors import TooLargeError
 from elam_cvx.io.saved import SavedModel
-from elam_cvx.tables.classes import locate_models
 from elam_cvx.tables.features import EmptyFeatures, plain_frame
+from elam_cvx.tables.infer.classes import locate_models
 from elam_cvx.tables.joining import id_columns, join, may_have_ids, output_ids, read_ids
-from elam_cvx.tables.pages import open_table
-from elam_cvx.tables.readers import FileOptions
+from elam_cvx.tables.page.table import SparseTable, Table, check_options, read_table, warn
+from elam_cvx.tables.read.formats import FileOptions
+from elam_cvx.tables.read.pages import open_table
 from elam_cvx.tables.scores import has_some_score, locate_scores, score_frame
-from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.template import Template
 from elam_cvx.tables.writing import write_pages
 from elam_cvx.text import listed

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from elam_cvx.tables.dialects import add_queries, libsvm_roles
+from elam_cvx.tables.infer.labels import read_groups, read_times
 from elam_cvx.tables.joining import is_id_name, join
-from elam_cvx.tables.labels import read_groups, read_times
-from elam_cvx.tables.libsvm import LABEL, QUERY
-from elam_cvx.tables.readers import FileOptions
+from elam_cvx.tables.page.table import SparseTable, Table, check_options, read_table, warn
+from elam_cvx.tables.read.formats import FileOptions
+from elam_cvx.tables.read.libsvm import LABEL, QUERY
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.spelling import value_key
-from elam_cvx.tables.table import SparseTable, Table, check_options, read_table, warn
 from elam_cvx.tables.targets import holders, read_targets
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.rows import take

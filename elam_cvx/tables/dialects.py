@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from elam_cvx.tables.libsvm import LABEL, QUERY, WEIGHT
-from elam_cvx.tables.readers import FileOptions
+from elam_cvx.tables.page.table import SparseTable, Table, read_table, warn
+from elam_cvx.tables.read.formats import FileOptions
+from elam_cvx.tables.read.libsvm import LABEL, QUERY, WEIGHT
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.spelling import key
-from elam_cvx.tables.table import SparseTable, Table, read_table, warn
 
 
 def libsvm_roles(table: SparseTable, roles: Roles) -> Roles:

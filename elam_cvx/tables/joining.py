@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from elam_cvx.tables.page.table import SparseTable, Table, warn
 from elam_cvx.tables.spelling import key, words
-from elam_cvx.tables.table import SparseTable, Table, warn
 from elam_cvx.text import listed, shown
 
 ID_WORDS = {"id", "index", "idx", "row", "rowid", "rownames", "key", "uuid"}

@@ -13,15 +13,15 @@ from pyarrow.parquet import read_metadata
 
 from elam_cvx.files.content import sha256
 from elam_cvx.files.limits import max_bytes
-from elam_cvx.tables.arrays import load_array
 from elam_cvx.tables.cases import Cases
-from elam_cvx.tables.classes import are_classes, count_models
-from elam_cvx.tables.labels import ROWS_OF_A_CLASS, read_classes, read_labels
-from elam_cvx.tables.readers import Grid
+from elam_cvx.tables.infer.classes import are_classes, count_models
+from elam_cvx.tables.infer.labels import ROWS_OF_A_CLASS, read_classes, read_labels
+from elam_cvx.tables.page.table import Table
+from elam_cvx.tables.read.arrays import load_array
+from elam_cvx.tables.read.formats import Grid
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
 from elam_cvx.tables.spelling import key, suggest, value_key
-from elam_cvx.tables.table import Table
 from elam_cvx.text import shown
 from elam_cvx.validation.columns import as_labels, distinct_labels
 

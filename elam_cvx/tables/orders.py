@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from elam_cvx.labels import Graded, Survival
-from elam_cvx.tables.labels import KNOWN_PAIRS
+from elam_cvx.tables.infer.labels import KNOWN_PAIRS
+from elam_cvx.tables.page.table import Column
 from elam_cvx.tables.spelling import value_key
-from elam_cvx.tables.table import Column
 from elam_cvx.text import shown
 
 # -1 and "-" are no usual words for a censored row, and might as well mean that nothing is known.

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from elam_cvx.tables.cases import Cases
-from elam_cvx.tables.classes import read_class_scores
+from elam_cvx.tables.infer.classes import read_class_scores
+from elam_cvx.tables.infer.model_names import by_title, file_names, match_models, model_words
 from elam_cvx.tables.joining import ID_WORDS, is_id_name
-from elam_cvx.tables.model_names import by_title, file_names, match_models, model_words
+from elam_cvx.tables.page.table import Column, SparseTable, Table, warn
 from elam_cvx.tables.spelling import key, words
-from elam_cvx.tables.table import Column, SparseTable, Table, warn
 from elam_cvx.text import listed, shown
 
 if TYPE_CHECKING:

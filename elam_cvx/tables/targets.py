@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.tables.classes import are_classes
-from elam_cvx.tables.labels import (
+from elam_cvx.tables.infer.classes import are_classes
+from elam_cvx.tables.infer.labels import (
     ROWS_OF_A_CLASS,
     check_classes,
     read_classes,
@@ -16,8 +16,8 @@ from elam_cvx.tables.labels import (
     unlabelled,
 )
 from elam_cvx.tables.orders import read_grades, read_survival
+from elam_cvx.tables.page.table import Column, Table, warn
 from elam_cvx.tables.roles import Roles
-from elam_cvx.tables.table import Column, Table, warn
 from elam_cvx.text import shown
 
 _REMEDY = "; --drop-unlabelled leaves out all such rows"

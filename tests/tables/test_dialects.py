@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from elam_cvx import ELAMBlender
-from elam_cvx.tables import pages
+from elam_cvx.tables.read import pages
 from tests.support.commands import read_predictions, run
 
 RNG = np.random.default_rng(0)

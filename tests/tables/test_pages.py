@@ -11,7 +11,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from elam_cvx import ELAMBlender, ELAMClassifier
 from elam_cvx.io import load_model, save_model
-from elam_cvx.tables import pages
+from elam_cvx.tables.read import pages
 from tests.support.commands import read_predictions, run
 from tests.support.samples import class_sample
 

@@ -11,14 +11,14 @@ import pandas as pd
 import pytest
 
 from elam_cvx.errors import BlendWarning, TooLargeError
-from elam_cvx.tables import readers
 from elam_cvx.tables.cases import read_cases
-from elam_cvx.tables.labels import read_labels, read_times
-from elam_cvx.tables.readers import FileOptions
+from elam_cvx.tables.infer.labels import read_labels, read_times
+from elam_cvx.tables.page.table import read_table
+from elam_cvx.tables.read import formats as readers
+from elam_cvx.tables.read.formats import FileOptions
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
 from elam_cvx.tables.spelling import parse_number
-from elam_cvx.tables.table import read_table
 from tests.support.commands import run
 
 CLEAN = "id,y,modèle,b\n007,1,0.91,1234.5\n008,0,0.2,-0.5\n1.10,1,0.605,2.25\nNA,0,0.07,3.5\n"

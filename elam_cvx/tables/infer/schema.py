@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elam_cvx.tables.layout import header_doubt
-from elam_cvx.tables.readers import Grid
+from elam_cvx.tables.infer.layout import header_doubt
+from elam_cvx.tables.read.formats import Grid
 from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key
 from elam_cvx.text import shown
 

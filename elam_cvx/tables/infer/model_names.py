@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from elam_cvx.tables.page.table import Table
 from elam_cvx.tables.spelling import key, suggest, words
-from elam_cvx.tables.table import Table
 from elam_cvx.text import shown
 
 Found = TypeVar("Found")

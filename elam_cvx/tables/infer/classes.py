@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.tables.model_names import by_title, file_names, match_models, model_words
-from elam_cvx.tables.table import Column, SparseTable, Table, warn
+from elam_cvx.tables.infer.model_names import by_title, file_names, match_models, model_words
+from elam_cvx.tables.page.table import Column, SparseTable, Table, warn
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.class_names import class_columns, label_text, says_class
 from elam_cvx.validation.classes import in_class_order

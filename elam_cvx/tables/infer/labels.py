@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from elam_cvx.tables.page.table import Table, warn
 from elam_cvx.tables.spelling import MISSING, value_key
-from elam_cvx.tables.table import Table, warn
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.class_names import label_text
 from elam_cvx.validation.rows import MOST_CLASSES

@@ -25,10 +25,8 @@ from elam_cvx.errors import BlendWarning
 from elam_cvx.files.atomic import StrPath
 from elam_cvx.files.content import read_bytes
 from elam_cvx.files.limits import check_size, check_width
-from elam_cvx.tables.layout import header_doubt, numbered_names
-from elam_cvx.tables.libsvm import QUERY
-from elam_cvx.tables.readers import FileOptions, Grid, read_grid, warn_of_unheeded
-from elam_cvx.tables.schema import (
+from elam_cvx.tables.infer.layout import header_doubt, numbered_names
+from elam_cvx.tables.infer.schema import (
     SAMPLE_ROWS,
     Schema,
     as_stored,
@@ -37,6 +35,8 @@ from elam_cvx.tables.schema import (
     is_blank,
     is_numeric,
 )
+from elam_cvx.tables.read.formats import FileOptions, Grid, read_grid, warn_of_unheeded
+from elam_cvx.tables.read.libsvm import QUERY
 from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key, parse_number, suggest
 from elam_cvx.text import shown
 from elam_cvx.validation.columns import EXACT_INTEGERS, check_exact, model_names

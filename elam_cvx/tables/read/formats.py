@@ -19,8 +19,7 @@ import pyarrow.csv
 from elam_cvx.errors import BlendWarning
 from elam_cvx.files.content import ARCHIVE_ERRORS, decode, decompress, open_archive
 from elam_cvx.files.limits import check_size, check_width
-from elam_cvx.tables import arrays
-from elam_cvx.tables.layout import (
+from elam_cvx.tables.infer.layout import (
     HEAD_ROWS,
     find_header,
     find_separator,
@@ -28,9 +27,10 @@ from elam_cvx.tables.layout import (
     numbered_header,
     split_rows,
 )
-from elam_cvx.tables.libsvm import Features, is_libsvm, read_libsvm
+from elam_cvx.tables.read import arrays
+from elam_cvx.tables.read.libsvm import Features, is_libsvm, read_libsvm
+from elam_cvx.tables.read.workbook import sheet_rows
 from elam_cvx.tables.spelling import key
-from elam_cvx.tables.workbook import sheet_rows
 from elam_cvx.text import listed
 
 _HEAD_CHARACTERS = 2**20

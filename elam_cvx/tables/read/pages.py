@@ -11,18 +11,12 @@ from typing import BinaryIO
 
 from elam_cvx.files.content import ARCHIVE_ERRORS, decode, open_unpacked
 from elam_cvx.files.limits import check_size, check_width, max_bytes
+from elam_cvx.tables.infer.layout import HEAD_ROWS
 from elam_cvx.tables.large import holds_parquet
-from elam_cvx.tables.layout import HEAD_ROWS
-from elam_cvx.tables.libsvm import is_libsvm
-from elam_cvx.tables.readers import (
-    OF_PARQUET,
-    FileOptions,
-    Gap,
-    Grid,
-    read_text,
-)
+from elam_cvx.tables.page.table import Table, read_table
+from elam_cvx.tables.read.formats import OF_PARQUET, FileOptions, Gap, Grid, read_text
+from elam_cvx.tables.read.libsvm import is_libsvm
 from elam_cvx.tables.spelling import key
-from elam_cvx.tables.table import Table, read_table
 
 PAGE_BYTES = 2**23
 _LONGEST = 2**20  # that is read as one line, or searched for a closing quote
