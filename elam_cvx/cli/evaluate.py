@@ -173,9 +173,10 @@ def compare(
 def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool]:
     """Return the saved blend, its models' scores, the rows, and whether it was fitted on those."""
 
-    from elam_cvx.io.predictions import match_numbering, score_reader
+    from elam_cvx.io.model_inputs import match_numbering, score_reader
     from elam_cvx.tables.features import EmptyFeatures
-    from elam_cvx.tables.scores import locate_scores, score_frame
+    from elam_cvx.tables.infer.matching import locate_scores
+    from elam_cvx.tables.scores import score_frame
     from elam_cvx.tables.spelling import value_key
 
     saved = load_deciding(args, args.trust)
@@ -214,7 +215,7 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
 
 def _was_fitted_on(saved: SavedModel, cases: Cases, others: list[str]) -> bool:
     """Recognise the training files by their checksums, or a stack's training rows by its digest."""
-    from elam_cvx.io.predictions import feature_reader
+    from elam_cvx.io.model_inputs import feature_reader
     from elam_cvx.stacking.features import digest_of
     from elam_cvx.validation.rows import Rows
 
@@ -227,7 +228,8 @@ def _was_fitted_on(saved: SavedModel, cases: Cases, others: list[str]) -> bool:
 
 
 def _champion(name: str | None, X: Any, cases: Cases) -> Any:
-    from elam_cvx.tables.scores import locate_scores, score_frame
+    from elam_cvx.tables.infer.matching import locate_scores
+    from elam_cvx.tables.scores import score_frame
     from elam_cvx.tables.spelling import key, match_name
 
     if name is None or isinstance(X, dict):

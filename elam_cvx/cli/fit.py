@@ -54,7 +54,8 @@ def _write_out_of_fold(path: str, stack: ELAMClassifier, cases: Cases) -> None:
     import numpy as np
     import pandas as pd
 
-    from elam_cvx.tables.joining import output_ids, read_ids
+    from elam_cvx.tables.infer.ids import output_ids
+    from elam_cvx.tables.page.ids import read_ids
     from elam_cvx.tables.writing import write_table
 
     title, ids = output_ids(cases.tables[0], cases.roles.id)

@@ -16,7 +16,7 @@ from elam_cvx.cli.output import progress
 
 if TYPE_CHECKING:
     from elam_cvx.tables.cases import Cases
-    from elam_cvx.tables.read.formats import FileOptions
+    from elam_cvx.tables.options import FileOptions
     from elam_cvx.tables.roles import Roles
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -106,7 +106,7 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def file_options(args: argparse.Namespace) -> FileOptions:
-    from elam_cvx.tables.read.formats import FileOptions
+    from elam_cvx.tables.options import FileOptions
 
     return FileOptions(
         args.sep,
@@ -187,7 +187,7 @@ def load_scores(
 
 def without_empty_rows(cases: Cases, scores: Any) -> Any:
     """Drop the rows that have no score at all from ``cases``, and return the others' scores."""
-    from elam_cvx.tables.page.table import warn
+    from elam_cvx.tables.notes import warn
     from elam_cvx.tables.scores import has_some_score
     from elam_cvx.validation.columns import is_sparse
     from elam_cvx.validation.rows import take

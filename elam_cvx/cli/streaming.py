@@ -47,7 +47,7 @@ def wanted(args: argparse.Namespace) -> bool:
         return False
     if args.stream or args.scheduler is not None or is_array(args):
         return True
-    from elam_cvx.tables.large import is_large_parquet
+    from elam_cvx.tables.read.parquet import is_large_parquet
 
     return len(args.files) == 1 and is_large_parquet(args.files[0])
 
@@ -55,7 +55,7 @@ def wanted(args: argparse.Namespace) -> bool:
 def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
     from elam_cvx.blend.fit import fit_blend
     from elam_cvx.tables import large
-    from elam_cvx.tables.read.formats import warn_of_unheeded
+    from elam_cvx.tables.options import warn_of_unheeded
 
     _refuse_flags(args)
     warn_of_unheeded(inputs.file_options(args), args.files, heeded=())

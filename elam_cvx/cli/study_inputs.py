@@ -133,7 +133,8 @@ def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[s
     if isinstance(table, SparseTable) and isinstance(first, SparseTable):
         table.conform(len(names), first.first_index)
         return {"test_scores": table.matrix(), "y_test": cases.y}
-    from elam_cvx.tables.scores import locate_scores, score_frame
+    from elam_cvx.tables.infer.matching import locate_scores
+    from elam_cvx.tables.scores import score_frame
 
     scores = score_frame(
         locate_scores([table], names, names, cases.roles.named().values(), "--test")

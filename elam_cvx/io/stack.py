@@ -16,7 +16,9 @@ from elam_cvx.blend.frozen_classes import Blend
 from elam_cvx.plain import to_plain
 from elam_cvx.stacking.scoring import used_columns
 from elam_cvx.tables.features import MAX_WIDTH, Encoding, encode, missing_in, never_missing, width
-from elam_cvx.tables.page.table import Table, table_of, warn
+from elam_cvx.tables.notes import warn
+from elam_cvx.tables.opening import table_of
+from elam_cvx.tables.page.table import Table
 from elam_cvx.validation.rows import count_rows
 
 _PROBE_ROWS = 12

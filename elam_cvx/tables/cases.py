@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from elam_cvx.tables.dialects import add_queries, libsvm_roles
-from elam_cvx.tables.infer.labels import read_groups, read_times
-from elam_cvx.tables.joining import is_id_name, join
-from elam_cvx.tables.page.table import SparseTable, Table, check_options, read_table, warn
-from elam_cvx.tables.read.formats import FileOptions
+from elam_cvx.tables.columns import _read_segments, _read_weights, read_groups
+from elam_cvx.tables.infer.ids import is_id_name
+from elam_cvx.tables.infer.roles import libsvm_roles
+from elam_cvx.tables.infer.times import read_times
+from elam_cvx.tables.joining import join
+from elam_cvx.tables.notes import warn
+from elam_cvx.tables.opening import check_options, read_table
+from elam_cvx.tables.options import FileOptions
+from elam_cvx.tables.page.table import SparseTable, Table
+from elam_cvx.tables.queries import add_queries
 from elam_cvx.tables.read.libsvm import LABEL, QUERY
 from elam_cvx.tables.roles import Roles
-from elam_cvx.tables.spelling import value_key
 from elam_cvx.tables.targets import holders, read_targets
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.rows import take
@@ -205,20 +209,3 @@ def _with_names(y: Any, classes: list[Any], roles: Roles) -> Any:
 
         return pd.DataFrame(y, columns=classes)
     return np.array(classes)[y] if len(classes) > 2 else y
-
-
-def _read_segments(table: Table, name: str) -> np.ndarray:
-    """Return each row's segment, in the spelling in which that segment first appears."""
-    cells, codes = table.distinct(name)
-    spellings: dict[str, str] = {}
-    return np.array([spellings.setdefault(value_key(cell), cell or "(empty)") for cell in cells])[
-        codes
-    ]
-
-
-def _read_weights(table: Table, name: str) -> np.ndarray:
-    weights = table.numbers(name)
-    if (weights < 0).any():
-        place = table.where(name, int((weights < 0).argmax()))
-        raise ValueError(f"{place}: the sample weight is negative. Use 0 to leave a row out.")
-    return weights

@@ -15,8 +15,9 @@ import numpy as np
 from elam_cvx.errors import TooLargeError
 from elam_cvx.files.limits import check_size
 from elam_cvx.tables.cases import Cases
-from elam_cvx.tables.page.table import SparseTable, Table, warn
-from elam_cvx.tables.scores import bookkeeping
+from elam_cvx.tables.infer.scores import bookkeeping
+from elam_cvx.tables.notes import warn
+from elam_cvx.tables.page.table import SparseTable, Table
 from elam_cvx.tables.spelling import MISSING, parse_number, value_key
 from elam_cvx.text import listed, shown
 

@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow.parquet import read_metadata
 
 from elam_cvx.files.content import sha256
-from elam_cvx.files.limits import max_bytes
 from elam_cvx.tables.cases import Cases
 from elam_cvx.tables.infer.classes import are_classes, count_models
 from elam_cvx.tables.infer.labels import ROWS_OF_A_CLASS, read_classes, read_labels
+from elam_cvx.tables.page.grid import Grid
 from elam_cvx.tables.page.table import Table
 from elam_cvx.tables.read.arrays import load_array
-from elam_cvx.tables.read.formats import Grid
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
 from elam_cvx.tables.spelling import key, suggest, value_key
@@ -26,30 +24,6 @@ from elam_cvx.text import shown
 from elam_cvx.validation.columns import as_labels, distinct_labels
 
 _HEAD_ROWS = 10_000
-
-
-def starts_as_parquet(path: str) -> bool:
-    if not os.path.isfile(path):  # a pipe can be read only once
-        return False
-    with open(path, "rb") as stream:
-        return stream.read(4) == b"PAR1"
-
-
-def holds_parquet(path: str) -> bool:
-    """Tell whether it is such a file, or a folder with some."""
-    files = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
-    return starts_as_parquet(path) or any(map(starts_as_parquet, files))
-
-
-def is_large_parquet(path: str) -> bool:
-    """Tell whether ``path`` is a folder of Parquet files, or one that is too large to load."""
-    if not starts_as_parquet(path):
-        return holds_parquet(path)
-    try:
-        about = read_metadata(path)
-    except (pa.ArrowException, OSError):
-        return False  # the ordinary reader says what is wrong with it
-    return 8 * about.num_rows * about.num_columns > max_bytes()
 
 
 class LargeTable:

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elam_cvx.tables.joining import by_position, may_have_ids, positions_in, unique_ids
-from elam_cvx.tables.page.table import Column, Table, warn
-from elam_cvx.tables.scores import bookkeeping
+from elam_cvx.tables.infer.ids import may_have_ids
+from elam_cvx.tables.infer.scores import bookkeeping
+from elam_cvx.tables.joining import by_position, positions_in
+from elam_cvx.tables.notes import warn
+from elam_cvx.tables.page.ids import unique_ids
+from elam_cvx.tables.page.table import Column, Table
 from elam_cvx.tables.writing import VERBATIM
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.class_names import class_columns

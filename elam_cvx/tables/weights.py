@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from elam_cvx.files.content import parse_json, read_bytes
-from elam_cvx.tables.page.table import warn
+from elam_cvx.tables.notes import warn
 from elam_cvx.tables.spelling import match_name, parse_number
 from elam_cvx.text import listed, shown
 

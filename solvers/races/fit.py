@@ -22,7 +22,7 @@ from elam_cvx.cli import main
 from elam_cvx.io import load_model
 from elam_cvx.metrics import auc
 from elam_cvx.tables.features import encode
-from elam_cvx.tables.page.table import read_table
+from elam_cvx.tables.opening import read_table
 from solvers.figures import Figure
 from solvers.real_tables import DEVELOPMENT, HELD_OUT, Source
 

@@ -11,7 +11,7 @@ from elam_cvx.errors import BlendWarning
 from elam_cvx.io import load_model
 from elam_cvx.tables.cases import read_cases
 from elam_cvx.tables.features import encode, learn_encoding
-from elam_cvx.tables.page.table import read_table
+from elam_cvx.tables.opening import read_table
 from elam_cvx.tables.roles import Roles
 from tests.support.commands import read_predictions, run
 from tests.support.samples import raw_frame

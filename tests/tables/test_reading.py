@@ -12,10 +12,11 @@ import pytest
 
 from elam_cvx.errors import BlendWarning, TooLargeError
 from elam_cvx.tables.cases import read_cases
-from elam_cvx.tables.infer.labels import read_labels, read_times
-from elam_cvx.tables.page.table import read_table
-from elam_cvx.tables.read import formats as readers
-from elam_cvx.tables.read.formats import FileOptions
+from elam_cvx.tables.infer.labels import read_labels
+from elam_cvx.tables.infer.times import read_times
+from elam_cvx.tables.opening import read_table
+from elam_cvx.tables.options import FileOptions
+from elam_cvx.tables.read import text as readers
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
 from elam_cvx.tables.spelling import parse_number

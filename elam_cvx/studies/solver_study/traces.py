@@ -48,7 +48,7 @@ def read_traces(sources: Any, models: Mapping[str, Sequence[str]]) -> list[dict[
 
 def _read_file(path: Any, model_names: set[str]) -> pd.DataFrame:
     """Return the columns that a trace can have, indexed by the file's own row numbers."""
-    from elam_cvx.tables.page.table import read_table
+    from elam_cvx.tables.opening import read_table
 
     table, columns = read_table(path, wanted=_KEYS), {}
     for name in table.names:

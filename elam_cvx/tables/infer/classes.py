@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.tables.infer.model_names import by_title, file_names, match_models, model_words
-from elam_cvx.tables.page.table import Column, SparseTable, Table, warn
+from elam_cvx.tables.infer.model_names import file_names
+from elam_cvx.tables.page.table import Column, SparseTable, Table
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.class_names import class_columns, label_text, says_class
 from elam_cvx.validation.classes import in_class_order
@@ -114,49 +114,3 @@ def _models(free: Free, classes: Sequence[Any]) -> list[_Model]:
             several = (prefix,) if len(free) == 1 else (f"{stem}.{prefix}", prefix)
             found.append(_Model((stem, prefix) if len(groups) == 1 else several, table, columns))
     return found
-
-
-def read_class_scores(
-    free: Free, classes: Sequence[Any], use: Sequence[str] = ()
-) -> dict[str, np.ndarray]:
-    """Return each model's matrix, with the classes in this order. ``use`` picks some of them."""
-    if use:
-        return {
-            n: m.read(classes) for n, m in locate_models(free, classes, use, "--models").items()
-        }
-    models, scores = _models(free, classes), {}
-    for model in models:
-        if model.names[0] in scores:
-            raise ValueError(f"Two files give a model named {shown(model.names[0])}. Rename one.")
-        scores[model.names[0]] = model.read(classes)
-    for table, names in free:
-        read = {name for model in models if model.table is table for name in model.columns.values()}
-        if others := [
-            name for name in names if name not in read and name not in table.schema.unnamed
-        ]:
-            warn(
-                f"{table.path}: left out {listed(others)}, named after no class. --ignore does so"
-                " quietly."
-            )
-    if not scores:
-        raise ValueError(f"No file has a column for each of {listed(map(label_text, classes))}.")
-    return scores
-
-
-def locate_models(
-    free: Free, classes: Sequence[Any], wanted: Sequence[str], purpose: str = "the blend"
-) -> dict[str, _Model]:
-    """Find the models ``wanted`` by name, or else without words such as ``oof`` and ``test``."""
-    models = _models(free, classes)
-
-    def alone(name: str) -> list[_Model]:
-        return models if len(models) == len(wanted) == 1 and not model_words(name) else []
-
-    return match_models(
-        wanted,
-        [lambda name: by_title(name, ((model.names, model) for model in models)), alone],
-        lambda model: f"{model.table.path}, the columns of {shown(model.names[0])}",
-        tables=[table for table, _ in free],
-        choices=[model.names[0] for model in models],
-        purpose=purpose,
-    )

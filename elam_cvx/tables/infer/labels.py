@@ -1,14 +1,14 @@
 """The columns that say something about a row: its label, its group, its time."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from elam_cvx.tables.page.table import Table, warn
+from elam_cvx.tables.notes import warn
+from elam_cvx.tables.page.table import Table
 from elam_cvx.tables.spelling import MISSING, value_key
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.class_names import label_text
@@ -194,44 +194,3 @@ def _positive_class(found: list[str], pos_label: str | None) -> str | None:
             return wanted
     alike = [value for value in found if _TRUTH.get(value, value) == _TRUTH.get(wanted, wanted)]
     return alike[0] if len(alike) == 1 else None
-
-
-def read_groups(table: Table, name: str) -> np.ndarray:
-    """Number a column's values from 0, in their own order."""
-    cells, codes = table.distinct(name)
-    if "" in cells:
-        place = table.where(name, int((codes == cells.index("")).argmax()))
-        raise ValueError(f"{place}: the value is missing. Fill it in or remove the row.")
-    keys = [value_key(cell) for cell in cells]
-    order = sorted(set(keys), key=lambda value: (len(value), value))
-    number = {value: position for position, value in enumerate(order)}
-    return np.array([number[value] for value in keys])[codes]
-
-
-def read_times(table: Table, name: str) -> np.ndarray:
-    """Number a column's times from 0, oldest first. Only their order is ever used."""
-    if (table.number_share(name) or 0) > 0.5:
-        return np.unique(table.numbers(name), return_inverse=True)[1]
-
-    import pandas as pd
-    from pandas.tseries.api import guess_datetime_format
-
-    cells, codes = table.distinct(name)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # it objects to the order that we try
-        guesses = [guess_datetime_format(cells[0], dayfirst=first) for first in (False, True)]
-    # No one writes year, day, month, though pandas would offer it.
-    formats = ["ISO8601", *(form for form in guesses if form and not re.match("%Y.?%d", form))]
-    readings = [pd.to_datetime(cells, format=form, errors="coerce", utc=True) for form in formats]
-    orders = [pd.factorize(times, sort=True)[0] for times in readings if not times.hasnans]
-    if not orders:
-        code = int(min(readings, key=lambda times: times.isna().sum()).isna().argmax())
-        fault = "is not a date like the others"
-    elif readings[0].hasnans and (orders[0] != orders[-1]).any():
-        code, fault = int((orders[0] != orders[-1]).argmax()), "could be day first or month first"
-    else:
-        return orders[0][codes]
-    raise ValueError(
-        f"{table.where(name, int((codes == code).argmax()))}: {shown(cells[code])} {fault}. "
-        "Write dates as 2024-01-31."
-    )

@@ -3,28 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
+from elam_cvx.tables.lines import HEAD_ROWS, _lines, is_remark, split_rows
 from elam_cvx.tables.spelling import MISSING, is_number, key
 
-HEAD_ROWS = 100
 _FRACTION = re.compile(r"\s*[+-]?\d*[.,]\d+([eE][+-]?\d+)?\s*%?\s*")
-
-
-def _lines(text: str) -> Iterator[str]:
-    # One at a time: StringIO would hold four bytes for each character.
-    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|.+", text))
-
-
-def split_rows(text: str, separator: str) -> Any:
-    """Return a `csv.reader` of the text; a space as the separator stands for any run of spaces."""
-    lines = _lines(text)
-    if separator == " ":
-        lines = (line.strip(" \r\n") + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def find_separator(head: str) -> str:
@@ -48,11 +34,6 @@ def find_separator(head: str) -> str:
         if agreement(best) > 0.5:
             return best
     return max(",\t;|", key=agreement)
-
-
-def is_remark(row: Sequence[str]) -> bool:
-    """Tell whether a row is a ``# comment`` or a code fence."""
-    return row[0].lstrip().startswith(("# ", "```")) and not any(map(str.strip, row[1:]))
 
 
 def _is_name(cell: str) -> bool:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from elam_cvx.tables.page.table import Table
-from elam_cvx.tables.spelling import key, suggest, words
-from elam_cvx.text import shown
+from elam_cvx.tables.spelling import key, words
 
 Found = TypeVar("Found")
 
@@ -43,38 +42,3 @@ def by_title(model: str, titled: Iterable[tuple[Iterable[str], Found]]) -> list[
         if found := [each for titles, each in titled if form(model) in map(form, titles)]:
             return found
     return []
-
-
-def match_models(
-    models: Sequence[str],
-    rules: Sequence[Callable[[str], list[Found]]],
-    place: Callable[[Found], str],
-    *,
-    tables: Sequence[Table],
-    choices: Sequence[str],
-    purpose: str,
-) -> dict[str, Found]:
-    """Find each model by the first of ``rules`` that gives anything, and refuse any doubt.
-
-    For the messages, ``place`` describes a find, ``choices`` are the names on offer in ``tables``,
-    and ``purpose`` is what needs the models.
-    """
-    matched: dict[str, Found] = {}
-    for model in models:
-        found = next(filter(None, (rule(model) for rule in rules)), [])
-        if len(found) > 1:
-            places = " and ".join(map(place, found[:2]))
-            raise ValueError(f"The model {shown(model)} could be {places}. Rename or drop one.")
-        if not found:
-            paths = ", ".join(table.path for table in tables[:5])
-            raise ValueError(
-                f"{paths}: no column or file is named {shown(model)}, which {purpose} needs. "
-                + suggest(model, choices)
-            )
-        if found[0] in matched.values():
-            raise ValueError(
-                f"{place(found[0])} would serve for two models, one of them {shown(model)}. "
-                "Give each model its own file or column, once."
-            )
-        matched[model] = found[0]
-    return matched

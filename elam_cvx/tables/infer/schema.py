@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 import numpy as np
@@ -13,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from elam_cvx.tables.infer.layout import header_doubt
-from elam_cvx.tables.read.formats import Grid
+from elam_cvx.tables.page.cells import as_stored, as_text, is_blank, is_numeric
+from elam_cvx.tables.page.grid import Grid
+from elam_cvx.tables.page.schema import Schema
 from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key
 from elam_cvx.text import shown
 
@@ -22,52 +22,6 @@ _FEW_FILLED = SAMPLE_ROWS // 10  # with fewer in the sample, the rest of the col
 _MARK_CELLS = 10  # so many cells must be numbers before a column can prove a decimal mark
 _NO_NAME = re.compile(r"unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__|\.\.\.\d+|")
 _SUM_TOLERANCE = 2e-3  # two probabilities that were rounded to three digits still add up to 1
-
-
-@dataclass(frozen=True)
-class Schema:
-    """The names and the kinds of one file's columns.
-
-    Attributes
-    ----------
-    places : mapping
-        Each column's position in the file, under its name without stray spaces.
-    unnamed : frozenset of str
-        The columns that had no name, and are called ``(column 3)`` or the like.
-    number_shares : mapping
-        The share of numbers among each column's filled cells, or None if it has none.
-    marks : frozenset of str
-        The decimal marks that the file proves, or the one that the user stated.
-    is_mark_stated : bool
-    is_array : bool
-        The file has no header, and its columns are called x0, x1, ...
-    score : str or None
-        The column that such a file is about, if it is one model's.
-    is_numbered : bool
-        The user said that the table has no header, and its columns are column_1, column_2, ...
-    heeded : frozenset of str
-        The fields of `FileOptions` that apply to the file.
-    """
-
-    places: Mapping[str, int]
-    unnamed: frozenset[str]
-    number_shares: Mapping[str, float | None]
-    marks: frozenset[str]
-    is_mark_stated: bool
-    is_array: bool
-    score: str | None
-    is_numbered: bool
-    heeded: frozenset[str]
-
-    def renamed(self, changes: Mapping[str, str]) -> Schema:
-        """Return this schema with some columns under other names."""
-        names = {name: changes.get(name, name) for name in self.places}
-        return replace(
-            self,
-            places=MappingProxyType({names[n]: k for n, k in self.places.items()}),
-            number_shares=MappingProxyType({names[n]: s for n, s in self.number_shares.items()}),
-            score=self.score and names[self.score],
-        )
 
 
 def infer_schema(path: str, grid: Grid, decimal: str | None = None) -> Schema:
@@ -87,26 +41,6 @@ def infer_schema(path: str, grid: Grid, decimal: str | None = None) -> Schema:
         is_numbered=grid.is_numbered,
         heeded=grid.heeded,
     )
-
-
-def as_stored(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return the column with the one type of text that the tables use."""
-    return column.cast(pa.string()) if pa.types.is_large_string(column.type) else column
-
-
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return the cells without stray spaces. A missing one is empty."""
-    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
-
-
-def is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
-
-
-def is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if column.type != pa.string():
-        return column.is_null()
-    return pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True)
 
 
 def _name_columns(path: str, grid: Grid) -> tuple[dict[str, int], set[str]]:

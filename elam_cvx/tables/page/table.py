@@ -5,12 +5,9 @@ Whole numbers stay text until a column's role is known, so an id such as ``007``
 
 from __future__ import annotations
 
-import hashlib
-import os
 import re
-import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -21,68 +18,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elam_cvx.errors import BlendWarning
-from elam_cvx.files.atomic import StrPath
-from elam_cvx.files.content import read_bytes
 from elam_cvx.files.limits import check_size, check_width
 from elam_cvx.tables.infer.layout import header_doubt, numbered_names
-from elam_cvx.tables.infer.schema import (
-    SAMPLE_ROWS,
-    Schema,
-    as_stored,
-    as_text,
-    infer_schema,
-    is_blank,
-    is_numeric,
-)
-from elam_cvx.tables.read.formats import FileOptions, Grid, read_grid, warn_of_unheeded
+from elam_cvx.tables.infer.schema import SAMPLE_ROWS, infer_schema
+from elam_cvx.tables.notes import warn
+from elam_cvx.tables.page.cells import as_stored, as_text, is_blank, is_numeric
+from elam_cvx.tables.page.grid import Grid
+from elam_cvx.tables.page.schema import Schema
 from elam_cvx.tables.read.libsvm import QUERY
 from elam_cvx.tables.spelling import MISSING, decimal_mark, is_number, key, parse_number, suggest
 from elam_cvx.text import shown
 from elam_cvx.validation.columns import EXACT_INTEGERS, check_exact, model_names
 
 _TOTALS = ("total", "totals", "grand total", "sum")
-
-
-def read_table(
-    path: StrPath,
-    *,
-    wanted: Collection[str] = (),
-    options: FileOptions | None = None,
-    checksum: bool = False,
-) -> Table:
-    """Read a file of any format; ``wanted`` column names help to find the header and the sheet."""
-    name, options = os.fspath(path), options or FileOptions()
-    data = read_bytes(name)
-    grid = read_grid(name, data, wanted, options)
-    table = (
-        Table(name, grid, options.decimal, tidy=not grid.is_array)
-        if grid.features is None
-        else SparseTable(name, grid, options.first_index)
-    )
-    table.sha256 = hashlib.sha256(data).hexdigest() if checksum else None
-    return table
-
-
-def check_options(options: FileOptions, tables: Sequence[Table]) -> None:
-    """Warn of the options that apply to none of these files."""
-    heeded = {name for table in tables for name in table.schema.heeded}
-    warn_of_unheeded(options, [table.path for table in tables], heeded)
-
-
-def table_of(frame: Any) -> Table:
-    """Wrap a data frame as a table, which is then read by the same rules as a file."""
-    if not hasattr(frame, "columns"):
-        raise ValueError("X must be a data frame, since this model finds its columns by name.")
-    columns = [
-        pa.chunked_array([pa.array(cells if cells.dtype.kind in "fiu" else cells.astype("string"))])
-        for _, cells in frame.items()
-    ]
-    return Table("X", Grid(list(map(str, frame.columns)), columns, range(len(frame))), tidy=False)
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, BlendWarning, stacklevel=2)
 
 
 def _are_consecutive(numbers: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 
 from elam_cvx.errors import BlendWarning, TooLargeError
 from elam_cvx.files.limits import max_bytes
-from elam_cvx.tables.infer.layout import HEAD_ROWS
+from elam_cvx.tables.lines import HEAD_ROWS
 from elam_cvx.text import shown
 
 LABEL, WEIGHT, QUERY = "label", "weight", "qid"

@@ -11,30 +11,15 @@ from typing import BinaryIO
 
 from elam_cvx.files.content import ARCHIVE_ERRORS, decode, open_unpacked
 from elam_cvx.files.limits import check_size, check_width, max_bytes
-from elam_cvx.tables.infer.layout import HEAD_ROWS
-from elam_cvx.tables.large import holds_parquet
-from elam_cvx.tables.page.table import Table, read_table
-from elam_cvx.tables.read.formats import OF_PARQUET, FileOptions, Gap, Grid, read_text
+from elam_cvx.tables.lines import HEAD_ROWS
+from elam_cvx.tables.options import OF_PARQUET, FileOptions
+from elam_cvx.tables.page.grid import Grid
 from elam_cvx.tables.read.libsvm import is_libsvm
+from elam_cvx.tables.read.text import Gap, read_text
 from elam_cvx.tables.spelling import key
 
 PAGE_BYTES = 2**23
 _LONGEST = 2**20  # that is read as one line, or searched for a closing quote
-
-
-def open_table(path: str, wanted: Collection[str], options: FileOptions) -> Table:
-    """Open a table, in pages if it is Parquet or lines of text and over two pages long.
-
-    A pipe is read whole.
-    """
-    grids: Iterator[Grid] = iter(())
-    if holds_parquet(path):
-        grids = _parquet_pages(path, wanted)
-    elif os.path.isfile(path):
-        grids = _text_pages(path, wanted, options)
-    if (first := next(grids, None)) is None:
-        return read_table(path, wanted=wanted, options=options)
-    return Table(path, first, options.decimal, tidy=not first.is_array, rest=grids)
 
 
 def _text_pages(path: str, wanted: Collection[str], options: FileOptions) -> Iterator[Grid]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from elam_cvx.files.limits import check_size
 from elam_cvx.panics import panics_as
-from elam_cvx.tables.infer.layout import HEAD_ROWS
+from elam_cvx.tables.lines import HEAD_ROWS
 from elam_cvx.tables.spelling import key, suggest
 from elam_cvx.text import listed, shown
 
