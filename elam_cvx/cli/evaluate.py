@@ -173,7 +173,7 @@ def compare(
 def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool]:
     """Return the saved blend, its models' scores, the rows, and whether it was fitted on those."""
 
-    from elam_cvx.io.model_inputs import match_numbering, score_reader
+    from elam_cvx.io.model_inputs import as_in_training, score_reader, training_numbers
     from elam_cvx.tables.features import EmptyFeatures
     from elam_cvx.tables.infer.matching import locate_scores
     from elam_cvx.tables.scores import score_frame
@@ -185,6 +185,8 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
     positive = None if inputs.is_ordered(args) else saved.blend_.pos_label
     if args.positive is None and positive is not None:
         args.positive = str(positive)
+    if saved.base_models is None and saved.blend_.fill is not None:
+        args.missing = "fill"
     cases = inputs.load_cases(args, checksum=True)
     if labels not in ([], [value_key(str(label)) for label in cases.classes]):
         raise ValueError(
@@ -192,11 +194,12 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
             " They must be the same, and in the same order."
         )
     tables, blend = [table for table, _ in cases.free], saved.blend_
-    match_numbering(saved, tables, labelled=args.labels is None)
+    tables[0] = tables[0].renamed(training_numbers(saved, tables, labelled=args.labels is None))
+    cases.tables[: len(tables)] = tables = list(as_in_training(saved, tables))
     target = str(cases.roles.target)
     saved = replace(saved, columns=saved.columns | {"target": target})
     others = [*cases.roles.named().values(), *args.ignore, "id"]
-    scores = score_reader(saved, tables, others)()
+    scores = score_reader(saved, tables, others)(tables)
     empty = EmptyFeatures(saved.base_models.never_missing() if saved.base_models else ())
     empty.see(tables[0])
     empty.check(tables[0].path)
@@ -206,7 +209,7 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
         if name not in scores:
             with suppress(ValueError):  # a model of weight 0 is a rival if it is still there
                 found = locate_scores(tables, [name], blend.names, others, target=target)
-                scores[name] = score_frame(found)[name]
+                scores[name] = score_frame(tables, found, missing=cases.roles.fills)[name]
     if blend.fill is not None:
         scores = inputs.without_empty_rows(cases, scores)
     blend = blend.coded().labelled(cases.classes) if labels else blend.coded()
@@ -223,7 +226,7 @@ def _was_fitted_on(saved: SavedModel, cases: Cases, others: list[str]) -> bool:
         return True
     if (base := saved.base_models) is None or base.digest is None:
         return False
-    X = base.matrix(feature_reader(saved, cases.tables[0], others)())
+    X = base.matrix(feature_reader(saved, cases.tables[0], others)(cases.tables[0]))
     return digest_of(X, Rows.of_several(None, cases.y)) == base.digest
 
 
@@ -238,4 +241,5 @@ def _champion(name: str | None, X: Any, cases: Cases) -> Any:
     if key(name) in map(key, models):
         return X[match_name(name, models, "--champion")]
     others = cases.roles.named().values()
-    return score_frame(locate_scores(cases.tables, [name], (), others, "--champion"))[name]
+    found = locate_scores(cases.tables, [name], (), others, "--champion")
+    return score_frame(cases.tables, found, missing=cases.roles.fills)[name]

@@ -54,11 +54,11 @@ def _write_out_of_fold(path: str, stack: ELAMClassifier, cases: Cases) -> None:
     import numpy as np
     import pandas as pd
 
-    from elam_cvx.tables.infer.ids import output_ids
+    from elam_cvx.tables.infer.ids import infer_output_ids
     from elam_cvx.tables.page.ids import read_ids
     from elam_cvx.tables.writing import write_table
 
-    title, ids = output_ids(cases.tables[0], cases.roles.id)
+    title, ids = infer_output_ids(cases.tables[0], cases.roles.id)
     columns = {title: read_ids(cases.tables[0], ids)[stack.oof_rows_]}
     for name in cases.roles.named().values():
         table = next(table for table in cases.tables[::-1] if table.get(name))

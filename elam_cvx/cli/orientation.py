@@ -7,21 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from elam_cvx.tables.infer.scores import infer_pivot
 from elam_cvx.tables.spelling import match_name
 from elam_cvx.validation.columns import column_names
 
 
 def pivots_of(scores: Any, given: Sequence[str]) -> dict[str, float]:
-    """Return what each named column is subtracted from: 1 for a probability, and otherwise 0."""
+    """Return what each named column is subtracted from."""
     if not given:
         return {}
     if (names := column_names(scores)) is None:
         raise ValueError("--reverse needs named columns. Features get free weights without it.")
-    columns = {
-        name: np.asarray(scores[name])
-        for name in (match_name(n, names, "--reverse") for n in given)
-    }
-    return {name: float(not ((x < 0) | (x > 1)).any()) for name, x in columns.items()}
+    models = [match_name(name, names, "--reverse") for name in given]
+    return {name: infer_pivot(np.asarray(scores[name])) for name in models}
 
 
 def reverse_columns(scores: Any, pivots: Mapping[str, float]) -> None:

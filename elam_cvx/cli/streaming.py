@@ -78,7 +78,7 @@ def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
         cases.n_streamed = table.files.count_rows()
     if args.save is not None and args.scheduler is None:
         with progress("Taking checksums"):
-            large.add_checksums(cases.tables)
+            cases.tables = [large.with_checksum(table) for table in cases.tables]
     return fit, cases
 
 

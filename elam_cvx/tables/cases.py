@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from elam_cvx.tables.columns import _read_segments, _read_weights, read_groups
-from elam_cvx.tables.infer.ids import is_id_name
-from elam_cvx.tables.infer.roles import libsvm_roles
-from elam_cvx.tables.infer.times import read_times
+from elam_cvx.tables.columns import read_groups, read_sample_weights, read_segments, read_times
+from elam_cvx.tables.infer.ids import infer_repeated_ids
+from elam_cvx.tables.infer.roles import (
+    ColumnRoles,
+    infer_column_roles,
+    infer_implied_roles,
+    infer_query_role,
+)
 from elam_cvx.tables.joining import join
-from elam_cvx.tables.notes import warn
+from elam_cvx.tables.notes import warn, warn_of
 from elam_cvx.tables.opening import check_options, read_table
 from elam_cvx.tables.options import FileOptions
-from elam_cvx.tables.page.table import SparseTable, Table
-from elam_cvx.tables.queries import add_queries
-from elam_cvx.tables.read.libsvm import LABEL, QUERY
+from elam_cvx.tables.page.grid import QUERY
+from elam_cvx.tables.page.ids import id_codes
+from elam_cvx.tables.page.sparse import SparseTable
+from elam_cvx.tables.page.table import Free, Table
+from elam_cvx.tables.queries import warn_of_unread_queries, with_queries
 from elam_cvx.tables.roles import Roles
-from elam_cvx.tables.targets import holders, read_targets
+from elam_cvx.tables.targets import read_targets
 from elam_cvx.text import listed, shown
 from elam_cvx.validation.rows import take
-
-_FEWEST_IDS = 20  # a column with fewer values is a category, such as a site
 
 
 @dataclass
@@ -34,13 +38,13 @@ class Cases:
     ``y`` is true for ``classes[1]``, the positive class. With more classes it has their
     names, and with several labels it is a frame of them. It may also be an `Order`, which has no
     ``classes``. Folds, groups, strata and times are
-    numbered from 0. ``free`` has each table's columns that have no role yet, and ``left_out`` the
+    numbered from 0. ``columns`` has the roles of the tables' columns, and ``left_out`` the
     reason for each that turned out to be neither model nor feature.
     """
 
     roles: Roles
     tables: list[Table]
-    free: list[tuple[Table, list[str]]]
+    columns: ColumnRoles
     y: Any
     classes: list[Any]
     sample_weight: np.ndarray | None = None
@@ -53,6 +57,11 @@ class Cases:
     features: dict[str, float | None] = field(default_factory=dict)  # a stack's; shares missing
     pivots: dict[str, float] = field(default_factory=dict)  # of the models that were reversed
     n_streamed: int | None = None  # if set, the tables hold only the first of this many rows
+
+    @property
+    def free(self) -> Free:
+        """Each table of scores or features, with its columns that have no role yet."""
+        return list(zip(self.tables, self.columns.free, strict=False))
 
     @property
     def several(self) -> bool:
@@ -90,25 +99,12 @@ class Cases:
         return named | counted | ({"class_column": "x0"} if first else {})
 
     def group_by_ids(self) -> None:
-        """Keep the rows that share an id in one fold, unless folds, times or groups are given.
-
-        The ids are those of ``--id``. If they do not repeat, they are the column that was left
-        out for being named like an id, and that tells the most rows apart while still repeating.
-        """
+        """Keep the rows that share an id in one fold, unless folds, times or groups are given."""
         if any(given is not None for given in (self.fold, self.time, self.group)):
             return
-        table, found = self.tables[0], []
-        stated = self.roles.id and table.get(self.roles.id)
-        unused = [name for name in self.left_out if name in table.names and is_id_name(name)]
-        for name in filter(None, [stated, *unused]):
-            cells, codes = table.distinct(name)
-            if "" in cells:  # a row without an id stands alone
-                codes = np.where(codes == cells.index(""), -1 - np.arange(len(codes)), codes)
-            n_ids = len(np.unique(codes))
-            if n_ids < len(codes) and (name == stated or n_ids >= _FEWEST_IDS):
-                found.append((name == stated, n_ids, name, codes))
-        if found:
-            *_, name, self.group = max(found, key=lambda each: each[:2])
+        table = self.tables[0]
+        if (name := infer_repeated_ids(table, self.roles.id, self.left_out)) is not None:
+            self.group = id_codes(table, name)
             warn(
                 f"{table.path}: {shown(name)} repeats, so the rows that share it stay in one fold. "
                 "--group or --fold chooses otherwise."
@@ -116,12 +112,12 @@ class Cases:
 
     def keep(self, positions: np.ndarray) -> None:
         """Keep the rows at ``positions``, and drop all others."""
-        for table in self.tables:
-            table.keep(positions)
+        self.tables = [table.take(positions) for table in self.tables]
         for name in ("y", "sample_weight", "fold", "group", "time", "strata", "segment"):
             setattr(self, name, take(getattr(self, name), positions))
 
     def leave_out(self, table: Table, name: str, reason: str, flag: str) -> None:
+        """Record that a column is not used, and tell the user why."""
         self.left_out[name] = reason
         warn(
             f"{table.path}: left out the column {shown(name)}, {reason}. "
@@ -138,68 +134,59 @@ def read_cases(
     checksum: bool = False,
 ) -> Cases:
     """Read and join files. ``labels`` is one more, of which only the named columns are used."""
-    named = roles.by_flag()
+    _check_flags(roles)
+    options, has_labels_file = options or FileOptions(), labels is not None
+    wanted = [*roles.named().values(), *roles.targets, *roles.ignore, *roles.use, "id"]
+    tables = [
+        read_table(path, wanted=wanted, options=options, checksum=checksum)
+        for path in (paths if labels is None else [*paths, labels])
+    ]
+    check_options(options, tables)
+    implied = infer_implied_roles(tables, roles, has_labels_file)
+    warn_of(implied.notes)
+    roles = implied.roles
+    if implied.label_name is not None:
+        tables[-1] = tables[-1].renamed({"x0": implied.label_name})
+    if not roles.targets:
+        roles.label_column(paths[0])
+    tables = join(tables, roles.id, has_labels_file)
+    if options.queries is None:
+        warn_of_unread_queries(tables[0])
+    else:
+        tables[0], roles = with_queries(tables[0], options.queries), infer_query_role(roles)
+    targets = read_targets(tables, len(paths), roles)
+    tables = list(targets.tables)
+    columns = infer_column_roles(tables, len(paths), roles, targets.columns)
+
+    def read(flag: str, reader: Callable[[Table, str], np.ndarray]) -> np.ndarray | None:
+        return reader(*columns.named[flag].among(tables)) if flag in columns.named else None
+
+    return Cases(
+        roles=roles,
+        tables=tables,
+        columns=columns,
+        y=_with_names(targets.y, targets.classes, roles),
+        classes=targets.classes,
+        sample_weight=read("--sample-weight", read_sample_weights),
+        fold=read("--fold", read_groups),
+        group=read("--group", read_groups),
+        time=read("--time", read_times),
+        strata=read("--strata", read_groups),
+        segment=read("--segment", read_segments),
+    )
+
+
+def _check_flags(roles: Roles) -> None:
+    """Refuse flags that contradict each other, before any file is read."""
     if roles.targets and roles.target is not None:
         raise ValueError("Give --target for one column of labels, or --targets for several.")
     if roles.is_ordered and (roles.targets or roles.pos_label is not None):
         raise ValueError(
             "--graded and --survival have no classes, so drop --targets or --positive."
         )
-    for flag, name in named.items():
+    for flag, name in roles.by_flag().items():
         if flag != "--target" and name == roles.target:
             raise ValueError(f"--target and {flag} both name {shown(name)}. Change one.")
-    wanted = [*named.values(), *roles.targets, *roles.ignore, *roles.use, "id"]
-    tables = [read_table(path, wanted=wanted, options=options, checksum=checksum) for path in paths]
-    sources = list(tables)
-    if labels is not None:
-        tables.append(read_table(labels, wanted=wanted, options=options, checksum=checksum))
-    check_options(options := options or FileOptions(), tables)
-    if isinstance(tables[0], SparseTable):
-        roles = libsvm_roles(tables[0], roles)
-    elif labels is not None and tables[-1].schema.is_array:
-        if len(tables[-1].names) > 1:
-            raise ValueError(f"{labels} must hold one label a row, not {len(tables[-1].names)}.")
-        tables[-1].rename({"x0": roles.target or LABEL})
-        roles = replace(roles, target=tables[-1].names[0])
-    elif labels is None and tables[0].schema.is_array and len(tables[0].names) < 3:
-        raise ValueError(f"{paths[0]} has no labels. Name a file that has them with --labels.")
-    if not roles.targets:
-        roles.label_column(paths[0])
-    join(tables, roles.id, may_have_more=tables[len(sources) :])
-    roles = add_queries(tables[0], options.queries, roles)
-    named = roles.by_flag()
-
-    def read(flag: str, reader: Callable[[Table, str], np.ndarray]) -> np.ndarray | None:
-        return reader(*holders(tables, named[flag], flag)[-1]) if flag in named else None
-
-    y, classes, labelled = read_targets(tables, sources, roles)
-    # A segment may well be a feature too.
-    free = ("--target", "--segment") if roles.is_raw else ("--target",)
-    others = {flag: name for flag, name in named.items() if flag not in free}
-    taken = {
-        *labelled,
-        *(pair for flag, name in others.items() for pair in holders(tables, name, flag)),
-    }
-    taken |= {
-        (t, name) for t in sources if t.schema.score for name in t.names if name != t.schema.score
-    }
-    for ignored in roles.ignore:
-        taken.update(holders(tables, ignored, "--ignore"))
-    if len(tables) > 1 and roles.id is None:
-        taken.update((t, ids) for t in tables if (ids := t.get("id")))
-    return Cases(
-        roles=roles,
-        tables=tables,
-        free=[(t, [name for name in t.names if (t, name) not in taken]) for t in sources],
-        y=_with_names(y, classes, roles),
-        classes=classes,
-        sample_weight=read("--sample-weight", _read_weights),
-        fold=read("--fold", read_groups),
-        group=read("--group", read_groups),
-        time=read("--time", read_times),
-        strata=read("--strata", read_groups),
-        segment=read("--segment", _read_segments),
-    )
 
 
 def _with_names(y: Any, classes: list[Any], roles: Roles) -> Any:

@@ -6,8 +6,8 @@ do the same work, but their fitted state does not carry over from one release to
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,57 +15,54 @@ import numpy as np
 from elam_cvx.errors import TooLargeError
 from elam_cvx.files.limits import check_size
 from elam_cvx.tables.cases import Cases
-from elam_cvx.tables.infer.scores import bookkeeping
+from elam_cvx.tables.infer.features import (
+    MAX_LEVELS,
+    Category,
+    NoFeature,
+    infer_feature,
+    is_numeric_feature,
+    level_of,
+)
 from elam_cvx.tables.notes import warn
-from elam_cvx.tables.page.table import SparseTable, Table
+from elam_cvx.tables.page.cells import FLOAT_BYTES
+from elam_cvx.tables.page.sparse import SparseTable
+from elam_cvx.tables.page.table import Table
 from elam_cvx.tables.spelling import MISSING, parse_number, value_key
 from elam_cvx.text import listed, shown
 
 Encoding = list[dict[str, Any]]
 
-MAX_LEVELS = 50
-MAX_WIDTH = 5_000
-_NUMERIC_SHARE = 0.8
+MAX_WIDTH = 5_000  # columns of the matrix
 _FEWEST_EMPTY_ROWS = 10  # fewer rows may all lack a value by chance
 _LARGEST = float(np.finfo(np.float32).max)  # trees compare in single precision
 
 
 def learn_encoding(cases: Cases, categorical: Sequence[str] = ()) -> Encoding:
-    """Decide for each free column of the one table whether it is a number or a category."""
+    """Return the encoding of the one table's free columns, as numbers or as categories."""
     ((table, names),) = cases.free
     if isinstance(table, SparseTable):
-        names[:] = table.spread_out()
+        table, names = table.with_dense_features(), table.feature_names
+        cases.tables[0], cases.columns = table, replace(cases.columns, free=(names,))
     forced = {table.find(name, "--categorical") for name in categorical}
     chosen = [table.find(name, "--features") for name in cases.roles.use]
     for name in (*chosen, *forced):
         if name not in names:
             raise ValueError(f"The column {shown(name)} has another role, so it is no feature.")
-    encoding = []
+    encoding: Encoding = []
     # In order of name, so that the order of the columns does not change the fit.
     for name in sorted(set(chosen or names), key=str.casefold):
-        asked = name in forced or bool(chosen)
-        share = table.number_share(name)
-        reason = None if asked and share is not None else bookkeeping(table, name)
-        if reason is None and name not in forced and (share or 0) >= _NUMERIC_SHARE:
+        found = infer_feature(table, name, is_chosen=bool(chosen), is_categorical=name in forced)
+        if isinstance(found, NoFeature):
+            cases.leave_out(table, name, found.reason, "--features")
+        elif isinstance(found, Category):
+            levels = list(found.levels)
+            encoding.append({"name": name, "levels": levels, "missing": found.missing_share})
+        else:
             values = _numbers(table, name, ", or name the column with --categorical or --ignore")
             median, missing = float(np.nanmedian(values)), float(np.isnan(values).mean())
             encoding.append(
                 {"name": name, "median": median, "gaps": missing > 0, "missing": missing}
             )
-            continue
-        if reason is None:
-            keys, codes = _categories(table, name)
-            counts: Counter[str] = Counter()
-            for level, count in zip(keys, np.bincount(codes).tolist(), strict=True):
-                counts[level] += count
-            if asked or len(counts) <= max(len(table) / 2, 10):
-                common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
-                encoding.append(
-                    {"name": name, "levels": common, "missing": counts[""] / len(table)}
-                )
-                continue
-            reason = "whose text differs in most rows"
-        cases.leave_out(table, name, reason, "--features")
     if not encoding:
         raise ValueError(f"{table.path} has no column to learn from. Name some with --features.")
     cases.features = missing_in(encoding)
@@ -92,13 +89,14 @@ def encode(table: Table, encoding: Encoding) -> np.ndarray:
             f"{table.path} needs {n_columns:,} columns once its categories are spread out, and "
             f"the limit is {MAX_WIDTH:,}. Choose fewer with --features or --ignore."
         )
-    check_size(table.path, 8 * len(table) * n_columns)
+    check_size(table.path, FLOAT_BYTES * len(table) * n_columns)
     matrix = np.zeros((len(table), n_columns))
     start = 0
     for entry in encoding:
         name = table.find(entry["name"], "the model")
         if "levels" in entry:
-            keys, codes = _categories(table, name)
+            cells, codes = table.distinct(name)
+            keys = [level_of(cell) for cell in cells]
             position = {level: k for k, level in enumerate(entry["levels"])}
             unseen = [level for level in dict.fromkeys(keys) if level not in position]
             if unseen and len(position) < MAX_LEVELS:
@@ -155,10 +153,10 @@ def plain_frame(table: Table, names: Sequence[str], kinds: Mapping[str, Any] | N
     columns: dict[str, Any] = {}
     for wanted in names:
         name = table.find(wanted, "the model")
-        share, kind = table.number_share(name), (kinds or {}).get(wanted)
+        kind = (kinds or {}).get(wanted)
         if isinstance(kind, Mapping):
             columns[wanted] = _categorical(table, name, kind["levels"], kind["ordered"])
-        elif kind is None and (share is None or share >= _NUMERIC_SHARE):
+        elif kind is None and is_numeric_feature(table, name):
             columns[wanted] = table.numbers(name, missing=True)
         else:
             cells, codes = table.distinct(name)
@@ -196,13 +194,3 @@ def _numbers(table: Table, name: str, remedy: str) -> np.ndarray:
             "Rescale the column, or empty the cell if it stands for a missing value."
         )
     return values
-
-
-def _categories(table: Table, name: str) -> tuple[list[str], np.ndarray]:
-    """Return each distinct cell's level, and each row's cell.
-
-    "none" and "-" are often real levels.
-    """
-    cells, codes = table.distinct(name)
-    missing = MISSING - {"none", "nil", "-"}
-    return ["" if level in missing else level for level in map(value_key, cells)], codes

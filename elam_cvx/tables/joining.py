@@ -2,46 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elam_cvx.tables.infer.ids import id_columns
+from elam_cvx.tables.infer.ids import infer_join_columns
 from elam_cvx.tables.notes import warn
-from elam_cvx.tables.page.ids import _id_fault, unique_ids
+from elam_cvx.tables.page.ids import id_fault, unique_ids
 from elam_cvx.tables.page.table import Table
 from elam_cvx.text import listed
 
 
 def join(
-    tables: Sequence[Table], id_name: str | None, may_have_more: Collection[Table] = ()
-) -> None:
-    """Put every table's rows in the first one's order. Missing and repeated ids are reported.
+    tables: Sequence[Table], id_name: str | None, has_labels_file: bool = False
+) -> list[Table]:
+    """Return the tables with their rows in the first one's order, and report faulty ids.
 
-    ``may_have_more`` are files of labels, whose ids are of no use if the scores have none.
+    With ``has_labels_file`` the last table holds labels, and may have more rows than the others.
     """
     first = tables[0]
     if len(tables) == 1:
-        if id_name is not None and (fault := _id_fault(first, first.find(id_name, "--id"))):
+        if id_name is not None and (fault := id_fault(first, first.find(id_name, "--id"))):
             warn(f"{fault}. Every row is kept.")
-        return
-    if not (names := id_columns(tables, id_name, may_have_more)):
-        return by_position(tables)
+        return [first]
+    if not (names := infer_join_columns(tables, id_name, has_labels_file)):
+        check_by_position(tables)
+        return list(tables)
     ids = [unique_ids(table, name) for table, name in zip(tables, names, strict=True)]
+    joined = [first]
     for table, own in zip(tables[1:], ids[1:], strict=True):
         if own.equals(ids[0]):
+            joined.append(table)
             continue
         positions = positions_in(table, own, first, ids[0])
-        if len(table) > len(first) and table in may_have_more:
+        if len(table) > len(first) and has_labels_file and table is tables[-1]:
             warn(f"{table.path}: left out {len(table) - len(first):,} ids that have no scores.")
         elif len(table) > len(first):
             raise ValueError(_lacking(first, table, own, pc.invert(pc.is_in(own, ids[0]))))
-        table.keep(positions)
+        joined.append(table.take(positions))
+    return joined
 
 
-def by_position(tables: Sequence[Table]) -> None:
+def check_by_position(tables: Sequence[Table]) -> None:
+    """Refuse tables of different lengths, and warn that their rows are matched by position."""
     first = tables[0]
     for table in tables[1:]:
         if len(table) != len(first):

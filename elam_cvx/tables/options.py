@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from elam_cvx.errors import BlendWarning
+from elam_cvx.tables.notes import warn
 from elam_cvx.text import listed
 
 
@@ -34,9 +33,9 @@ _HEEDED_BY = {
     "first_pair": ("--first-pair", "a LIBSVM file whose lines have no bare label"),
     "no_header": ("--no-header", "a table in a text file or a workbook that has no header"),
 }
-_OF_TEXT = frozenset({"separator", "decimal", "encoding"})
-_OF_WORKBOOK = frozenset({"sheet", "decimal"})
-_OF_LIBSVM = frozenset({"first_index", "encoding"})
+OF_TEXT = frozenset({"separator", "decimal", "encoding"})
+OF_WORKBOOK = frozenset({"sheet", "decimal"})
+OF_LIBSVM = frozenset({"first_index", "encoding"})
 OF_PARQUET = frozenset({"decimal"})
 
 
@@ -44,5 +43,4 @@ def warn_of_unheeded(options: FileOptions, paths: Sequence[str], heeded: Collect
     """Warn of each option that was given, and is not among those that these files heed."""
     for name, (flag, files) in _HEEDED_BY.items():
         if getattr(options, name) is not None and name not in heeded:
-            message = f"{flag} has no effect on {listed(paths, 3)}: it is for {files}."
-            warnings.warn(message, BlendWarning, stacklevel=2)
+            warn(f"{flag} has no effect on {listed(paths, 3)}: it is for {files}.")

@@ -1,30 +1,20 @@
-"""What the boosters' files say about their rows: a weight beside the label, and the queries."""
+"""LightGBM's file of queries, which has each query's number of rows."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 
 import numpy as np
 
 from elam_cvx.tables.notes import warn
 from elam_cvx.tables.opening import read_table
 from elam_cvx.tables.options import FileOptions
+from elam_cvx.tables.page.grid import QUERY
 from elam_cvx.tables.page.table import Table
-from elam_cvx.tables.read.libsvm import QUERY
-from elam_cvx.tables.roles import Roles
-from elam_cvx.tables.spelling import key
 
 
-def add_queries(table: Table, path: str | None, roles: Roles) -> Roles:
-    """Give the table the column ``qid``, from LightGBM's file of each query's number of rows.
-
-    Unless a flag names that column, it becomes the strata; for a stack, the groups.
-    """
-    if path is None:
-        if os.path.isfile(beside := f"{table.path}.query") and not table.get(QUERY):
-            warn(f"{beside} was not read, so the rows form no queries. --queries reads it.")
-        return roles
+def with_queries(table: Table, path: str) -> Table:
+    """Return the table with the column ``qid``, which numbers the queries of the file ``path``."""
     if table.get(QUERY):
         raise ValueError(f"{table.path} has its own {QUERY}, so --queries cannot be used. Drop it.")
     sizes = _read_sizes(path)
@@ -33,16 +23,13 @@ def add_queries(table: Table, path: str | None, roles: Roles) -> Roles:
             f"The queries of {path} have {sizes.sum():,.0f} rows, and {table.path} has "
             f"{len(table):,}. Each line must be the number of rows of the next query."
         )
-    table.add_column(QUERY, np.arange(len(sizes)).repeat(sizes.astype(int)))
-    if QUERY in map(key, roles.named().values()):
-        return roles
-    role = "group" if roles.is_raw else "strata"
-    if getattr(roles, role) is not None:
-        raise ValueError(
-            f"--queries and --{role} both sort the rows into sets. Drop one, or name the queries' "
-            f"column, {QUERY}, in another flag."
-        )
-    return replace(roles, group=QUERY) if roles.is_raw else replace(roles, strata=QUERY)
+    return table.with_numbers({QUERY: np.arange(len(sizes)).repeat(sizes.astype(int))})
+
+
+def warn_of_unread_queries(table: Table) -> None:
+    """Warn of a file of queries beside the table, which LightGBM would have read unasked."""
+    if os.path.isfile(beside := f"{table.path}.query") and not table.get(QUERY):
+        warn(f"{beside} was not read, so the rows form no queries. --queries reads it.")
 
 
 def _read_sizes(path: str) -> np.ndarray:

@@ -13,6 +13,19 @@ MISSING = frozenset(
     | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 )
 
+# The usual words for two classes. Each pair is (negative, positive).
+KNOWN_PAIRS = (
+    ("0", "1"),
+    ("-1", "1"),
+    ("false", "true"),
+    ("f", "t"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("-", "+"),
+    ("neg", "pos"),
+    ("negative", "positive"),
+)
+
 # Thousands come in threes; the earlier groups may be twos, as in India.
 _NUMBER = {
     mark: re.compile(
@@ -22,6 +35,9 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+# Most cells have one of these forms, which are told without parsing them.
+_DECIMAL = re.compile(r"[+-]?\d+([.,])\d+", re.ASCII)
+_DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$")
 
 
@@ -69,11 +85,14 @@ def parse_number(text: str, decimal: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return parse_number(text, ".") is not None or parse_number(text, ",") is not None
+    """Tell whether a cell is a number by either decimal mark."""
+    return bool(_DECIMAL.fullmatch(text)) or any(parse_number(text, m) is not None for m in ".,")
 
 
 def decimal_mark(text: str) -> str | None:
     """Return the decimal mark that a cell proves, as ``0,5`` does and ``1,234`` does not."""
+    if plain := _DECIMAL.fullmatch(text):
+        return None if _DECIMAL_OR_THOUSANDS.fullmatch(text) else plain[1]
     marks = [mark for mark in ".," if parse_number(text, mark) is not None]
     return marks[0] if len(marks) == 1 else None
 

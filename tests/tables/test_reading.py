@@ -12,11 +12,11 @@ import pytest
 
 from elam_cvx.errors import BlendWarning, TooLargeError
 from elam_cvx.tables.cases import read_cases
-from elam_cvx.tables.infer.labels import read_labels
-from elam_cvx.tables.infer.times import read_times
+from elam_cvx.tables.columns import read_times
+from elam_cvx.tables.labels import read_labels
 from elam_cvx.tables.opening import read_table
 from elam_cvx.tables.options import FileOptions
-from elam_cvx.tables.read import text as readers
+from elam_cvx.tables.read import text as text_reader
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.scores import read_scores
 from elam_cvx.tables.spelling import parse_number
@@ -99,7 +99,7 @@ def test_a_guessed_encoding_is_named_with_its_flag(stray):
 
 def test_both_parsers_give_the_same_cells(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(readers.csv, "reader", _only_the_head(readers.csv.reader))
+        patch.setattr(text_reader.csv, "reader", _only_the_head(text_reader.csv.reader))
         fast = read_table(write("a,b\n" + "0.25,x\n" * 500))
     slow = read_table(write("a,b\n" + '0.25, "x"\n' * 500))
     for table in (fast, slow):
@@ -141,7 +141,7 @@ def test_a_workbook_with_an_impossible_date_or_duration(style, value, capfd):
 
 
 def test_a_large_file_is_checked_beyond_its_first_rows(monkeypatch):
-    monkeypatch.setattr(readers, "_HEAD_CHARACTERS", 100)
+    monkeypatch.setattr(text_reader, "_HEAD_CHARACTERS", 100)
     rows = "id,a\n" + "".join(f"{k},0.{k}\n" for k in range(1, 1000))
     for last, value in (("0.25", 0.25), ("25%", 0.25), ("NA", np.nan)):
         table = read_table(write(f"{rows}1000,{last}\n"))
@@ -151,7 +151,7 @@ def test_a_large_file_is_checked_beyond_its_first_rows(monkeypatch):
 
 
 def test_symbols_do_not_pass_for_another_encoding():
-    assert read_table(write("Title\nid,6℃µ№\n1,0.5\n2,0.1\n")).names == ["id", "6℃µ№"]
+    assert read_table(write("Title\nid,6℃µ№\n1,0.5\n2,0.1\n")).names == ("id", "6℃µ№")
 
 
 def test_options_settle_what_cannot_be_told():

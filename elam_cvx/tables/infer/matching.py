@@ -1,28 +1,148 @@
-"""Which column or file is which model."""
+"""The one matcher of models to files: which column, or which file, is the model of a given name."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, TypeVar
 
-from elam_cvx.tables.infer.classes import Free, _Model, _models
-from elam_cvx.tables.infer.model_names import Found, by_title, file_names, model_words
-from elam_cvx.tables.infer.scores import bookkeeping
-from elam_cvx.tables.page.table import Column, Table
+from elam_cvx.tables.infer.classes import ClassModel, infer_class_models
+from elam_cvx.tables.infer.columns import bookkeeping, has_fractions, has_mostly_numbers
+from elam_cvx.tables.infer.model_names import by_title, file_names, model_words
+from elam_cvx.tables.page.table import Column, Free, Table
 from elam_cvx.tables.spelling import key, suggest
 from elam_cvx.text import shown
 
+Found = TypeVar("Found")
 
-def match_models(
+_PATHS_SHOWN = 5
+
+
+def locate_scores(
+    tables: Sequence[Table],
+    names: Sequence[str],
+    known: Collection[str],
+    others: Collection[str],
+    purpose: str = "the blend",
+    target: str = "",
+) -> Mapping[str, Column]:
+    """Return the columns of the models ``names`` in new files.
+
+    ``known`` are all of the blend's models, and ``others`` its columns of other roles. One of
+    those is ``target``, under which a file may have predictions.
+    """
+    skipped = {key(name) for name in others}
+
+    def is_free(table: Table, name: str) -> bool:
+        return key(name) not in skipped or (key(name) == key(target) and has_fractions(table, name))
+
+    free = [(table, [n for n in table.names if is_free(table, n)]) for table in tables]
+    return _locate(free, names, purpose, known=known)
+
+
+def locate_chosen_scores(free: Free, names: Sequence[str]) -> Mapping[str, Column]:
+    """Return the columns of the models that ``--models`` names, in their headers' spelling."""
+    named = [(table, [n for n in own if n not in table.schema.unnamed]) for table, own in free]
+    return _locate(named, names, "--models", own_names=True)
+
+
+def locate_class_models(
+    free: Free, classes: Sequence[Any], names: Sequence[str], purpose: str = "the blend"
+) -> Mapping[str, ClassModel]:
+    """Find models with a column for each class by name, or without words such as ``oof``."""
+    models, tables = infer_class_models(free, classes), [table for table, _ in free]
+
+    def alone(name: str) -> Sequence[ClassModel]:
+        return models if len(models) == len(names) == 1 and not model_words(name) else ()
+
+    return _match_models(
+        names,
+        [lambda name: by_title(name, ((model.names, model) for model in models)), alone],
+        lambda model: f"{tables[model.file].path}, the columns of {shown(model.names[0])}",
+        tables=tables,
+        choices=[model.names[0] for model in models],
+        purpose=purpose,
+    )
+
+
+def _locate(
+    free: Free,
     models: Sequence[str],
-    rules: Sequence[Callable[[str], list[Found]]],
+    purpose: str,
+    known: Collection[str] = (),
+    own_names: bool = False,
+) -> Mapping[str, Column]:
+    """Find each model: a column of its name, else the one score column of a file of its name."""
+    tables = [table for table, _ in free]
+    stems, known = file_names(tables), {key(name) for name in (*known, *models)}
+
+    def by_column(model: str) -> list[Column]:
+        return [
+            Column(file, name)
+            for file, (table, names) in enumerate(free)
+            if (name := table.get(model)) is not None and name in names
+        ]
+
+    def by_stageless_column(model: str) -> list[Column]:
+        return [
+            Column(file, name)
+            for file, (table, names) in enumerate(free)
+            for name in names
+            if model_words(name) == model_words(model)
+            and key(name) not in known
+            and has_fractions(table, name)
+        ]
+
+    def by_file(model: str) -> Sequence[Column]:
+        prefix, _, column = model.rpartition(".")
+        lone, within = [], []
+        for file, (table, names) in enumerate(free):
+            titles = (stems[file], Path(table.path).absolute().parent.name)
+            if by_title(model, [(titles, file)]):
+                lone += [(titles, Column(file, n)) for n in _lone_score(table, names, known)]
+            if prefix and (name := table.get(column)):
+                within.append((titles, Column(file, name)))
+        return by_title(model, lone) + by_title(prefix, within)
+
+    def alone(model: str) -> list[Column]:
+        """Find a lone model in files called, say, oof and submission."""
+        if len(free) == len(known) == 1 and not model_words(model) and not model_words(stems[0]):
+            return [Column(0, name) for name in _lone_score(*free[0], known)]
+        return []
+
+    columns = _match_models(
+        models,
+        [by_column, by_file, alone, by_stageless_column],
+        lambda found: f"{tables[found.file].path}, column {shown(found.name)}",
+        tables=tables,
+        choices=free[0][1] if len(free) == 1 else stems,
+        purpose=purpose,
+    )
+    if not own_names:
+        return columns
+    return MappingProxyType(
+        {found.name if by_column(model) else model: found for model, found in columns.items()}
+    )
+
+
+def _lone_score(table: Table, names: Sequence[str], known: Collection[str]) -> list[str]:
+    """Return the score column of a file that holds one model, if it is such a file."""
+    if table.schema.is_array:
+        return [table.schema.score] if table.schema.score else []
+    numeric = [n for n in names if has_mostly_numbers(table, n) and not bookkeeping(table, n)]
+    return numeric if len(numeric) == 1 and key(numeric[0]) not in known else []
+
+
+def _match_models(
+    models: Sequence[str],
+    rules: Sequence[Callable[[str], Sequence[Found]]],
     place: Callable[[Found], str],
     *,
     tables: Sequence[Table],
     choices: Sequence[str],
     purpose: str,
-) -> dict[str, Found]:
+) -> Mapping[str, Found]:
     """Find each model by the first of ``rules`` that gives anything, and refuse any doubt.
 
     For the messages, ``place`` describes a find, ``choices`` are the names on offer in ``tables``,
@@ -30,12 +150,12 @@ def match_models(
     """
     matched: dict[str, Found] = {}
     for model in models:
-        found = next(filter(None, (rule(model) for rule in rules)), [])
+        found = next(filter(None, (rule(model) for rule in rules)), ())
         if len(found) > 1:
             places = " and ".join(map(place, found[:2]))
             raise ValueError(f"The model {shown(model)} could be {places}. Rename or drop one.")
         if not found:
-            paths = ", ".join(table.path for table in tables[:5])
+            paths = ", ".join(table.path for table in tables[:_PATHS_SHOWN])
             raise ValueError(
                 f"{paths}: no column or file is named {shown(model)}, which {purpose} needs. "
                 + suggest(model, choices)
@@ -46,110 +166,4 @@ def match_models(
                 "Give each model its own file or column, once."
             )
         matched[model] = found[0]
-    return matched
-
-
-def locate_scores(
-    tables: Sequence[Table],
-    names: Sequence[str],
-    known: Collection[str],
-    others: Collection[str],
-    purpose: str = "the blend",
-    target: str = "",
-) -> dict[str, Column]:
-    """Return the columns of the models ``names`` in new files.
-
-    ``known`` are all of the blend's models, and ``others`` its columns of other roles. One of
-    those is ``target``, under which a file may have predictions.
-    """
-    skipped = {key(name) for name in others}
-
-    def is_free(table: Table, name: str) -> bool:
-        return key(name) not in skipped or (key(name) == key(target) and table.has_fractions(name))
-
-    free = [(table, [n for n in table.names if is_free(table, n)]) for table in tables]
-    return _locate(free, names, purpose, known=known)
-
-
-def _locate(
-    free: list[tuple[Table, list[str]]],
-    models: Sequence[str],
-    purpose: str,
-    known: Collection[str] = (),
-    own_names: bool = False,
-) -> dict[str, Column]:
-    """Find each model: a column of its name, else the one score column of a file of its name."""
-    stems = file_names([table for table, _ in free])
-    known = {key(name) for name in (*known, *models)}
-
-    def by_column(model: str) -> list[Column]:
-        return [(table, name) for table, names in free if (name := table.get(model)) in names]
-
-    def by_stageless_column(model: str) -> list[Column]:
-        return [
-            (table, name)
-            for table, names in free
-            for name in names
-            if model_words(name) == model_words(model)
-            and key(name) not in known
-            and table.has_fractions(name)
-        ]
-
-    def by_file(model: str) -> list[Column]:
-        prefix, _, column = model.rpartition(".")
-        lone, within = [], []
-        for (table, names), stem in zip(free, stems, strict=True):
-            titles = (stem, Path(table.path).absolute().parent.name)
-            if by_title(model, [(titles, table)]):
-                lone += [(titles, (table, name)) for name in _lone_score(table, names, known)]
-            if prefix and (name := table.get(column)):
-                within.append((titles, (table, name)))
-        return by_title(model, lone) + by_title(prefix, within)
-
-    def alone(model: str) -> list[Column]:
-        """Find a lone model in files called, say, oof and submission."""
-        is_alone = (
-            len(free) == len(known) == 1 and model_words(model) == model_words(stems[0]) == []
-        )
-        return [(free[0][0], name) for name in _lone_score(*free[0], known)] if is_alone else []
-
-    columns = match_models(
-        models,
-        [by_column, by_file, alone, by_stageless_column],
-        lambda found: f"{found[0].path}, column {shown(found[1])}",
-        tables=[table for table, _ in free],
-        choices=[name for _, names in free for name in names] if len(free) == 1 else stems,
-        purpose=purpose,
-    )
-    return {
-        found[1] if own_names and by_column(model) else model: found
-        for model, found in columns.items()
-    }
-
-
-def _lone_score(table: Table, names: list[str], known: Collection[str]) -> list[str]:
-    """Return the score column of a file that holds one model, if it is such a file."""
-    if table.schema.is_array:
-        return [table.schema.score] if table.schema.score else []
-    numeric = [n for n in names if (table.number_share(n) or 0) >= 0.5]
-    numeric = [n for n in numeric if not bookkeeping(table, n)]
-    return numeric if len(numeric) == 1 and key(numeric[0]) not in known else []
-
-
-def locate_models(
-    free: Free, classes: Sequence[Any], wanted: Sequence[str], purpose: str = "the blend"
-) -> dict[str, _Model]:
-    """Find the models ``wanted`` by name, or else without words such as ``oof`` and ``test``."""
-    models = _models(free, classes)
-
-    def alone(name: str) -> list[_Model]:
-        return models if len(models) == len(wanted) == 1 and not model_words(name) else []
-
-    return match_models(
-        wanted,
-        [lambda name: by_title(name, ((model.names, model) for model in models)), alone],
-        lambda model: f"{model.table.path}, the columns of {shown(model.names[0])}",
-        tables=[table for table, _ in free],
-        choices=[model.names[0] for model in models],
-        purpose=purpose,
-    )
+    return MappingProxyType(matched)

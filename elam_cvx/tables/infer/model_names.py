@@ -1,4 +1,4 @@
-"""What a file's name says of the model in it, and which file or column is which model."""
+"""What a file's name says of the model in it, and which names mean the same model."""
 
 from __future__ import annotations
 
@@ -18,27 +18,29 @@ _STAGE_WORDS = {"oof", "cv", "train", "val", "valid", "test", "holdout", "new", 
 _STAGE_WORDS |= {"pred", "preds", "predictions", "scores"}
 
 
-def file_names(tables: Sequence[Table]) -> list[str]:
+def file_names(tables: Sequence[Table]) -> tuple[str, ...]:
     """Return each file's model name, which is its folder's where the files are named alike."""
     paths = [Path(table.path).absolute() for table in tables]
     stems = [_SUFFIXES.sub("", path.name) for path in paths]
     counts = Counter(stems)
-    return [s if counts[s] == 1 else path.parent.name for s, path in zip(stems, paths, strict=True)]
+    return tuple(
+        s if counts[s] == 1 else path.parent.name for s, path in zip(stems, paths, strict=True)
+    )
 
 
-def model_words(name: str) -> list[str]:
+def model_words(name: str) -> tuple[str, ...]:
     """Return the words that identify a model, so that ``xgb_oof`` and ``test_xgb`` agree."""
-    return [word for word in words(name) if word not in _STAGE_WORDS]
+    return tuple(word for word in words(name) if word not in _STAGE_WORDS)
 
 
-def stageless(name: str) -> str:
+def _stageless(name: str) -> str:
     return " ".join(model_words(name)) or key(name)
 
 
-def by_title(model: str, titled: Iterable[tuple[Iterable[str], Found]]) -> list[Found]:
+def by_title(model: str, titled: Iterable[tuple[Iterable[str], Found]]) -> tuple[Found, ...]:
     """Return what has the model's name, or failing that has it without words such as ``oof``."""
     titled = list(titled)
-    for form in (key, stageless):
+    for form in (key, _stageless):
         if found := [each for titles, each in titled if form(model) in map(form, titles)]:
-            return found
-    return []
+            return tuple(found)
+    return ()

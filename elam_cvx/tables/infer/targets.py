@@ -1,63 +1,78 @@
-"""Which columns hold the labels, and whether those are several classes."""
+"""Which columns hold the labels, and what the labels say of the other columns."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from elam_cvx.tables.infer.classes import are_classes
-from elam_cvx.tables.infer.labels import ROWS_OF_A_CLASS, check_classes, read_classes
-from elam_cvx.tables.notes import warn
+from elam_cvx.tables.infer.classes import columns_show_classes
+from elam_cvx.tables.infer.columns import has_fractions
+from elam_cvx.tables.infer.labels import NO_CLASS, ROWS_OF_A_CLASS
 from elam_cvx.tables.page.table import Column, Table
-from elam_cvx.tables.roles import Roles
 
 
-def _label_columns(found: list[Column], sources: Sequence[Table]) -> list[Column]:
-    """Return the columns that really hold labels.
+@dataclass(frozen=True)
+class ClassColumn:
+    """Which of the two probabilities in each array of one model is the positive class's."""
 
-    Predictions are often headed by the name of what they predict.
+    name: str = "x1"
+    notes: tuple[str, ...] = ()
+
+
+def infer_label_columns(
+    tables: Sequence[Table], n_sources: int, found: Sequence[Column]
+) -> tuple[Column, ...]:
+    """Return those of the columns ``found`` under the target's name that really hold labels.
+
+    In the first ``n_sources`` tables, predictions often have the name of what they predict.
     """
-    scored = [(t, name) for t, name in found if t in sources and t.has_fractions(name)]
+    scored = [
+        each for each in found if each.file < n_sources and has_fractions(*each.among(tables))
+    ]
     # Labels such as 0.5 and 1.5 have fractions too.
-    if len(scored) == len(found) or (
-        found[-1][0].has_fractions(found[-1][1]) and found[-1] not in scored
-    ):
-        return found
-    return [pair for pair in found if pair not in scored]
+    last_has_fractions = found[-1] not in scored and has_fractions(*found[-1].among(tables))
+    if len(scored) == len(found) or last_has_fractions:
+        return tuple(found)
+    return tuple(each for each in found if each not in scored)
 
 
-def _several(table: Table, name: str, sources: Sequence[Table], roles: Roles) -> Any:
-    """Return the labels as several classes, or None if nothing shows that they are.
+def are_several_classes(
+    sources: Sequence[Table],
+    labels: tuple[Table, str],
+    codes: np.ndarray,
+    classes: Sequence[Any],
+    classes_by: str | None,
+    weights: np.ndarray | None = None,
+) -> bool:
+    """Tell whether three or more labels are classes, and not two classes and a mistake.
 
-    A third label is then reported as a mistake.
+    ``codes`` has each row's position in ``classes``, and ``weights`` says for how many rows each
+    stands. ``classes_by`` is what may show it, as in `Roles`.
     """
-    if roles.model_classes:
-        check_classes(table, name, roles.model_classes)
-    found = read_classes(table, name) if roles.classes_by and roles.pos_label is None else None
-    if found is None:
-        return None
-    y, classes = found
-    common = np.bincount(y[y >= 0]).min() >= ROWS_OF_A_CLASS
-    if roles.classes_by == "columns":
-        return found if are_classes(sources, (table, name), y, classes, common) else None
-    return found if common or roles.classes_by == "model" else None
+    known = codes != NO_CLASS
+    counts = np.bincount(codes[known], None if weights is None else weights[known])
+    are_common = bool(counts.min() >= ROWS_OF_A_CLASS)
+    if classes_by == "columns":
+        return columns_show_classes(sources, labels, codes, classes, are_common)
+    return are_common or classes_by == "model"
 
 
-def _choose_class_column(tables: Sequence[Table], y: np.ndarray, classes: list[Any]) -> None:
-    """Choose which of an array's two probabilities is the positive class's.
+def infer_class_column(
+    arrays: Sequence[Table], is_positive: np.ndarray, classes: Sequence[Any]
+) -> ClassColumn:
+    """Choose which of the arrays' two probabilities is the positive class's.
 
-    It is the second, unless the positive label sorts first.
-
-    Then it depends on whether the models saw the labels or 0 and 1, which only the scores can tell.
+    It is the second, unless the positive label sorts first. Then it depends on whether the models
+    saw the labels or 0 and 1, which only the scores can tell.
     """
-    both = [table for table in tables if table.schema.score == "x1"]
-    if both and classes[1] < classes[0]:
-        second = np.mean([table.numbers("x1") for table in both], axis=0)
-        if second[y].mean() < second[~y].mean():
-            warn(
+    if arrays and classes[1] < classes[0]:
+        second = np.mean([table.numbers("x1") for table in arrays], axis=0)
+        if second[is_positive].mean() < second[~is_positive].mean():
+            note = (
                 f"Took the first of each array's two columns as the probability of {classes[1]!r}."
             )
-            for table in both:
-                table.use_score("x0")
+            return ClassColumn("x0", (note,))
+    return ClassColumn()

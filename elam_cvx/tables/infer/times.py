@@ -1,25 +1,28 @@
-"""How a column's times are written."""
+"""Whether a column's times are numbers or dates, and in which order those dates come."""
 
 from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Sequence
 
-import numpy as np
-
+from elam_cvx.tables.infer.schema import MOSTLY_NUMBERS
 from elam_cvx.tables.page.table import Table
 from elam_cvx.text import shown
 
 
-def read_times(table: Table, name: str) -> np.ndarray:
-    """Number a column's times from 0, oldest first. Only their order is ever used."""
-    if (table.number_share(name) or 0) > 0.5:
-        return np.unique(table.numbers(name), return_inverse=True)[1]
+def has_dates(table: Table, name: str) -> bool:
+    return (table.schema.columns[name].number_share or 0) <= MOSTLY_NUMBERS
 
+
+def infer_date_ranks(table: Table, name: str, cells: Sequence[str]) -> tuple[int, ...]:
+    """Return the rank of each of a column's distinct dates, with 0 for the oldest.
+
+    The day may come before the month or after it, if the cells allow only one order of the rows.
+    """
     import pandas as pd
     from pandas.tseries.api import guess_datetime_format
 
-    cells, codes = table.distinct(name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # it objects to the order that we try
         guesses = [guess_datetime_format(cells[0], dayfirst=first) for first in (False, True)]
@@ -33,8 +36,8 @@ def read_times(table: Table, name: str) -> np.ndarray:
     elif readings[0].hasnans and (orders[0] != orders[-1]).any():
         code, fault = int((orders[0] != orders[-1]).argmax()), "could be day first or month first"
     else:
-        return orders[0][codes]
+        return tuple(orders[0].tolist())
     raise ValueError(
-        f"{table.where(name, int((codes == code).argmax()))}: {shown(cells[code])} {fault}. "
+        f"{table.where_first(name, cells[code])}: {shown(cells[code])} {fault}. "
         "Write dates as 2024-01-31."
     )

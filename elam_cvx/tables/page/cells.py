@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-
-def as_stored(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Return the column with the one type of text that the tables use."""
-    return column.cast(pa.string()) if pa.types.is_large_string(column.type) else column
+FLOAT_BYTES = 8  # the size of a cell, once it is a number
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return the cells without stray spaces. A missing one is empty."""
     return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+
+def factorized(text: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
+    """Return the distinct texts as they first appear, and each row's position among them."""
+    values = pc.unique(text)
+    return values.to_pylist(), pc.index_in(text, value_set=values).to_numpy()
 
 
 def is_numeric(kind: pa.DataType) -> bool:

@@ -7,8 +7,10 @@ from tokenize import TokenError
 from zipfile import BadZipFile
 
 import numpy as np
+import pyarrow as pa
 
 from elam_cvx.files.limits import check_width
+from elam_cvx.tables.page.grid import Grid
 from elam_cvx.validation.columns import model_names
 
 MAGIC = b"\x93NUMPY"
@@ -41,7 +43,7 @@ def load_array(path: str, data: bytes | None = None) -> np.ndarray:
     return array
 
 
-def read_columns(path: str, data: bytes) -> dict[str, np.ndarray]:
+def read_array(path: str, data: bytes) -> Grid:
     """Return the columns of a .npy file under their made-up names."""
     array = load_array(path, data)
     if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "biufUS":
@@ -52,6 +54,5 @@ def read_columns(path: str, data: bytes) -> dict[str, np.ndarray]:
     columns = array.reshape(len(array), -1).T
     check_width(path, len(columns))
     native = {"f": float, "S": str}.get(array.dtype.kind, array.dtype.newbyteorder("="))
-    return dict(
-        zip(model_names(None, len(columns)), columns.astype(native, order="C"), strict=True)
-    )
+    cells = [pa.chunked_array([pa.array(column)]) for column in columns.astype(native, order="C")]
+    return Grid.of(model_names(None, len(cells)), cells)._replace(is_array=True)

@@ -7,85 +7,41 @@ from __future__ import annotations
 
 import io
 import re
-import warnings
 from bisect import bisect_left
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from elam_cvx.errors import BlendWarning, TooLargeError
+from elam_cvx.errors import TooLargeError
 from elam_cvx.files.limits import max_bytes
-from elam_cvx.tables.lines import HEAD_ROWS
+from elam_cvx.tables.infer.libsvm import infer_first_pair, start_with_pairs
+from elam_cvx.tables.lines import PAIR, split_lines, uncommented_lines
+from elam_cvx.tables.notes import warn
+from elam_cvx.tables.options import OF_LIBSVM
+from elam_cvx.tables.page.grid import LABEL, QUERY, WEIGHT, Grid
 from elam_cvx.text import shown
 
-LABEL, WEIGHT, QUERY = "label", "weight", "qid"
-
-_BARE = re.compile(r"(?!\d+[-.]\d+[-.]\d)[\w.+-]*|\d+(,\d+)+")
-_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_PAIR = re.compile(rf"({_NUMBER}|qid):({_NUMBER})(?!\S)")
-_WORD = re.compile(rf"{_BARE.pattern}|{_PAIR.pattern}")
-_LINE = re.compile(rf"({_WORD.pattern})(\s+[^\s:,;]+:[^\s:]*)+")
-_NEXT_INDEX = re.compile(r"\s+(\d{1,18}|qid):")
 _SEVERAL_LABELS = re.compile(r"\d+(,\d+)+(?!\S)")
 _QUERY = re.compile(r"\S+\s+qid:(\S*)")
 _BYTES_A_COLUMN = 600  # its name, and a solve's vectors
 
 
-@dataclass(frozen=True, eq=False)
-class Features:
-    """The features of a LIBSVM file, as a sparse ``matrix`` whose column j holds the index j."""
-
-    path: str
-    matrix: Any
-
-    @property
-    def first_index(self) -> int:
-        """The file's first index, which is 0 if the file has that index, and otherwise 1."""
-        return int(self.matrix.indices.min(initial=1) > 0)
-
-    def columns(self, first_index: int, width: int | None = None) -> Any:
-        """Return the columns from ``first_index`` on, cut or padded with zeros to ``width``."""
-        if first_index > self.first_index:
-            raise ValueError(
-                f"{self.path} has the index 0, but its columns are counted from 1, as in training "
-                "or by --first-index. If it counts from 0, give --first-index 0."
-            )
-        matrix = self.matrix[:, first_index:]
-        if width is not None:
-            matrix.resize((matrix.shape[0], width))
-        return matrix
-
-
-class Contents(NamedTuple):
-    columns: dict[str, Any]
-    rows: list[int]
-    features: Features
-    has_first_pair: bool  # the lines start with a pair, and not with a bare label
-
-
-def is_libsvm(head: str) -> bool:
-    """Tell whether most lines have LIBSVM's form, or are a single label or pair.
-
-    A date with its time is neither.
-    """
-    lines = [line for line in _contents(head) if not _WORD.fullmatch(line)][:HEAD_ROWS]
-    return 2 * sum(bool(_LINE.fullmatch(line)) for line in lines) >= max(len(lines), 1)
-
-
-def read_libsvm(path: str, text: str, first_pair: str | None = None) -> Contents:
+def read_libsvm(path: str, text: str, first_pair: str | None = None) -> Grid:
     """Parse the text of a LIBSVM file.
 
     ``first_pair`` says what a pair at the start of the lines is: "label" or "feature".
     """
-    numbered = {number: line for number, line in enumerate(_contents(text), start=1) if line}
+    numbered = {
+        number: line for number, line in enumerate(uncommented_lines(text), start=1) if line
+    }
     _refuse_several_labels(path, numbered)
     rows, lines = list(numbered), list(numbered.values())
     columns: dict[str, Any] = {}
     needs, is_labelled = "a number as the label, and index:value pairs in rising order", True
-    if has_first_pair := 2 * sum(bool(_PAIR.match(line)) for line in lines) > len(lines):
+    if has_first_pair := start_with_pairs(lines):
         pairs = _first_pairs(path, numbered)
-        if is_labelled := (first_pair or _first_pair_kind(path, rows[0], pairs)) == "label":
+        if is_labelled := (first_pair or infer_first_pair(path, rows[0], pairs)) == "label":
             columns[WEIGHT] = [pair[2] for pair in pairs]
             lines = [pair[1] + pair.string[pair.end() :] for pair in pairs]
         else:
@@ -122,7 +78,9 @@ def read_libsvm(path: str, text: str, first_pair: str | None = None) -> Contents
     # scikit-learn's own reading of them takes time in the square of the rows.
     if any(queries := [found[1] if (found := _QUERY.match(line)) else "" for line in lines]):
         columns[QUERY] = queries
-    return Contents(columns, rows, Features(path, matrix), has_first_pair)
+    cells = [pa.chunked_array([column]) for column in columns.values()]
+    heeded = OF_LIBSVM | {"first_pair"} if has_first_pair else OF_LIBSVM
+    return Grid(list(columns), cells, tuple(rows), features=matrix, heeded=heeded)
 
 
 def _refuse_several_labels(path: str, numbered: dict[int, str]) -> None:
@@ -137,7 +95,7 @@ def _refuse_several_labels(path: str, numbered: dict[int, str]) -> None:
 def _first_pairs(path: str, numbered: dict[int, str]) -> list[re.Match[str]]:
     pairs = []
     for row, line in numbered.items():
-        if (pair := _PAIR.match(line)) is None:
+        if (pair := PAIR.match(line)) is None:
             raise ValueError(
                 f"{path}, row {row}: {shown(line)} does not start with a pair of numbers, as most "
                 "lines do. Give every line the same form."
@@ -146,47 +104,16 @@ def _first_pairs(path: str, numbered: dict[int, str]) -> list[re.Match[str]]:
     return pairs
 
 
-def _first_pair_kind(path: str, row: int, pairs: list[re.Match[str]]) -> str:
-    """Return "label" or "feature" if the lines allow only one of the two, and otherwise refuse."""
-    heads = {pair[1] for pair in pairs}
-    if QUERY in heads or len(heads) > 2 or any(float(pair[2]) < 0 for pair in pairs):
-        return "feature"
-    # One line with its indices out of order may be damage.
-    if sum(not _may_be_feature(pair) for pair in pairs) >= min(2, len(pairs)):
-        return "label"
-    raise ValueError(
-        f"{path}, row {row}: {shown(pairs[0][0])} could be label:weight, or the first index:value "
-        "of a line without a label. Say which with --first-pair label or --first-pair feature."
-    )
-
-
-def _may_be_feature(pair: re.Match[str]) -> bool:
-    following = _NEXT_INDEX.match(pair.string, pair.end())
-    if not pair[1].isdecimal() or following is None:
-        return pair[1].isdecimal()
-    return following[1] != QUERY and float(pair[1]) < float(following[1])
-
-
 def _warn_of_blank_lines(path: str, text: str) -> None:
     """Warn of blank lines in a file without labels.
 
     A row of zeros is a blank line there, and skipping it shifts the predictions.
     """
-    if blank := [k for k, line in enumerate(_lines(text)[:-1], start=1) if not line.strip()]:
-        message = (
+    if blank := [k for k, line in enumerate(split_lines(text)[:-1], start=1) if not line.strip()]:
+        warn(
             f"{path}: left out {len(blank):,} blank lines, the first in row {blank[0]}. If they "
             "are rows of zeros, give each a pair such as 1:0."
         )
-        warnings.warn(message, BlendWarning, stacklevel=2)
-
-
-def _lines(text: str) -> list[str]:
-    return re.split(r"\r\n?|\n", text)
-
-
-def _contents(text: str) -> list[str]:
-    """Return each line, without its comment."""
-    return [line.partition("#")[0].strip() for line in _lines(text)]
 
 
 def _parse(lines: list[str]) -> Any:

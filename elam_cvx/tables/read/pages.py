@@ -10,33 +10,43 @@ from itertools import chain
 from typing import BinaryIO
 
 from elam_cvx.files.content import ARCHIVE_ERRORS, decode, open_unpacked
-from elam_cvx.files.limits import check_size, check_width, max_bytes
+from elam_cvx.files.limits import check_size, max_bytes
+from elam_cvx.tables.infer.libsvm import is_libsvm
 from elam_cvx.tables.lines import HEAD_ROWS
-from elam_cvx.tables.options import OF_PARQUET, FileOptions
+from elam_cvx.tables.options import FileOptions
 from elam_cvx.tables.page.grid import Grid
-from elam_cvx.tables.read.libsvm import is_libsvm
+from elam_cvx.tables.read.parquet import holds_parquet, parquet_pages
 from elam_cvx.tables.read.text import Gap, read_text
-from elam_cvx.tables.spelling import key
 
 PAGE_BYTES = 2**23
-_LONGEST = 2**20  # that is read as one line, or searched for a closing quote
+_LONGEST = 2**20  # so many bytes are read as one line, or searched for a closing quote
+_HEAD_LINES = 2 * HEAD_ROWS  # they hold all the rows that the layout is guessed from
+_HEADS_A_PAGE = 4  # a page is at least so many times as long as the head that is parsed with it
+
+
+def large_file_pages(path: str, wanted: Collection[str], options: FileOptions) -> Iterator[Grid]:
+    """Return the pages of Parquet or of lines of text, or none if the file is to be read whole."""
+    if holds_parquet(path):
+        return parquet_pages(path, wanted, PAGE_BYTES)
+    return _text_pages(path, wanted, options) if os.path.isfile(path) else iter(())
 
 
 def _text_pages(path: str, wanted: Collection[str], options: FileOptions) -> Iterator[Grid]:
-    """Yield the pages of a text file.
+    """Yield the pages of a text file that is over two pages long.
 
     Each is parsed below the file's first lines, so that all get one header and one separator.
     """
     try:
         with open_unpacked(path) as stream:
-            head = b"".join(stream.readline(_LONGEST) for _ in range(2 * HEAD_ROWS))
+            head = b"".join(stream.readline(_LONGEST) for _ in range(_HEAD_LINES))
             # Binary files, UTF-16 and a lone carriage return do not part at a line feed.
             if b"\x00" in head or len(head.splitlines()) != head.count(b"\n"):
                 return
             if is_libsvm(head.decode("latin-1")):  # its columns are known only at its end
                 return
             head = _whole_rows(path, stream, head)
-            n_head, pages = head.count(b"\n"), _pages(path, stream, max(PAGE_BYTES, 4 * len(head)))
+            n_head = head.count(b"\n")
+            pages = _pages(path, stream, max(PAGE_BYTES, _HEADS_A_PAGE * len(head)))
             first, second = next(pages, b""), next(pages, None)
             if second is None:
                 return
@@ -45,7 +55,7 @@ def _text_pages(path: str, wanted: Collection[str], options: FileOptions) -> Ite
                 text = decode(path, head + page, options.encoding)
                 grid = read_text(path, text, wanted, options, Gap(n_head, skipped))
                 seen = bisect_right(grid.rows, n_head + skipped) if page is not first else 0
-                yield grid._replace(columns=[c[seen:] for c in grid.columns], rows=grid.rows[seen:])
+                yield grid.sliced(seen)
                 skipped += page.count(b"\n")
     except (*ARCHIVE_ERRORS, lzma.LZMAError, OSError) as error:
         if getattr(error, "errno", None):
@@ -72,21 +82,3 @@ def _pages(path: str, stream: BinaryIO, size: int) -> Iterator[bytes]:
         yield page
         page = following
     yield page + following
-
-
-def _parquet_pages(path: str, wanted: Collection[str]) -> Iterator[Grid]:
-    from elam_cvx.data.parquet import ParquetFiles
-
-    files, n_read = ParquetFiles(path), 0
-    named = set(map(key, wanted))
-    names = [n for n in files.schema.names if n not in files.keys or key(n) in named]
-    check_width(path, len(names))
-    files.check(names)
-    step = max(1, PAGE_BYTES // (8 * len(names)))
-    if os.path.isfile(path) and files.count_rows() < 2 * step:
-        return
-    for file in files.files:
-        for batch in file.batches(names, step, threads=True):
-            rows = range(n_read + 1, n_read + len(batch) + 1)
-            yield Grid(names, batch.columns, rows, heeded=OF_PARQUET)
-            n_read += len(batch)

@@ -1,9 +1,12 @@
-"""From text to named columns of cells."""
+"""From text to named columns of cells.
+
+There are two parsers. Arrow's is about seven times as fast, but cannot split at runs of spaces,
+skip a space before a quote, or say in which line a row began; Python's takes whatever it leaves.
+"""
 
 from __future__ import annotations
 
 import csv
-import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -13,16 +16,18 @@ import pyarrow as pa
 import pyarrow.csv
 
 from elam_cvx.files.limits import check_width
-from elam_cvx.tables.infer.layout import find_header, find_separator, numbered_header
+from elam_cvx.tables.infer.layout import infer_float_columns, infer_header, infer_separator
+from elam_cvx.tables.infer.libsvm import is_libsvm
 from elam_cvx.tables.lines import HEAD_ROWS, is_remark, split_rows
-from elam_cvx.tables.options import _OF_LIBSVM, _OF_TEXT, FileOptions
+from elam_cvx.tables.options import OF_TEXT, FileOptions
 from elam_cvx.tables.page.grid import Grid
-from elam_cvx.tables.read.libsvm import is_libsvm, read_libsvm
-from elam_cvx.tables.read.rows import Records, _assemble, _without_header
-from elam_cvx.tables.spelling import key
+from elam_cvx.tables.read.libsvm import read_libsvm
+from elam_cvx.tables.read.rows import Records, assemble, without_header
 
-_HEAD_CHARACTERS = 2**20
-_PLAIN_FRACTION = re.compile(r"-?(0\.\d+|\d+\.\d{4,})(e[+-]?\d+)?")
+_HEAD_CHARACTERS = 2**20  # the layout is guessed from so many first characters
+_BLOCK_BYTES = 2**20  # Arrow parses so much at a time, and a row must fit in it
+_BLOCK_BYTES_A_COLUMN = 2**12  # so a wide table has larger blocks
+_PIECE_BLOCKS = 4  # a thread takes so many at a time
 
 
 class Gap(NamedTuple):
@@ -38,19 +43,17 @@ _NO_GAP = Gap(0, 0)
 def read_text(
     path: str, text: str, wanted: Collection[str], options: FileOptions, gap: Gap = _NO_GAP
 ) -> Grid:
+    """Read a table or a LIBSVM file. Its rows' numbers count the lines of ``gap``."""
     if is_libsvm(text[:_HEAD_CHARACTERS]):
-        cells, numbers, features, has_first_pair = read_libsvm(path, text, options.first_pair)
-        columns = [pa.chunked_array([column]) for column in cells.values()]
-        heeded = _OF_LIBSVM | {"first_pair"} if has_first_pair else _OF_LIBSVM
-        return Grid(list(cells), columns, numbers, features=features, heeded=heeded)
-    separator = options.separator or find_separator(text[:_HEAD_CHARACTERS])
+        return read_libsvm(path, text, options.first_pair)
+    separator = options.separator or infer_separator(text[:_HEAD_CHARACTERS])
     if clean := _read_clean_text(path, text, separator, wanted, options):
         start = clean.rows[0] + gap.lines if clean.rows else 0
-        return clean._replace(rows=range(start, start + len(clean.rows))).heeding(_OF_TEXT)
+        return clean._replace(rows=range(start, start + len(clean.rows))).heeding(OF_TEXT)
     records = _records(path, text, separator, gap)
     if options.no_header and separator == " ":  # a comment was split into words, like a header
         records = (record for record in records if record[1][:1] != ["#"])
-    return _assemble(path, records, wanted, options).heeding(_OF_TEXT)
+    return assemble(path, records, wanted, options).heeding(OF_TEXT)
 
 
 def _read_clean_text(
@@ -64,24 +67,23 @@ def _read_clean_text(
         top = list(islice(split_rows(head, separator), HEAD_ROWS))
     except csv.Error:
         return None
-    numbered = numbered_header(top) if options.no_header else None
-    if not numbered and find_header(top, wanted) != 0:
+    header = infer_header(top, wanted, options.no_header)
+    if (
+        not top
+        or header is None
+        or header.position not in (None, 0)
+        or (top[0] and is_remark(top[0]))
+    ):
         return None
-    header, named = numbered or top[0], {key(name) for name in wanted}
-    if len(header) < 2 or "\n" in "".join(header) or (top[0] and is_remark(top[0])):
+    names, n_above = header.names, 0 if header.position is None else 1
+    if len(names) < 2 or "\n" in "".join(names) or (n_above and len(names) != len(top[0])):
         return None
-    n_above = 0 if numbered else 1
-    check_width(path, len(header))
+    check_width(path, len(names))
     # Columns of plain fractions become floats at once, which halves the time and the memory.
-    floats = {
-        position
-        for row in top[1:4]
-        for position, (name, cell) in enumerate(zip(header, row, strict=False))
-        if options.decimal != "," and key(name) not in named and _PLAIN_FRACTION.fullmatch(cell)
-    }
-    table = _parse(text, separator, len(header), floats, n_above)
+    floats = infer_float_columns(top, names, wanted, options.decimal)
+    table = _parse(text, separator, len(names), floats, n_above)
     if table is None and floats:
-        floats, table = set(), _parse(text, separator, len(header), set(), n_above)
+        floats, table = frozenset(), _parse(text, separator, len(names), (), n_above)
     if table is None:
         return None
     if '"' in text:
@@ -90,18 +92,19 @@ def _read_clean_text(
         if n_lines != table.num_rows + n_above or f'{separator} "' in text:
             return None
     rows = range(n_above + 1, n_above + table.num_rows + 1)
-    grid = Grid(header, table.columns, rows, bool(floats))
-    return _without_header(grid) if numbered else grid
+    grid = Grid(names, table.columns, rows, bool(floats))
+    return grid if n_above else without_header(grid)
 
 
 def _parse(
-    text: str, separator: str, width: int, floats: set[int], n_above: int
+    text: str, separator: str, width: int, floats: Collection[int], n_above: int
 ) -> pa.Table | None:
+    """Parse the text with Arrow, or return None if a row or one of the ``floats`` does not fit."""
     types = {str(k): pa.float64() if k in floats else pa.string() for k in range(width)}
-    block_size = max(2**20, 2**12 * width)
+    block_size = max(_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * width)
     cuts = [0]
     while cuts[-1] < len(text):  # pieces reuse their memory, where one copy would map it afresh
-        cuts.append(text.find("\n", cuts[-1] + 4 * block_size) + 1 or len(text))
+        cuts.append(text.find("\n", cuts[-1] + _PIECE_BLOCKS * block_size) + 1 or len(text))
 
     def parse(start: int, stop: int) -> pa.Table:
         # In Arrow's own memory: a thread of Arrow's that frees Python's at exit aborts the process.

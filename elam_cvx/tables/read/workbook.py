@@ -6,23 +6,27 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from string import ascii_uppercase
 from typing import Any
 
 from elam_cvx.files.limits import check_size
 from elam_cvx.panics import panics_as
-from elam_cvx.tables.lines import HEAD_ROWS
+from elam_cvx.tables.infer.layout import infer_sheet
 from elam_cvx.tables.spelling import key, suggest
-from elam_cvx.text import listed, shown
+from elam_cvx.text import shown
+
+_BYTES_A_CELL = 32  # the workbook reader allocates so much for each, even an empty one
 
 
 def sheet_rows(
     path: str, data: bytes, archive: zipfile.ZipFile, wanted: Collection[str], sheet: str | None
 ) -> list[list[str]]:
+    """Return the rows of ``sheet``, or else of the sheet that holds the table."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     for member in archive.namelist():
         if member.startswith("xl/worksheets/"):
-            check_size(path, 32 * _cells_spanned(archive.read(member)))
+            check_size(path, _BYTES_A_CELL * _cells_spanned(archive.read(member)))
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [name for name in book.sheet_names if sheet is None or key(name) == key(sheet)]
@@ -40,18 +44,8 @@ def sheet_rows(
             "large for one. Format it as a number."
         ) from None
 
-    keys = {key(name) for name in wanted}
-
-    def merit(name: str) -> tuple[int, bool]:
-        top = sheets[name][:HEAD_ROWS]
-        matches = (len(keys.intersection(key(str(cell)) for cell in row)) for row in top)
-        return max(matches, default=0), len(top) > 1 and len(top[0]) > 1
-
-    best = max(map(merit, sheets), default=None)
-    chosen = [name for name in sheets if merit(name) == best and sheets[name]]
-    if len(chosen) > 1:
-        raise ValueError(f"{path} has tables on {listed(chosen)}. Choose one with --sheet.")
-    return [[*map(_spell, row)] for row in sheets[chosen[0]]] if chosen else []
+    chosen = infer_sheet(path, sheets, wanted)
+    return [] if chosen is None else [[*map(_spell, row)] for row in sheets[chosen]]
 
 
 @contextmanager
@@ -77,7 +71,7 @@ def _cells_spanned(sheet_xml: bytes) -> int:
     for match in re.finditer(rb"""\br=["']([A-Z]*)(\d{1,10})["']""", sheet_xml):
         column = 0
         for letter in match[1]:
-            column = 26 * column + letter - 64
+            column = len(ascii_uppercase) * column + letter - ord("A") + 1
         if column:
             width, height = max(width, column), max(height, int(match[2]))
     return width * height
