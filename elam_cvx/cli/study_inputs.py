@@ -119,7 +119,8 @@ def read_score_file(args: argparse.Namespace, path: str) -> dict[str, Any]:
 
 def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[str, Any]:
     """Read ``test_scores`` and ``y_test`` in the same way as the training file."""
-    from elam_cvx.tables.page.table import SparseTable
+    from elam_cvx.tables.opening import match_indices
+    from elam_cvx.tables.page.sparse import SparseTable
 
     if "cases" not in training:
         tested = _read_archive(args.test)
@@ -131,13 +132,13 @@ def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[s
     cases, first = load_cases(same, [args.test]), training["cases"].tables[0]
     table, names = cases.tables[0], names_of(training["scores"])
     if isinstance(table, SparseTable) and isinstance(first, SparseTable):
-        table.conform(len(names), first.first_index)
+        table = match_indices(table, len(names), first.first_index)
         return {"test_scores": table.matrix(), "y_test": cases.y}
     from elam_cvx.tables.infer.matching import locate_scores
     from elam_cvx.tables.scores import score_frame
 
     scores = score_frame(
-        locate_scores([table], names, names, cases.roles.named().values(), "--test")
+        [table], locate_scores([table], names, names, cases.roles.named().values(), "--test")
     )
     return {"test_scores": scores, "y_test": cases.y}
 
