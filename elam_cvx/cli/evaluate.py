@@ -140,7 +140,10 @@ def compare(
     weight = cases.sample_weight
     if not args.json:  # the printed summary says it
         warnings.filterwarnings("ignore", "The blend loses")
-    found = evaluate(model, X, cases.y, sample_weight=weight, return_predictions=True, **options)
+    with cases.naming_classes():
+        found = evaluate(
+            model, X, cases.y, sample_weight=weight, return_predictions=True, **options
+        )
     if args.report is not None:
         from elam_cvx.reports.blend_report import sections_of
         from elam_cvx.reports.page import write_page
@@ -154,7 +157,7 @@ def compare(
         checksums |= (
             {args.model: sha256([args.model])} if frozen and os.path.isfile(args.model) else {}
         )
-        with progress("Writing the report"):
+        with progress("Writing the report"), cases.naming_classes():
             sections = sections_of(
                 model,
                 rows,

@@ -51,9 +51,10 @@ def stated_problem(
     from elam_cvx.problem.core import Problem
     from elam_cvx.validation.rows import Rows
 
-    rows = Rows.of_any_scores(
-        scores, cases.y, cases.sample_weight, cases.roles.fills, strata=cases.strata
-    )
+    with cases.naming_classes():
+        rows = Rows.of_any_scores(
+            scores, cases.y, cases.sample_weight, cases.roles.fills, strata=cases.strata
+        )
     kind, options = kind_of(rows), settings.blend_options(args, rows.names)
     kind.check(options)
     transforms = dict(zip(rows.names, fit_transforms(rows.flat(), scale), strict=True))

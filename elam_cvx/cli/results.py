@@ -95,7 +95,7 @@ def fitted(fit: Callable[[], Model], cases: Cases) -> Model:
     """Run the fit, and give its warnings the files' own labels in place of booleans."""
     from elam_cvx.blend.facts import Fit, quiet_fits, record_of
 
-    with quiet_fits():
+    with quiet_fits(), cases.naming_classes():
         model = fit()
     record = replace(record_of(model), labels=tuple(cases.classes)).warn()
     return record if isinstance(model, Fit) else model._keep(record)  # type: ignore[return-value]

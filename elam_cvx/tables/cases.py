@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +29,7 @@ from elam_cvx.tables.queries import warn_of_unread_queries, with_queries
 from elam_cvx.tables.roles import Roles
 from elam_cvx.tables.targets import read_targets
 from elam_cvx.text import listed, shown
+from elam_cvx.validation.mask_labels import naming_mask
 from elam_cvx.validation.rows import take
 
 
@@ -71,6 +73,10 @@ class Cases:
     def positive(self) -> Any:
         """The positive label, if there are two classes."""
         return None if self.several or self.roles.is_ordered else self.classes[1]
+
+    def naming_classes(self) -> AbstractContextManager[None]:
+        """Return a context in which the library's messages name the two classes of ``y``."""
+        return naming_mask(lambda: () if self.positive is None else self.classes)
 
     def describe_target(self) -> str:
         """Return a sentence that names the positive label, or else all the classes or labels."""

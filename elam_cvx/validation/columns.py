@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from elam_cvx.errors import NoPairsError
+from elam_cvx.validation.mask_labels import own_labels
 from elam_cvx.validation.settings import check_distinct
 
 EXACT_INTEGERS = 2**53  # up to here, a float64 holds every integer
@@ -197,7 +198,7 @@ def check_masses(classes: np.ndarray, has_weight: Sequence[Any]) -> None:
     ``has_weight`` is for the positives, and then the negatives.
     """
     for side, label, has in zip(
-        ("positive", "negative"), classes[::-1].tolist(), has_weight, strict=True
+        ("positive", "negative"), own_labels(classes)[::-1], has_weight, strict=True
     ):
         if not has:
             named = "" if isinstance(label, bool) else f" (class {label!r})"

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from elam_cvx.validation.columns import check_masses
+from elam_cvx.validation.mask_labels import own_labels
 
 
 class PositiveClass(NamedTuple):
@@ -91,7 +92,7 @@ class TwoClasses:
 
     def name_kind(self, kind: int) -> str:
         """Return words for the rows that have this code in `kinds`, to start a sentence with."""
-        side, label = ("negative", "positive")[kind], self.classes.tolist()[kind]
+        side, label = ("negative", "positive")[kind], own_labels(self.classes)[kind]
         return f"The {side} class of y" if isinstance(label, bool) else f"The class {label!r} of y"
 
     def name_lack(self, has_pairs: np.ndarray) -> str:
