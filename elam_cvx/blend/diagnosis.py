@@ -34,7 +34,7 @@ REVERSING = "To turn a column round, name it with --reverse, or in Python let bo
 class Reversed(NamedTuple):
     """A finding that some models look reversed.
 
-    Its text needs the user's labels, which a command knows only after the fit.
+    Its text names the two classes, unless its fit turns out to be that of one of several labels.
     """
 
     who: str

@@ -30,6 +30,7 @@ from elam_cvx.problem.streams import ORDER_IN_MEMORY, is_stream, open_stream
 from elam_cvx.ranking import Tally
 from elam_cvx.solution import Status
 from elam_cvx.threads import in_threads
+from elam_cvx.validation.mask_labels import own_labels
 from elam_cvx.validation.rows import Rows, refuse_order
 
 STREAMED_ROWS = 5_000_000
@@ -144,7 +145,7 @@ def _fit(training: Training, options: BlendOptions) -> Fit:
         within_strata_auc=None if rows.strata is None or rows.only_ranks else problem.auc(weights),
         n_bins=None if scaled.rows else max(len(tally.values) for tally in tallies),
         findings=tuple(findings),
-        labels=tuple(rows.classes.tolist()),
+        labels=tuple(own_labels(rows.classes)),
         left_out=left_out,
     )
 

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         cases, scores = inputs.load_scores(args, checksum=bool(args.save or args.report))
         settings.assume_features(args, scores)
         proofs.check_early(args, scores)
-        model = results.fitted(lambda: _fit(args, cases, scores), cases)
+        model = _fit(args, cases, scores)
     if args.proof is not None:  # first, since it may yet be refused
         from elam_cvx.blend.facts import record_of
 
@@ -64,7 +64,7 @@ def _fit(args: argparse.Namespace, cases: Cases, scores: Any) -> Fit | FitEstima
     from elam_cvx.blend.fit import fit_blend, fit_ranking
 
     names, more = inputs.names_of(scores), (cases.sample_weight, cases.strata)
-    with progress("Solving"):
+    with progress("Solving"), cases.naming_classes():
         if args.report is not None:
             return settings.estimator_of(args, names).fit(scores, cases.y, *more)
         fit = fit_ranking if cases.roles.is_ordered else fit_blend

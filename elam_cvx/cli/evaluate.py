@@ -68,8 +68,8 @@ def run(args: argparse.Namespace) -> int:
         options["n_jobs"] = args.jobs
     if args.report is not None and args.model is None:
         more = {"groups": cases.group} if args.stack else {"strata": cases.strata}
-        with progress("Fitting on all rows, for the report"):
-            results.fitted(lambda: model.fit(X, cases.y, cases.sample_weight, **more), cases)
+        with progress("Fitting on all rows, for the report"), cases.naming_classes():
+            model.fit(X, cases.y, cases.sample_weight, **more)
     table = compare(args, model, X, cases, frozen, **options)
     if args.out is not None:
         write_table(table, args.out)

@@ -40,7 +40,8 @@ def run(args: argparse.Namespace) -> int:
     results.check_files(args)
     cases = inputs.load_cases(args, checksum=bool(args.save or args.report))
     stack, X, encoding = learners.make_stack(args, cases)
-    results.fitted(lambda: stack.fit(X, cases.y, cases.sample_weight, cases.group), cases)
+    with cases.naming_classes():
+        stack.fit(X, cases.y, cases.sample_weight, cases.group)
     if args.oof_out is not None:
         _write_out_of_fold(args.oof_out, stack, cases)
     results.write_outputs(args, stack, cases, encoding)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from elam_cvx.cli.output import print_frame, print_json, progress, say
 from elam_cvx.cli.predict import add_like_argument, write_predictions
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from elam_cvx.stacking.estimator import FitEstimator
     from elam_cvx.tables.cases import Cases
     from elam_cvx.tables.features import Encoding
-
-Model = TypeVar("Model", bound="Fit | FitEstimator")
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, saved: str) -> None:
@@ -89,16 +87,6 @@ def check_files(args: argparse.Namespace) -> None:
     check_outputs([args.save, args.out, args.report, getattr(args, "oof_out", None)], inputs)
     check_table_name(getattr(args, "oof_out", None))
     check_table_name(args.out)
-
-
-def fitted(fit: Callable[[], Model], cases: Cases) -> Model:
-    """Run the fit, and give its warnings the files' own labels in place of booleans."""
-    from elam_cvx.blend.facts import Fit, quiet_fits, record_of
-
-    with quiet_fits(), cases.naming_classes():
-        model = fit()
-    record = replace(record_of(model), labels=tuple(cases.classes)).warn()
-    return record if isinstance(model, Fit) else model._keep(record)  # type: ignore[return-value]
 
 
 def write_outputs(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from elam_cvx.cli import inputs, results, settings
+from elam_cvx.cli import inputs, settings
 from elam_cvx.cli.output import progress
 
 if TYPE_CHECKING:
@@ -63,18 +63,16 @@ def fit_in_place(args: argparse.Namespace) -> tuple[Fit, Cases]:
     if is_array(args):
         scores, cases = large.open_arrays(path, args.labels, roles)
         options = settings.blend_options(args, [f"x{k}" for k in range(scores.shape[1])])
-        with progress("Solving"):
-            fit = results.fitted(lambda: fit_blend(scores, cases.y, options), cases)
+        with progress("Solving"), cases.naming_classes():
+            fit = fit_blend(scores, cases.y, options)
     else:
         from elam_cvx.problem.streams import StreamedColumns
 
         table = large.LargeTable(path, roles)
         options, cases = settings.blend_options(args, table.names), table.cases
-        with _source(args, table) as source, progress("Solving"):
+        with _source(args, table) as source, progress("Solving"), cases.naming_classes():
             selection = StreamedColumns(source, table.names, table.classify)
-            fit = results.fitted(
-                lambda: fit_blend(selection, table.target, options, table.weight), cases
-            )
+            fit = fit_blend(selection, table.target, options, table.weight)
         cases.n_streamed = table.files.count_rows()
     if args.save is not None and args.scheduler is None:
         with progress("Taking checksums"):

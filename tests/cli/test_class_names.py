@@ -76,3 +76,10 @@ def test_the_labels_do_not_outlive_a_command():
     run(f"blend t.csv {FLAGS} --sample-weight w").assert_refused("'ok'")
     with pytest.raises(ValueError, match="every negative row, which"):
         ELAMBlender().fit(frame[["a", "b"]], HALF, frame["w"])
+
+
+@pytest.mark.parametrize("command", ["blend t.csv", "blend t.parquet --stream"])
+def test_reversed_scores(command):
+    write(HALF)
+    said = run(f"{command} --target y --positive ok").err
+    assert "the positive class, which is 'ok'. If all stand for 'fraud'" in said
