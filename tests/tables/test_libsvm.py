@@ -168,3 +168,13 @@ def test_what_needs_names_or_ids_is_refused(oof):
 def test_a_table_with_times_of_day_is_no_libsvm_file(oof):
     oof.assign(time="2024-01-31 12:30").to_csv("oof.csv", index=False)
     assert run("blend oof.csv --target y --id id --ignore time").status == 0
+
+
+def test_rows_without_a_label_are_dropped_with_their_features():
+    Path("gaps").write_text("nan 1:9 2:9\n" + text())
+    found = run(f"blend gaps {FREE} --drop-unlabelled --json").json
+    assert list(found["weights"].values()) == pytest.approx(fitted().weights_, abs=1e-6)
+
+
+def test_a_misspelt_feature_is_answered_with_the_features_names():
+    run("fit train --features x_1").assert_refused("Did you mean 'x1'?")

@@ -11,6 +11,8 @@ from sklearn.naive_bayes import GaussianNB
 
 from elam_cvx import ELAMBlender, ELAMClassifier
 from elam_cvx.io import load_model, save_model
+from elam_cvx.tables.opening import read_pages
+from elam_cvx.tables.options import FileOptions
 from elam_cvx.tables.read import pages
 from tests.support.commands import read_predictions, run
 from tests.support.samples import class_sample
@@ -154,3 +156,31 @@ def test_memory_does_not_grow_with_the_rows(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.3 * peaks[1]
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "cause"),
+    [
+        ("0,25", "0.25", "'0.25' does not use the decimal mark ','"),
+        ("25%", "25", "'25' stands among percentages"),
+    ],
+)
+def test_a_notation_holds_for_all_pages(early, late, cause):
+    """The cells between the two spellings fit both, and fill more than a page."""
+    cells = [early] * 300 + ["0"] * 5_000 + [late] * 5_000
+    Path("new.csv").write_text("a;b\n" + "".join(f"{cell};1\n" for cell in cells))
+    run("predict m.json new.csv --out p.csv").assert_refused("row 5302", cause)
+
+
+def test_a_thousands_mark_is_read_as_the_first_page_proved():
+    cells = ["1.000,5"] + ["0"] * 5_000 + ["1.250"] * 5_000
+    Path("new.csv").write_text("a;b\n" + "".join(f"{cell};0.5\n" for cell in cells))
+    *_, last = read_pages("new.csv", (), FileOptions())
+    assert set(last.numbers("a")) == {1250}
+
+
+def test_a_late_page_may_be_the_first_to_show_the_decimal_mark():
+    Path("new.csv").write_text("a;b\n" + "1;0\n" * 20_000 + "0,25;0,5\n" * 10)
+    assert run("predict m.json new.csv --out p.csv").status == 0
+    expected = MODEL.predict_proba(pd.DataFrame({"a": [1, 0.25], "b": [0, 0.5]}))[:, 1]
+    assert read_predictions("p.csv")["probability"].to_numpy()[[0, -1]] == pytest.approx(expected)

@@ -326,3 +326,13 @@ def test_too_many_columns():
     names = ",".join(f"m{k}" for k in range(20_001))
     with pytest.raises(TooLargeError, match="20,001 columns"):
         read_table(write(names + "\n"))
+
+
+@pytest.mark.parametrize(
+    ("late", "has_fractions"),
+    [("7", False), ("-7.0", False), ("NA", False), ("0,5", True), ("5e-1", True), ("5%", True)],
+)
+def test_the_schema_looks_beyond_the_first_rows(late, has_fractions):
+    table = read_table(write("id;a\n" + "x;1\n" * 3_000 + f"x;{late}\n"))
+    assert table.schema.columns["a"].has_fractions == has_fractions
+    assert (table.numbers("a", missing=True)[-1] == 0.5) == (late in ("0,5", "5e-1"))
