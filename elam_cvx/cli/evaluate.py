@@ -177,7 +177,7 @@ def _load_frozen(args: argparse.Namespace) -> tuple[SavedModel, Any, Cases, bool
     """Return the saved blend, its models' scores, the rows, and whether it was fitted on those."""
 
     from elam_cvx.io.model_inputs import as_in_training, score_reader, training_numbers
-    from elam_cvx.tables.features import EmptyFeatures
+    from elam_cvx.tables.empty_features import EmptyFeatures
     from elam_cvx.tables.infer.matching import locate_scores
     from elam_cvx.tables.scores import score_frame
     from elam_cvx.tables.spelling import value_key

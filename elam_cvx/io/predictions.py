@@ -16,7 +16,7 @@ from elam_cvx.blend.frozen_ranking import FrozenRanking
 from elam_cvx.errors import TooLargeError
 from elam_cvx.io.model_inputs import as_in_training, input_names, score_reader, training_numbers
 from elam_cvx.io.saved import SavedModel
-from elam_cvx.tables.features import EmptyFeatures
+from elam_cvx.tables.empty_features import EmptyFeatures
 from elam_cvx.tables.infer.ids import infer_id_name, infer_output_ids
 from elam_cvx.tables.infer.template import Template, infer_template
 from elam_cvx.tables.notes import warn

@@ -1,4 +1,4 @@
-"""From a raw table to the matrix that the default learners take.
+"""From a raw table to what base models take: a matrix of numbers, or a frame for a pipeline.
 
 The encoding is plain data, one dict a column, and uses no labels. scikit-learn's imputers would
 do the same work, but their fitted state does not carry over from one release to the next.
@@ -33,7 +33,6 @@ from elam_cvx.text import listed, shown
 Encoding = list[dict[str, Any]]
 
 MAX_WIDTH = 5_000  # columns of the matrix
-_FEWEST_EMPTY_ROWS = 10  # fewer rows may all lack a value by chance
 _LARGEST = float(np.finfo(np.float32).max)  # trees compare in single precision
 
 
@@ -118,29 +117,6 @@ def encode(table: Table, encoding: Encoding) -> np.ndarray:
 def never_missing(encoding: Encoding) -> list[str]:
     """Return the columns that had a value in every training row."""
     return [e["name"] for e in encoding if not e.get("gaps") and "" not in e.get("levels", ())]
-
-
-class EmptyFeatures:
-    """A check, over all pages, for a feature that was never missing and is now always empty.
-
-    That is a broken feed. The models would fill the column in and predict as if all were well.
-    """
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._empty, self._n_rows = list(names), 0
-
-    def see(self, table: Table) -> None:
-        self._n_rows += len(table)
-        self._empty = [
-            name for name in self._empty if (own := table.get(name)) and table.is_empty(own)
-        ]
-
-    def check(self, path: str) -> None:
-        if self._empty and self._n_rows >= _FEWEST_EMPTY_ROWS:
-            raise ValueError(
-                f"{path}: {listed(self._empty)} is empty in all {self._n_rows:,} rows, but was "
-                "never missing in training. Mend the column, or fit a model without it."
-            )
 
 
 def plain_frame(table: Table, names: Sequence[str], kinds: Mapping[str, Any] | None = None) -> Any:
