@@ -11,11 +11,11 @@ import pandas as pd
 from elam_cvx.blend.frozen_classes import ClassBlends
 from elam_cvx.io.saved import SavedModel
 from elam_cvx.tables.features import plain_frame
-from elam_cvx.tables.infer.matching import locate_class_models, locate_scores
-from elam_cvx.tables.infer.unnamed import infer_by_position, infer_numbering
+from elam_cvx.tables.infer.matching import locate_class_models
+from elam_cvx.tables.infer.unnamed import infer_blend_columns, infer_by_position, infer_numbering
 from elam_cvx.tables.opening import match_indices
 from elam_cvx.tables.page.sparse import SparseTable
-from elam_cvx.tables.page.table import Column, Table
+from elam_cvx.tables.page.table import Table
 from elam_cvx.tables.scores import class_scores, score_frame
 from elam_cvx.tables.targets import with_class_column
 from elam_cvx.text import listed
@@ -87,12 +87,10 @@ def score_reader(
         places = _feature_places(saved, sparse)
         in_order = places == list(range(len(places)))
         return lambda _: sparse.matrix() if in_order else sparse.matrix()[:, places]
-    if blend.named or all(map(table.get, blend.needed_names)):
-        target = saved.columns.get("target", "")
-        columns = locate_scores(tables, blend.needed_names, blend.names, others, target=target)
-    else:
-        names = infer_by_position(table, others, len(blend.names))
-        columns = {blend.names[j]: Column(0, names[j]) for j in blend.needed}
+    target = saved.columns.get("target", "")
+    columns = infer_blend_columns(
+        tables, blend.names, blend.needed_names, others, target, has_names=blend.named
+    )
     if not columns:
         return lambda pages: pd.DataFrame(index=range(len(pages[0])))
     return lambda pages: score_frame(pages, columns, missing=missing)

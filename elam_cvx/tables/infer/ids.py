@@ -31,7 +31,7 @@ def may_have_ids(table: Table, id_name: str | None) -> bool:
     for name in table.names if len(table.names) > 1 and table.schema.score is None else ():
         if has_only_numbers(table, name):
             values = table.numbers(name, missing=True)
-            counts_rows = values[0] < 2 and (np.diff(values) == 1).all()
+            counts_rows = values[0] <= 1 and (np.diff(values) == 1).all()
             # A saved row number says no more than the position.
             if (name in table.schema.unnamed and counts_rows) or not are_whole(values):
                 continue

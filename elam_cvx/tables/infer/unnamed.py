@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
 from elam_cvx.tables.infer.layout import numbered_names
+from elam_cvx.tables.infer.matching import locate_scores
 from elam_cvx.tables.page.grid import QUERY
 from elam_cvx.tables.page.sparse import SparseTable
-from elam_cvx.tables.page.table import Table
+from elam_cvx.tables.page.table import Column, Table
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,25 @@ def infer_indices(table: SparseTable, width: int, in_training: int | None) -> In
             f"does not have. It is read as counted from {first}; --first-index changes that."
         )
     return Indices(first, tuple(notes))
+
+
+def infer_blend_columns(
+    tables: Sequence[Table],
+    models: Sequence[str],
+    needed: Sequence[str],
+    others: Collection[str],
+    target: str,
+    *,
+    has_names: bool,
+) -> Mapping[str, Column]:
+    """Return the columns of the ``needed`` among a blend's ``models``.
+
+    If the models had no names, they go by position, unless the file has their made-up names.
+    """
+    if has_names or all(map(tables[0].get, needed)):
+        return locate_scores(tables, needed, models, others, target=target)
+    names = dict(zip(models, infer_by_position(tables[0], others, len(models)), strict=True))
+    return MappingProxyType({model: Column(0, names[model]) for model in needed})
 
 
 def infer_by_position(table: Table, others: Collection[str], count: int) -> tuple[str, ...]:
