@@ -105,22 +105,21 @@ class _Search:
 
     def by_growth(self) -> Witness | None:
         """Return the witness that rests on the risk's own growth, if that bound holds."""
-        risk, region, statement = self._job.risk, self._job.region, self._statement
-        box, size = statement.box, risk.columns.size
+        risk, region, box = self._job.risk, self._job.region, self._statement.box
         all_move = len(box.free) == len(box) and not risk.columns.constant.any()
         if box.is_finite or not (region.plain and all_move and has_growth(risk, box)):
             return None
         point = risk.at(self._w)
-        if not math.isfinite(fall := point.value - growth_bound(risk, point, box)):
+        bound, basis = growth_bound(risk, point, box)
+        if basis is None:
             return None
-        values, vectors = np.linalg.eigh(point.hessian(exact=True) / size / size[:, None])
-        fall += point.gradient_error @ np.abs(point.w)
+        fall = point.value - bound + point.gradient_error @ np.abs(point.w)
         return Witness(
             point.value - _THEIR_ROUNDING * fall - _ROOM * (1 + point.value),
             [{"multiplier": 1.0, "point": point.w, "stratum": 0}],
             np.zeros(0),
             [],
-            (vectors / np.sqrt(values)).T / size,
+            basis,
         )
 
     def mix(self, cuts: list[Cut]) -> tuple[Witness, np.ndarray]:

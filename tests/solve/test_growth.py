@@ -63,7 +63,7 @@ def test_the_bound_is_under_the_optimum_and_reaches_it(kind, loss):
         least, gradient, hessian = derivatives(loss, *pairs, w)
         w = w - np.linalg.solve(hessian, gradient)
     points = [risk.at(w + 10.0**k * rng.normal(size=4) / size) for k in np.arange(-8, 2, 0.5)]
-    bounds = np.array([growth.growth_bound(risk, p, Box.unbounded(4)) for p in points])
+    bounds = np.array([growth.growth_bound(risk, p, Box.unbounded(4)).value for p in points])
     assert (bounds <= least).all()
     assert bounds[0] > least - 1e-11
     assert points[np.isfinite(bounds).sum() - 1].value > least + 1e-8  # so that one could fail
@@ -82,7 +82,7 @@ def test_a_risk_that_falls_for_ever_gets_no_bound(loss, margin):
     risk = PairwiseProblem(X, y, loss=loss).risk
     for far in (0, 1, 10, 30, 100):
         point = risk.at(np.array([first, far / margin]))
-        assert growth.growth_bound(risk, point, Box.unbounded(2)) == -np.inf
+        assert growth.growth_bound(risk, point, Box.unbounded(2)).value == -np.inf
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-8])

@@ -86,7 +86,7 @@ class BestBound:
             is_due = nearby <= min(tol, self._growth_tried_at / 10) and tol < self.slack
             if self._grows and point is not None and is_due:
                 self._growth_tried_at = nearby
-                if (level := growth_bound(risk, point, region.covered)) > bound.value:
+                if (level := growth_bound(risk, point, region.covered).value) > bound.value:
                     bound, self.slack, is_open = Bound(level, plane), objective - level, False
             if nearby <= tol / 2 < self.slack / 2 and not self.tilt_cost:
                 self.tilt_further(best, objective)

@@ -15,6 +15,7 @@ most 2. That bounds rho by H's least eigenvalue alone, whichever pairs count and
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,13 @@ _MOST_COLUMNS = 2_000  # of a Hessian whose eigenvectors are worth their time
 _MOST_NU_RHO = 0.99  # the limit on nu * rho: under 1, to leave room for the rounding of nu
 
 
+class Growth(NamedTuple):
+    """A bound from growth, and the rows of a basis in which the Hessian is the identity."""
+
+    value: float = -math.inf
+    basis: np.ndarray | None = None
+
+
 def has_growth(risk: Objective, box: Box) -> bool:
     """Tell whether `growth_bound` holds for this risk."""
     return len(box.free) <= _MOST_COLUMNS and all(
@@ -40,32 +48,34 @@ def has_growth(risk: Objective, box: Box) -> bool:
     )
 
 
-def growth_bound(risk: Objective, point: Point, box: Box) -> float:
-    """Return a bound on the risk over the box, or ``-inf`` unless the point is nearly optimal.
+def growth_bound(risk: Objective, point: Point, box: Box) -> Growth:
+    """Return a bound on the risk over the box. It is ``-inf`` unless the point is nearly optimal.
 
     A slope that surely points out of the box, at one of its ends, can only add to the risk.
     """
     w, slope, error = point.w, point.gradient, point.gradient_error
     columns = box.free[~risk.columns.constant[box.free]]
     if not len(columns) or not np.array_equal(box.clip(w), w):
-        return -math.inf
+        return Growth()
     size, n = risk.columns.size[columns], len(columns)
     is_held = np.where(slope > 0, w == box.lower, w == box.upper) & (np.abs(slope) > error)
     slope, error = (np.where(is_held, 0.0, part)[columns] / size for part in (slope, error))
     with np.errstate(all="ignore"):
         hessian = point.hessian(columns, exact=True) / size / size[:, None]
     if not np.isfinite(hessian).all():
-        return -math.inf
-    values, vectors = np.linalg.eigh(hessian)
+        return Growth()
+    computed, vectors = np.linalg.eigh(hessian)
     factors = sum(factor for factor, _ in risk.terms())
-    values -= n * (RELATIVE_ERROR * point.value + TABLE_ERROR * factors + rounding(n) * values[-1])
+    blur = RELATIVE_ERROR * point.value + TABLE_ERROR * factors + rounding(n) * computed[-1]
+    values = computed - n * blur
     # The Hessian is that at rounded scores, and their errors change each pair's curvature too.
     values *= math.exp(-4 * rounding(len(w) ** 2) * (1 + risk.columns.size @ np.abs(w)))
     if not values[0] > 0:
-        return -math.inf
+        return Growth()
     unsure = np.linalg.norm(error) + n * rounding(n) * np.linalg.norm(slope)
     nu = np.linalg.norm(slope @ vectors / np.sqrt(values)) + unsure / math.sqrt(values[0])
     rho = 2 * math.sqrt(n / values[0])
     if not nu * rho <= _MOST_NU_RHO:
-        return -math.inf
-    return float(point.value - point.value_error - nu**2)
+        return Growth()
+    basis = (vectors / np.sqrt(computed)).T / size
+    return Growth(float(point.value - point.value_error - nu**2), basis)
