@@ -18,6 +18,7 @@ from elam_cvx.errors import TooLargeError
 _SHORT_FRACTION = 16  # a longer denominator compiles to a tower of cones that solves poorly
 _DOMAIN_ROUNDING = 1e-14
 _MOST_ENTRIES = 5_000_000  # each takes CVXPY about 130 bytes
+_ORDERED_SUMS = (cp.sum_largest, cp.lambda_sum_largest, cp.dotsort)
 _BROADCASTING = ("Promote", "broadcast_to", "AddExpression", "multiply", "DivExpression")
 
 
@@ -37,7 +38,34 @@ def exponent(node: Any) -> float | None:
     return None
 
 
-def exact(node: Any) -> Any:
+def for_compiling(node: Any) -> Any:
+    """Return the node in an equal form that compiles exactly, to variables that have ranges."""
+    return _without_free_threshold(_exact(node))
+
+
+def _without_free_threshold(node: Any) -> Any:
+    """Take the plain sum out of an ordered sum over all of an argument's entries.
+
+    CVXPY compiles an ordered sum with a threshold. If every entry counts, that threshold can fall
+    without end at no cost, and so it has no range.
+    """
+    if not isinstance(node, _ORDERED_SUMS) or node.is_constant():
+        return node
+    x = node.args[0]
+    if isinstance(node, cp.lambda_sum_largest):
+        trace = cp.real(cp.trace(x)) if x.is_complex() else cp.trace(x)
+        return trace if node.k >= x.shape[0] else node
+    if isinstance(node, cp.sum_largest):
+        return cp.sum(x, node.axis, node.keepdims) if node.k * node.size >= x.size else node
+    factors = np.ravel(node.args[1].value)
+    if len(factors) < x.size:
+        return node
+    common = factors[np.abs(factors).argmin()]  # which leaves the others their signs
+    rest = factors[factors != common] - common
+    return common * cp.sum(x) + (cp.dotsort(x, rest) if len(rest) else 0.0)
+
+
+def _exact(node: Any) -> Any:
     """Return the node in a form that compiles to the function that it evaluates."""
     if isinstance(node, cp.von_neumann_entr) and node.quad_approx:
         return cp.von_neumann_entr(node.args[0])

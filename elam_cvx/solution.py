@@ -114,7 +114,7 @@ class Certificate:
     feasible : bool
         Whether bounds and constraints hold, to a millionth of the weights' own scale.
     solver_accurate : bool
-        Whether the bound rests on an inner solver's residuals, and not on arithmetic alone.
+        Whether the bound assumes a range for a variable. Only a stored result of 0.1.0 may.
     reason : str
         Why the weights are not feasible. It is empty if they are.
     """

@@ -16,7 +16,6 @@ from elam_cvx.atoms.judging import judge
 from elam_cvx.feasible.compilation import Compiled
 from elam_cvx.feasible.cone_program import Minorant
 from elam_cvx.objective.vector import RiskVector
-from elam_cvx.solve.bounds.floor import least_loss
 from elam_cvx.solve.epigraph import Approximation, Search
 from elam_cvx.solve.job import Budget
 from elam_cvx.solve.placed import PlacedRisk, PlacedScalar, PlacedVector
@@ -37,7 +36,7 @@ class General:
         inner = [node for node in nodes(objective) if isinstance(node, cp.transforms.indicator)]
         bounded = {v.id for part in [*constraints, *inner] for v in part.variables()}
         self._limited = np.array([t.id in bounded for t in heights])
-        self._constraints = [expressions.rewrite(c, expressions.exact) for c in constraints]
+        self._constraints = [expressions.rewrite(c, expressions.for_compiling) for c in constraints]
 
         arguments = [atom.args[0] for atom in atoms]
         sources: dict[int, cp.Expression] = {}
@@ -55,17 +54,17 @@ class General:
             _placed(atom.risk, *affine_map(argument, variables))
             for atom, argument in zip(atoms, arguments, strict=True)
         ]
-        floors = zip(heights, (least_loss(atom.problem.loss) for atom in atoms), strict=True)
+        floors = zip(heights, (atom.risk.minimum for atom in atoms), strict=True)
         links += [t >= floor for t, floor in floors if floor > -math.inf]
-        objective = expressions.rewrite(sign * objective, expressions.exact)
+        objective = expressions.rewrite(sign * objective, expressions.for_compiling)
         first = [*own, *heights, cp.Variable(len(atoms))]
         self._compiled = Compiled.of(first, objective, [*self._constraints, *links])
 
     def solve(self, budget: Budget, warm: bool) -> Approximation:
         """Give the variables their values and the constraints their duals."""
         start = [np.ravel(source.value, order="F") for source in self._sources] if warm else None
-        search = Search(self._compiled.program, self._risks, self._limited, budget)
-        found, step = search.run(None if start is None else np.concatenate(start), self._ceiling)
+        search = Search(self._compiled.program, self._risks, self._limited, budget, self._ceiling)
+        found, step = search.run(None if start is None else np.concatenate(start))
         if step is None:
             for variable in self._problem.variables():
                 variable.save_value(variable.project(np.zeros(variable.shape)))

@@ -22,9 +22,8 @@ from elam_cvx.expressions import exponent
 from elam_cvx.feasible.box import Box
 from elam_cvx.objective.combined import Sum
 from elam_cvx.problem.options import region_of
-from elam_cvx.solve.bounds.floor import least_loss
 from elam_cvx.solve.epigraph import Approximation
-from elam_cvx.solve.job import Budget, Ending, Job, Outcome
+from elam_cvx.solve.job import Budget, Job, Outcome
 from elam_cvx.solve.policy import choose
 from elam_cvx.solve.reference import Driver
 
@@ -45,7 +44,6 @@ class OnWeights:
         w, risks = self._w, [(c, node) for c, node in terms if risks_in(node)]
         self._loss = risks[0][1].problem.loss
         self._risk = Sum([atom.risk for _, atom in risks], np.array([c for c, _ in risks]))
-        self._risk.minimum = sum(c * least_loss(atom.problem.loss) for c, atom in risks)
         self._bounds: list[tuple[cp.Constraint, np.ndarray, np.ndarray, np.ndarray]] = []
         self._others: list[cp.Constraint] = []
         self._box = Box.unbounded(w.size)
@@ -101,18 +99,15 @@ class OnWeights:
         region = region_of(
             box, names, self._risk.columns, constraints, self._penalties, needs_blend=False
         )
-        region = driver.confined(self._risk, region, budget.deadline).on_derived_ranges()
+        region = driver.confined(self._risk, region, budget.deadline)
         start = np.array(w.value, dtype=float) if warm else None
         job = Job(self._risk, region, start=start, **budget._asdict())
         outcome = driver.run(job, choose("auto", self._loss))
         w.save_value(outcome.point.w.copy())
         self._save_duals(job, outcome)
-        # A bound that assumes a range for an auxiliary variable is no proof.
-        if outcome.proof.solver_accurate:
-            added = f"a variable that CVXPY adds for a function of {w.name()}"
-            return Approximation(-math.inf, Ending.UNCONFINED, outcome.n_iter, added)
-        bound = outcome.lower_bound + self._offset
-        return Approximation(bound, outcome.ending, outcome.n_iter, w.name())
+        added = f"a variable that CVXPY adds for a function of {w.name()}"
+        bound, name = outcome.lower_bound + self._offset, added if box.is_finite else w.name()
+        return Approximation(bound, outcome.ending, outcome.n_iter, name)
 
     def _save_duals(self, job: Job, outcome: Outcome) -> None:
         """A bound's dual is the slope that the risk, the penalty and the other duals leave."""

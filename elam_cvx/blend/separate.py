@@ -58,8 +58,7 @@ def _mean(records: Sequence[Any], name: str) -> Any:
 def _mean_certificate(certificates: Sequence[Certificate]) -> Certificate:
     objective, bound, gap = (_mean(certificates, n) for n in ("objective", "lower_bound", "gap"))
     weights = np.array([each.weights for each in certificates])
-    solver_accurate = any(each.solver_accurate for each in certificates)
-    return Certificate(weights, objective, bound, gap, True, solver_accurate)
+    return Certificate(weights, objective, bound, gap, True)
 
 
 def _plain(finding: str | Reversed) -> str:

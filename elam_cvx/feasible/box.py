@@ -72,6 +72,11 @@ class Box:
     def holding(self, held: np.ndarray, w: np.ndarray) -> Box:
         return Box(np.where(held, w, self.lower), np.where(held, w, self.upper))
 
+    def starting_with(self, first: Box) -> Box:
+        """Return this box with the ends of its first variables replaced."""
+        n = len(first)
+        return Box(np.append(first.lower, self.lower[n:]), np.append(first.upper, self.upper[n:]))
+
     def halves(self) -> tuple[Box, Box]:
         """Return the parts of the box below and above its origin."""
         return Box(self.lower, self.origin), Box(self.origin, self.upper)

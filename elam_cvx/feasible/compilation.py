@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from types import SimpleNamespace
 from typing import Any
@@ -15,6 +15,7 @@ from scipy import sparse
 
 from elam_cvx.errors import InfeasibleError
 from elam_cvx.feasible.cone_program import ConeProgram, Minorant
+from elam_cvx.feasible.propagation import idle_variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,7 @@ class Compiled:
             raise ValueError("The constraints or the penalty hold NaN or infinity.")
         square.eliminate_zeros()
         program = ConeProgram(n, square, data["c"][order], offset, A, b, dims)
+        program = replace(program, idle=idle_variables(program))
         return cls(program, problem, order, chain, inverse, starts)
 
     def name_of(self, columns: np.ndarray, variables: Sequence[cp.Variable]) -> str:

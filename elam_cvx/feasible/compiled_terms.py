@@ -122,7 +122,7 @@ class CompiledTerms:
         if isinstance(node, cp.transforms.indicator):  # its value forgives 1e-3
             self._implied += node.args
             return cp.Constant(0.0)
-        node = expressions.exact(node)
+        node = expressions.for_compiling(node)
         # The cone of t >= x^2 holds 1 + t and 1 - t, which lose a tiny t or a huge one's 1.
         degree = expressions.exponent(node)
         if isinstance(node, cp.quad_over_lin) and node.args[1].is_constant():

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress, islice
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,9 +18,7 @@ from elam_cvx.summation import rounding
 _DENSE_ROWS = 16
 _OUTSIZED = 1e3  # times the median unit
 _MOST_COUPLED = 2_000  # variables of a quadratic form whose eigenvalues are worth their time
-# An auxiliary variable without a usable range is taken to stay within this times its size.
-_ASSUMED_RANGE = 100.0
-_AFFORDABLE = 1e-9  # what derived ranges may cost the bound, beyond what assumed ones would
+_NEARBY = 100.0  # times an auxiliary variable's size
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,8 @@ class Minorant:
 
     Here g is some vector in ``slope +- error``. That follows from weak duality for any multipliers
     z in the dual cone, however poorly the inner problem was solved. The residual slopes of the
-    auxiliary variables are charged to ``level``, over those variables' ranges.
+    auxiliary variables are charged to ``level``, over those variables' ranges. It is ``-inf`` if
+    such a slope may fall toward an open end.
 
     Attributes
     ----------
@@ -38,8 +38,9 @@ class Minorant:
         Bounds what a move of each weight out of the feasible set can take off the penalty.
     x, z : ndarray
         All the inner problem's variables, and its multipliers.
-    solver_accurate : bool
-        True if an auxiliary variable's range is assumed, since none that is usable was derived.
+    nearby_level : float
+        The level if the auxiliary variables stayed near ``x``. It proves nothing, but tells a
+        solver that only their ranges hold the bound back.
     """
 
     level: float
@@ -50,7 +51,7 @@ class Minorant:
     x: np.ndarray
     z: np.ndarray
     lasso: float = 0.0
-    solver_accurate: bool = False
+    nearby_level: float = 0.0
 
     @classmethod
     def of_ridge_and_lasso(cls, n: int, ridge: float, lasso: float) -> Minorant:
@@ -65,6 +66,15 @@ class Minorant:
         return Minorant(0.0, zero, zero, None, zero, self.x, np.zeros_like(self.z))
 
     @property
+    def range_cost(self) -> float:
+        """Return what the far parts of the auxiliary variables' ranges take off the level."""
+        return self.nearby_level - self.level
+
+    def nearby(self) -> Minorant:
+        """Return the minorant at its `nearby_level`, which must never go into a bound."""
+        return replace(self, level=max(self.level, self.nearby_level))
+
+    @property
     def at(self) -> np.ndarray:
         return self.x[: len(self.slope)]
 
@@ -73,7 +83,17 @@ class Minorant:
 class ConeProgram:
     """A cone program minimises ``x'Px / 2 + c'x + offset`` with ``b - Ax`` in its cones.
 
-    The vector x starts with the weights.
+    The vector x starts with the weights. The variables after them are the auxiliary ones.
+
+    Attributes
+    ----------
+    dims : object
+        CVXPY's sizes of the cones.
+    auxiliary_ranges : Box or None
+        The ranges in which some optimum has the auxiliary variables.
+    idle : ndarray of int
+        The positions of the auxiliary variables that cost nothing and can move without end, as in
+        ``0 * cp.norm(w)``. They have no range, and need none: their cones get no multipliers.
     """
 
     n_models: int
@@ -82,9 +102,9 @@ class ConeProgram:
     offset: float
     A: sparse.csc_array
     b: np.ndarray
-    dims: Any  # CVXPY's sizes of the cones
-    auxiliary_ranges: Box | None = None  # in which some optimum has the variables after the weights
-    affordable: float = _AFFORDABLE
+    dims: Any
+    auxiliary_ranges: Box | None = None
+    idle: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     @classmethod
     def empty(cls, n: int) -> ConeProgram:
@@ -98,6 +118,26 @@ class ConeProgram:
     def as_weights(self) -> ConeProgram:
         """Return the same program with no auxiliary variables: a box must then cover them all."""
         return replace(self, n_models=len(self.c), auxiliary_ranges=None)
+
+    @cached_property
+    def _idle_rows(self) -> np.ndarray:
+        """Return the mask of the rows whose cone has an idle variable."""
+        entries = self.A[:, self.idle].tocoo()
+        return np.isin(self.cone_of_row, self.cone_of_row[entries.row[entries.data != 0]])
+
+    def without_idle_cones(self) -> ConeProgram:
+        """Return the relaxation in which no row has an idle variable."""
+        if not len(self.idle):
+            return self
+        dims, kept = copy.copy(self.dims), ~self._idle_rows
+        cones = iter(kept[np.unique(self.cone_of_row, return_index=True)[1]])
+        for kind in ("zero", "nonneg", "soc", "psd", "exp", "p3d", "pnd"):  # in the rows' order
+            own = getattr(dims, kind)  # a list of the cones, or their number
+            if isinstance(own, list):
+                setattr(dims, kind, list(compress(own, islice(cones, len(own)))))
+            else:
+                setattr(dims, kind, int(sum(islice(cones, own))))
+        return replace(self, A=self.A[kept], b=self.b[kept], dims=dims)
 
     def largest_limit(self) -> float:
         """Return the greatest size that any row's constant asks of the row's largest variable."""
@@ -225,9 +265,15 @@ class ConeProgram:
     def _sizes(self) -> tuple[sparse.csc_array, sparse.csr_array, sparse.csr_array]:
         return abs(self.P), abs(self.A).T, self.A.T
 
+    def over_ranges(self, minorant: Minorant) -> Minorant:
+        """Return a minorant of this program, with its level raised if these ranges allow that."""
+        level = self.minorant(minorant.x, minorant.z, np.zeros(len(self.c) - self.n_models)).level
+        return replace(minorant, level=max(level, minorant.level))
+
     def minorant(self, x: np.ndarray, z: np.ndarray, auxiliary_unit: np.ndarray) -> Minorant:
         """Return the Lagrangian ``x'Px / 2 + c'x + offset - z'(b - Ax)``, expanded about ``x``."""
         n, (P_size, A_size, transposed) = self.n_models, self._sizes
+        z = z * ~self._idle_rows if len(self.idle) else z
         linear, square = self.c + transposed @ z, self.P @ x
         slope, level = linear + square, self.offset + x @ (linear + square / 2) - self.b @ z
         sizes = P_size @ np.abs(x) + np.abs(self.c) + A_size @ np.abs(z)
@@ -235,18 +281,16 @@ class ConeProgram:
         level -= relative * (sizes @ np.abs(x) + abs(self.offset) + np.abs(self.b) @ np.abs(z))
         error = relative * sizes
         curvature = self.curvature if self.P.nnz else None
-        drop = assumed = -(np.abs(slope[n:]) + error[n:]) @ (
-            _ASSUMED_RANGE * (auxiliary_unit + np.abs(x[n:]))
+        nearby = level - (np.abs(slope[n:]) + error[n:]) @ (
+            _NEARBY * (auxiliary_unit + np.abs(x[n:]))
         )
-        is_proven = len(x) == n
-        if not is_proven and self.auxiliary_ranges is not None:
+        if len(x) > n:
+            ranges = self.auxiliary_ranges or Box.unbounded(len(x) - n)
             own = None if curvature is None else curvature[n:]
             with np.errstate(invalid="ignore", over="ignore"):
-                derived = self.auxiliary_ranges.least(x[n:], slope[n:], error[n:], own)
-                proven = derived.sum() - relative * np.abs(derived).sum()
-            is_proven = bool(proven > assumed - self.affordable)
-            drop = proven if is_proven else assumed
+                drops = ranges.least(x[n:], slope[n:], error[n:], own)
+                level = np.fmax(level + drops.sum() - relative * np.abs(drops).sum(), -np.inf)
         own = None if curvature is None else curvature[:n]
         return Minorant(
-            float(level + drop), slope[:n], error[:n], own, sizes[:n], x, z, 0.0, not is_proven
+            float(level), slope[:n], error[:n], own, sizes[:n], x, z, nearby_level=float(nearby)
         )

@@ -14,7 +14,7 @@ height h of the cuts. With R the rest of the program's matrix once ``common * su
 
 Cuts with caps have one height for each group, and each cut may exceed it at the price of its cap.
 
-Clarabel's own scaling half_widths only a factor of 1e4, and its tolerances are absolute. So each
+Clarabel's own scaling reaches only a factor of 1e4, and its tolerances are absolute. So each
 variable is put in its own unit first, and each row and the objective are brought to a size near 1.
 """
 

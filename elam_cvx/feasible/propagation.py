@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -52,6 +53,26 @@ def propagate(program: ConeProgram, box: Box, budget: float = math.inf) -> Box:
     return Box(lower, upper)
 
 
+def idle_variables(program: ConeProgram) -> np.ndarray:
+    """Return the positions of the auxiliary variables that cost nothing and have a free side.
+
+    A side is free if no inequality limits it. The cones of such a variable are then set aside,
+    which may free others.
+    """
+    is_costless = (program.c == 0) & (np.diff(program.P.indptr) == 0)
+    is_costless[: program.n_models] = False
+    while is_costless.sum() > len(program.idle):
+        G, _ = _cone_inequalities(program.without_idle_cones())
+        is_limited = [
+            np.bincount(G.indices, side, G.shape[1]) > 0 for side in (G.data > 0, G.data < 0)
+        ]
+        idle = np.flatnonzero(is_costless & ~np.all(is_limited, axis=0))
+        if len(idle) == len(program.idle):
+            break
+        program = replace(program, idle=idle)
+    return program.idle
+
+
 def _rooms(row: np.ndarray, least: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """Return the most that each term can be, given the least of the others in its row."""
     is_open = ~(least > -np.inf)
@@ -86,14 +107,20 @@ def _apply_budget(
 
 def _inequalities(program: ConeProgram) -> tuple[sparse.coo_array, np.ndarray]:
     """Return G and h, where ``Gx <= h`` at every feasible point."""
-    sums = list(_slack_sums(program))
-    M = sparse.vstack([_summing(rows, signs, len(program.b)) for rows, signs in sums], format="csr")
-    G, h = M @ program.A, M @ program.b
-    G.eliminate_zeros()
+    G, h = _cone_inequalities(program)
     both = _summing(_mirrored_rows(G.tocoo()), [1, 1], len(h))
     G = sparse.vstack([G, both @ G], format="csr")
     G.eliminate_zeros()
     return G.tocoo(), np.concatenate([h, both @ h])
+
+
+def _cone_inequalities(program: ConeProgram) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return those of the inequalities that each follow from one cone."""
+    sums = list(_slack_sums(program))
+    M = sparse.vstack([_summing(rows, signs, len(program.b)) for rows, signs in sums], format="csr")
+    G = sparse.csr_array(M @ program.A)
+    G.eliminate_zeros()
+    return G, M @ program.b
 
 
 def _summing(rows: np.ndarray, signs: list[float], n_rows: int) -> sparse.csr_array:

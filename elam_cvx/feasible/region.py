@@ -121,19 +121,11 @@ class Region:
         )
         return narrowed
 
-    def on_derived_ranges(self) -> Self:
-        """Return this region, whose bounds use any finite derived range, whatever that costs."""
-        strict = copy.copy(self)
-        strict._program = replace(self.program, affordable=math.inf)
-        return strict
-
     def orthant(self, w: np.ndarray, gradient: np.ndarray) -> tuple[Box, np.ndarray]:
         """Return the box's part around ``w`` where the penalty is smooth, and the whole gradient.
 
         The region must be separable. The penalty's gradient is added to ``gradient``, and at a kink
         it is that of the side that descends.
-
-        Also returns the gradient with the penalty's added. At a kink, the side that descends.
         """
         return self.box, gradient
 

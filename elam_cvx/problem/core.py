@@ -466,8 +466,7 @@ class Problem:
             self._driver.withdraw(below)
             warnings.warn(describe_contradiction(below), errors.ConvergenceWarning, stacklevel=2)
             bound, gap = -math.inf, math.inf
-        solver_accurate = reference.proof.solver_accurate
-        return Certificate(weights, objective, bound, gap, feasible, solver_accurate, reason)
+        return Certificate(weights, objective, bound, gap, feasible, reason=reason)
 
     def subsample(self, n_pairs: int, *, random_state: Any = 0) -> Self:
         """Return the problem on pairs drawn with replacement, in proportion to their weight.

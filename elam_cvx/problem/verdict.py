@@ -20,7 +20,6 @@ def conclude(job: Job, outcome: Outcome, options: ProblemOptions, names: Sequenc
     convex = job.risk.convex
     gap = outcome.gap if convex else math.inf
     bound = outcome.lower_bound if convex else -math.inf
-    solver_accurate = outcome.proof.solver_accurate
     chosen_gap = None
     if outcome.chosen_bound is not None:
         chosen_gap = max(0.0, outcome.ceiling - outcome.chosen_bound)
@@ -29,10 +28,8 @@ def conclude(job: Job, outcome: Outcome, options: ProblemOptions, names: Sequenc
         message += (
             f" The gap covers every choice of models; among the chosen ones it is {chosen_gap:.1e}."
         )
-    if solver_accurate:
-        message += " The bound is solver-accurate: it relies on an inner solver's residuals."
     return Solution(
-        Certificate(outcome.point.w.copy(), outcome.objective, bound, gap, True, solver_accurate),
+        Certificate(outcome.point.w.copy(), outcome.objective, bound, gap, True),
         status,
         outcome.solver,
         message,
@@ -74,6 +71,12 @@ def _explain(job: Job, outcome: Outcome, gap: float) -> tuple[Status, str]:
         return Status.LIMIT, f"{who} {ending.value} {short} The weights are feasible. {remedy}"
     if not job.risk.convex:
         return Status.LOCAL, f"The {job.risk.name} loss is not convex: a local solution only."
+    if ending is Ending.UNCONFINED and job.region.bounds.is_finite:
+        return Status.INACCURATE, (
+            "The weights may well be optimal, but nothing confines a variable in the constraints "
+            f"or the penalty, so only a gap of {gap:.1e} is proven. Bound any cp.Variable of your "
+            "own there, or state the terms in another way."
+        )
     if ending is Ending.UNCONFINED:
         box, w = job.region.box, outcome.point.w
         runs_off = (np.abs(w) > box.radius / 2) & np.isinf(job.region.bounds.width)

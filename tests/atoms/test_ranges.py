@@ -10,8 +10,8 @@ from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.compilation import Compiled
 from elam_cvx.feasible.propagation import propagate
 from elam_cvx.losses import Loss
+from elam_cvx.losses.floor import least_loss
 from elam_cvx.solve.bounds.enclosure import enclosing_box
-from elam_cvx.solve.bounds.floor import least_loss
 from tests.campaign.cases import Huber
 from tests.support.oracle import assert_solves, conic_value, listed_risk
 from tests.support.samples import signed_features
@@ -81,6 +81,17 @@ def test_a_loss_that_keeps_falling_has_no_minimum():
     assert least_loss(Falling()) == -np.inf
 
 
+def test_a_derivative_that_is_wrong_far_out_gives_no_minimum():
+    class CutOff(Loss):
+        def value(self, d):
+            return -np.log1p(np.maximum(d, 0)) - np.minimum(d, 0)
+
+        def derivative(self, d):
+            return -1.0 * (d < 1e3) / (1 + np.maximum(d, 0))
+
+    assert least_loss(CutOff()) == -np.inf
+
+
 @pytest.mark.parametrize("top", [1.0, 1e3, 1e9])
 def test_a_logarithm_has_a_narrow_range(top):
     t, v = cp.Variable(), cp.Variable()
@@ -89,10 +100,10 @@ def test_a_logarithm_has_a_narrow_range(top):
 
 
 def test_only_the_faces_that_fail_move_out():
-    def lies_above(face):  # of |w[0]| / 20 + |w[1]|, the level 1; w[2] plays no part
-        return np.abs(face.origin) @ [1 / 20, 1, 0] >= 1
+    def bound_on(box, face):  # of |w[0]| / 20 + |w[1]|, in which w[2] plays no part
+        return np.abs(face.origin) @ [1 / 20, 1, 0]
 
     given = Box(np.full(3, -1e9), np.full(3, 1e9))
-    box = enclosing_box(given, np.zeros(3), np.ones(3), lies_above)
+    box = enclosing_box(given, np.zeros(3), np.ones(3), 1.0, bound_on)
     assert box.upper.tolist() == (-box.lower).tolist() == [30, 1, 1e9]
-    assert enclosing_box(Box.unbounded(3), np.zeros(3), np.ones(3), lies_above) is None
+    assert enclosing_box(Box.unbounded(3), np.zeros(3), np.ones(3), 1.0, bound_on) is None

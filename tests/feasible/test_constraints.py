@@ -64,7 +64,6 @@ def test_ready_made_terms(name, loss):
     for solver in solvers:
         solution = problem.solve(solver)
         assert_agrees(solution, loss, **{kind: by_hand})
-        assert not solution.certificate.solver_accurate
     assert problem.to_cvxpy()[0].solve(cp.CLARABEL) == pytest.approx(solution.objective, abs=1e-7)
 
 
@@ -82,8 +81,6 @@ def test_ready_made_terms(name, loss):
 def test_any_dcp_model(model, solver):
     solution = PairwiseProblem(X, Y, **model).solve(solver, tol=1e-7 if "cut" in solver else 1e-8)
     assert_agrees(solution, "logistic", **model)
-    assert not solution.certificate.solver_accurate
-    assert "solver-accurate" not in solution.message
 
 
 def test_a_constraint_with_a_variable_of_its_own():
@@ -208,6 +205,6 @@ def test_a_cap_on_each_of_many_models(solver):
         solver
     )
     true = Oracle(scores, y).conic(10, lambda w: [w <= 0.05 * cp.sum(w)], PENALTIES["ridge"][1])
-    assert (solution.status, solution.certificate.solver_accurate) == ("optimal", False)
+    assert solution.status == "optimal"
     assert solution.objective == pytest.approx(true[0], abs=1e-7)
     np.testing.assert_allclose(solution.duals[0], true[2][0], atol=1e-5)

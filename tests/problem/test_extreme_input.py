@@ -146,7 +146,7 @@ def test_a_contradiction_among_free_weights_is_proven(rule):
 def test_a_bound_on_auxiliary_variables_assumes_no_range(terms, bounds):
     problem = PairwiseProblem(X, Y, bounds=bounds, **terms)
     solution = problem.solve()
-    assert (solution.status, solution.certificate.solver_accurate) == ("optimal", False)
+    assert solution.status == "optimal"
     assert solution.objective == pytest.approx(problem.to_cvxpy()[0].solve("CLARABEL"), abs=1e-6)
 
 

@@ -3,7 +3,6 @@
 import tracemalloc
 import warnings
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -162,11 +161,6 @@ def test_constraints_penalty_and_max_models_reach_the_problem():
     )
     assert capped.normalized_weights_[0] == pytest.approx(0.1, abs=1e-6)
     assert capped.solution_.objective > risk(differences(S, Y), capped.weights_) + 1e-4
-    assert "solver-accurate" not in capped.summary()
-    assert (
-        "solver-accurate"
-        not in ELAMBlender(penalty=lambda w: cp.norm(w) / 99, scale="raw").fit(S, Y).summary()
-    )
 
     single = ELAMBlender(max_models=1, scale="raw").fit(S, Y)
     best = min(least_risk(differences(S[:, [j]], Y)) for j in range(4))

@@ -6,7 +6,7 @@ distance to that corner, so a far end spoils the bound and an open end destroys 
 in the order in which they apply:
 
 1. Before a solve, `ranges` derives a finite range for each variable from the constraints and the
-   penalty.
+   penalty. Those of CVXPY's auxiliary variables are narrowed as the objective falls (`best`).
 2. A ridge's curvature enters the bound. Under a lasso, dual scaling shrinks the plane's slope until
    it is no steeper than the lasso (`record`).
 3. If only one end of a weight is far, the solver's objective is tilted, so that the last tangent
@@ -15,5 +15,5 @@ in the order in which they apply:
 5. After a solve, `enclosure` proves that the optimum lies in a box near the weights.
 
 `relaxation` applies the first two, and the last, to a cone program in which variables stand for
-several risks. `floor` gives those variables a lower end where a user's loss declares no minimum.
+several risks.
 """

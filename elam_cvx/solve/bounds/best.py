@@ -14,6 +14,7 @@ from elam_cvx.feasible.plane import Plane
 from elam_cvx.feasible.region import FAR
 from elam_cvx.objective.base import Point
 from elam_cvx.solve.bounds.growth import growth_bound, has_growth
+from elam_cvx.solve.bounds.ranges import below_level, level_above
 from elam_cvx.solve.bounds.record import Bound, bound_from, plane_bound, tilt_away
 from elam_cvx.solve.job import Job
 
@@ -21,6 +22,7 @@ _NEAR = 10.0  # a distance to a bound, in units or in multiples of the weight
 _TILT_GROWTH = 10.0  # from one tilt's cost to the next
 _DEAREST_TILT = 1e4  # as a multiple of tol
 _GROWTH_TOL = 1e-8  # the bound from growth needs a nearly exact optimum, however loose tol is
+_NEGLIGIBLE = 0.1  # of tol: what the auxiliary variables' ranges may cost unheeded
 _UNSURE = 100.0  # a slope within so many of its errors of 0 may have either sign
 
 
@@ -57,6 +59,9 @@ class BestBound:
         both_far = np.minimum(-region.covered.lower, region.covered.upper) > FAR * region.unit
         self._grows = region.plain and both_far.any() and has_growth(job.risk, region.covered)
         self._growth_tried_at = math.inf  # the gap nearby
+        # The program with the auxiliary ranges of the points whose objective is under the level.
+        self._ranged, self._level = region.program, math.inf
+        self._range_cost = 0.0  # that of the latest minorant
 
     def add(
         self,
@@ -74,6 +79,8 @@ class BestBound:
         minorant = region.minorant or minorant
         if minorant is None and not region.plain:
             return
+        if minorant is not None and not region.separable:
+            minorant = self._on_best_ranges(minorant, plane, best, objective)
         minimum = risk.minimum if risk.convex else -math.inf
         self._latest, bound = (
             plane,
@@ -81,8 +88,7 @@ class BestBound:
         )
         self.slack, is_open = objective - bound.value, bound.value == -math.inf
         if self.has_far_ends or is_open:
-            near = region.covered.near(plane.at, _NEAR * np.maximum(region.unit, np.abs(plane.at)))
-            nearby = objective - plane_bound(plane, minorant, near)
+            nearby = objective - self._nearby_bound(plane, minorant)
             is_due = nearby <= min(tol, self._growth_tried_at / 10) and tol < self.slack
             if self._grows and point is not None and is_due:
                 self._growth_tried_at = nearby
@@ -93,7 +99,8 @@ class BestBound:
             self.slack = nearby if is_open else self.slack
             both_open = np.isinf(region.covered.lower) & np.isinf(region.covered.upper)
             settled = min(tol, _GROWTH_TOL if self._grows else tol) / 100
-            self.is_unconfined = bool(is_open and nearby <= settled and both_open.any())
+            is_hopeless = both_open.any() or self._range_cost == math.inf
+            self.is_unconfined = bool(is_open and nearby <= settled and is_hopeless)
         if not region.separable and minorant is not None and risk.minimum > -math.inf:
             if not region.penalised and objective <= risk.minimum + tol:
                 # The loss's least value is a proof by itself, which multipliers could only spoil.
@@ -102,7 +109,33 @@ class BestBound:
             if (level := plane_bound(floor, minorant, region.covered)) > bound.value:
                 bound = Bound(level, floor, minorant)
         if bound.value > self.record.value or not risk.convex:
-            self.record = bound
+            self.record = bound.at_most(self._level)
+
+    def _nearby_bound(self, plane: Plane, minorant: Minorant | None) -> float:
+        """Return what the bound would be if every variable stayed near its present value."""
+        region = self._job.region
+        near = region.covered.near(plane.at, _NEAR * np.maximum(region.unit, np.abs(plane.at)))
+        return plane_bound(plane, minorant and minorant.nearby(), near)
+
+    def _on_best_ranges(
+        self, minorant: Minorant, plane: Plane, best: Point, objective: float
+    ) -> Minorant:
+        """Return the minorant over the auxiliary ranges that the best objective so far implies.
+
+        They are derived anew only if they are most of the gap, and the objective has fallen.
+        """
+        job, region = self._job, self._job.region
+        if self._level < math.inf:
+            minorant = self._ranged.over_ranges(minorant)
+        level = level_above(objective + best.value_error, region.accuracy)
+        cost, is_stale = minorant.range_cost, level + abs(level) < self._level
+        is_due = is_stale and cost > _NEGLIGIBLE * job.allowed(objective)
+        if is_due and cost >= objective - self._nearby_bound(plane, minorant):
+            narrowed = below_level(job.risk, region, best, level, job.deadline)
+            self._ranged, self._level = narrowed.program, level
+            minorant = self._ranged.over_ranges(minorant)
+        self._range_cost = minorant.range_cost
+        return minorant
 
     def refit_multipliers(self, best: Point, objective: float) -> None:
         """Find the multipliers that suit the latest plane best, for a bound that lags the weights.
@@ -126,6 +159,8 @@ class BestBound:
         region, w, tol = self._job.region, best.w, self._job.allowed(objective)
         cost, gap = _TILT_GROWTH * self.tilt_cost or tol / 4, self.gap(best, objective)
         if not self.has_far_ends or not cost < min(gap / 2, _DEAREST_TILT * tol):
+            return False
+        if self._range_cost >= gap / 2:  # a tilt does nothing for the auxiliary variables
             return False
         below, above = w - region.box.lower, region.box.upper - w
         near = _NEAR * np.maximum(region.unit, np.abs(w))

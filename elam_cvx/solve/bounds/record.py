@@ -37,11 +37,6 @@ class Bound:
     scaling: float = 1.0
     contradiction: float = 0.0
 
-    @property
-    def solver_accurate(self) -> bool:
-        """Tell whether the bound assumes a range for one of CVXPY's auxiliary variables."""
-        return self.minorant is not None and self.minorant.solver_accurate
-
     def at_most(self, value: float) -> Bound:
         return replace(self, value=min(self.value, value))
 

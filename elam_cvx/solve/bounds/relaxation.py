@@ -19,7 +19,7 @@ from elam_cvx.feasible.cone_program import ConeProgram
 from elam_cvx.feasible.cone_step import Model, minimise
 from elam_cvx.feasible.plane import Plane
 from elam_cvx.feasible.propagation import propagate
-from elam_cvx.solve.bounds.ranges import derive_ranges
+from elam_cvx.solve.bounds.ranges import derive_ranges, open_ends
 from elam_cvx.solve.bounds.record import plane_bound
 
 _SPARE_BUDGET = 1e-3  # of the objective's size: so that later points seldom need new ranges
@@ -64,9 +64,9 @@ class Relaxation:
     @property
     def open_columns(self) -> np.ndarray:
         """Return the positions of the variables that no finite range was derived for."""
-        return (
-            np.zeros(0, int) if self.ranges is None else np.flatnonzero(np.isinf(self.ranges.width))
-        )
+        if self.ranges is None:
+            return np.zeros(0, int)
+        return np.flatnonzero(open_ends(self._program, self.ranges).any(axis=0))
 
     def improve(
         self, with_cuts: WithCuts, x: np.ndarray, objective: float, deadline: float

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from elam_cvx.losses import Loss
+from elam_cvx.losses.base import Loss
 from elam_cvx.losses.checks import check_derivative
 
 _DOUBLINGS = 2.0 ** np.arange(-2, 21)  # in multiples of the loss's scale
@@ -19,7 +19,7 @@ def least_loss(loss: Loss) -> float:
     lies above its tangent at a. The result gives a range and need not be close, so it is lowered
     by far more than rounding.
     """
-    if loss.minimum > -math.inf:
+    if loss.minimum > -math.inf or not loss.convex:
         return loss.minimum
     d = (loss.scale or 1.0) * np.concatenate([-_DOUBLINGS[::-1], [0.0], _DOUBLINGS])
     with np.errstate(all="ignore"):
@@ -29,5 +29,8 @@ def least_loss(loss: Loss) -> float:
     if not len(turns):
         return -math.inf
     k = turns[np.abs(d[turns]).argmin()]
-    check_derivative(loss, d[k : k + 2])
+    try:
+        check_derivative(loss, d[k : k + 2])
+    except ValueError:  # so far out, it need not spoil a solve that never goes there
+        return -math.inf
     return float(floors[k] - 1 - abs(values[k]))
