@@ -277,9 +277,11 @@ class Task(Protocol):
     plain : bool
         Whether the problem has only its bounds, with no constraint and no penalty.
     constrained : bool
-        Whether there are constraints besides the bounds.
+        Whether there are constraints besides the bounds, of which ``max_models`` is one.
+    max_models : int or None
+        The most weights that may differ from 0 in the answer.
     start : ndarray of shape (n_models,)
-        The feasible weights to start from.
+        The weights to start from. They are feasible, but may use more than ``max_models`` models.
     seed : int
         The ``random_state`` of the solve.
     options : mapping
@@ -310,6 +312,7 @@ class Task(Protocol):
     upper: np.ndarray
     plain: bool
     constrained: bool
+    max_models: int | None
     start: np.ndarray
     seed: int
     options: Mapping[str, Any]
@@ -360,7 +363,9 @@ class Task(Protocol):
     def project(self, w: np.ndarray, step: float = 0.0) -> np.ndarray:
         """Return the feasible u with the least ``|u - w|^2 / 2 + step * penalty(u)``.
 
-        With ``step=0`` this is the projection of ``w``, and otherwise its proximal point.
+        With ``step=0`` this is the projection of ``w``, and otherwise its proximal point. Under
+        both ``max_models`` and a term other than a ridge or a lasso, it is only the least on the
+        models with the largest weights, and `InfeasibleError` says if those have none.
         """
 
     def classes(self) -> tuple[np.ndarray, np.ndarray]:

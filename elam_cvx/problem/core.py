@@ -302,7 +302,9 @@ class Problem:
         random_state : int
             The seed of your own solver.
         retry : bool
-            If False, a named solver runs exactly once, and never on a restated problem.
+            If False, a named solver runs exactly once, and never on a restated problem. With
+            ``max_models`` it runs once on each subproblem of the search. Your own solver then gets
+            the whole problem and ``task.max_models``, and otherwise it too gets the subproblems.
 
         Returns
         -------
@@ -323,13 +325,12 @@ class Problem:
         check_budget(tol, max_iter, time_limit, rtol)
         as_positive(max_pairs, "max_pairs", finite=False)
         passes = math.inf if max_passes is None else as_positive(max_passes, "max_passes")
-        if max_passes is not None and self._options.limit(self.n_models):
-            raise ValueError("max_passes cannot stop the search of max_models. Use time_limit.")
         if isinstance(solver, str) and solver.upper() in conic.WELL_KNOWN:
             # Before CVXPY's slow import.
             conic.check_pairs(self.n_pairs, max_pairs, f"solver={solver.lower()!r}")
         check_solver(solver, self.loss, self._options.kinks)
         backend: Backend
+        takes_limit = not (retry or isinstance(solver, str))
         if isinstance(solver, str):
             backend = choose(solver, self.loss)
         else:
@@ -339,6 +340,7 @@ class Problem:
                 pairs=self._pairs,
                 loss=self.loss,
                 kinks=self._options.kinks,
+                max_models=self._options.limit(self.n_models) if takes_limit else None,
             )
         start = initial_weights
         job = self.job(
@@ -355,7 +357,7 @@ class Problem:
             work=Work(self._n_rows),
         )
         with serial_blas(isinstance(solver, str)):
-            outcome = self._driver.run(job, backend)
+            outcome = self._driver.run(job, backend, takes_limit)
         solution = conclude(job, outcome, self._options, self.names)
         self._warn(solution)
         return solution

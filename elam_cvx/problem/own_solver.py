@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +15,6 @@ from elam_cvx.objective.pairs import Pairs
 from elam_cvx.problem.task import JobTask
 from elam_cvx.solution import Task
 from elam_cvx.solve.job import Ending, Job, Outcome
-from elam_cvx.solve.policy import polish
 
 
 class OwnSolver(Protocol):
@@ -29,24 +27,25 @@ def name_of(solver: str | OwnSolver) -> str:
     return str(getattr(solver, "name", None) or type(solver).__name__)
 
 
-def solve(job: Job, solver: OwnSolver, pairs: Pairs, loss: Loss, kinks: str) -> Outcome:
+def solve(
+    job: Job, solver: OwnSolver, pairs: Pairs, loss: Loss, kinks: str, max_models: int | None
+) -> Outcome:
     name, region = name_of(solver), job.region
-    reference = cache(lambda: polish(job))
 
     def usable(w: Any) -> bool:
         return np.shape(w) == (len(region.box),) and bool(np.isfinite(w).all())
 
     def judge(w: np.ndarray) -> float:
-        if not (usable(w) and region.is_feasible(w)):
+        if not (usable(w) and region.is_feasible(w, max_models)):
             return math.inf
         return job.risk.at(w).value + region.penalty(w)
 
     def is_optimal(w: np.ndarray) -> bool:
         # Half of tol leaves room for rounding, and for a last step after the last record.
-        bound = reference().lower_bound if job.risk.convex else None
+        bound = None if job.reference is None else job.reference().lower_bound
         return bound is not None and judge(w) - bound <= job.tol / 2
 
-    task = JobTask(job, pairs, loss, kinks, is_optimal)
+    task = JobTask(job, pairs, loss, kinks, is_optimal, max_models)
     result = solver.solve(task)
     last, ending = task.iterate(task.start), task.spent() or Ending.RETURNED
     trace = [replace(row, objective=judge(row.weights)) for row in task.records]
@@ -71,6 +70,11 @@ def solve(job: Job, solver: OwnSolver, pairs: Pairs, loss: Loss, kinks: str) -> 
         raise failure(
             f"solver {name} returned weights that break a bound or constraint by "
             f"{distance:.3g}. Pass them through task.project first."
+        )
+    if max_models and not region.is_feasible(inside, max_models):
+        raise failure(
+            f"solver {name} returned weights for {np.count_nonzero(inside):,} models, but "
+            f"max_models={max_models}. Pass them through task.project first."
         )
     point = job.risk.at(inside)
     objective = point.value + region.penalty(point.w)

@@ -12,7 +12,6 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from elam_cvx.feasible.cone_step import Model
 from elam_cvx.feasible.penalised_box import PenalisedBox
 from elam_cvx.feasible.region import Statement
 from elam_cvx.losses import Loss, Squared
@@ -21,6 +20,7 @@ from elam_cvx.objective.metered import Work
 from elam_cvx.objective.pairs import Draw, Pairs
 from elam_cvx.objective.risk import PairRisk
 from elam_cvx.objective.sums.listed import Listing
+from elam_cvx.problem.proximal import proximal, sparse_proximal
 from elam_cvx.solution import Iterate
 from elam_cvx.solve.job import Ending, Job
 from elam_cvx.validation.settings import as_count, as_positive
@@ -92,12 +92,16 @@ class JobTask:
         loss: Loss,
         kinks: str,
         is_optimal: Callable[[np.ndarray], bool],
+        max_models: int | None,
     ) -> None:
         self._pairs, self.loss, self._kinks = pairs, loss, kinks
         self._job, self._is_optimal, box = job, is_optimal, job.region.bounds
-        self.lower, self.upper = box.lower.copy(), box.upper.copy()
-        self.n_models, self.C, self.plain = len(box), float(box.radius.max()), job.region.plain
-        self.constrained = job.region.constrained
+        searched = job.region.box  # a subproblem of max_models holds some weights at 0
+        held = (searched.width == 0) & ~job.risk.columns.constant
+        self.lower, self.upper = np.where(held, searched.lower, [box.lower, box.upper])
+        self.n_models, self.C, self.max_models = len(box), float(box.radius.max()), max_models
+        self.plain = job.region.plain and max_models is None
+        self.constrained = job.region.constrained or max_models is not None
         self.start = job.region.project(np.zeros(len(box)) if job.start is None else job.start)
         self.seed, self.tol = job.seed, job.tol
         self.options: Mapping[str, Any] = dict(job.options)
@@ -180,12 +184,9 @@ class JobTask:
 
     def project(self, w: np.ndarray, step: float = 0.0) -> np.ndarray:
         region, w = self._job.region, np.asarray(w, dtype=float)
-        if step == 0 or not region.penalised:
-            return region.nearest(w)
-        if isinstance(region, PenalisedBox):
-            return region.proximal(w, step)
-        inside = region.box.clip(w)
-        return region.step(Model(inside, (inside - w) / step, np.full(len(w), 1 / step))).w
+        if self.max_models is None:
+            return proximal(region, w, step)
+        return sparse_proximal(region, w, step, self.max_models)
 
     def classes(self) -> tuple[np.ndarray, np.ndarray]:
         block = self._pairs.gather("task.classes()")

@@ -30,7 +30,8 @@ class _OutOfBudget(Exception):
 class _Search:
     """The state of one search for the best few models.
 
-    ``backend`` must give every outcome a lower bound.
+    ``backend`` must give every outcome a lower bound. The trace has the best blends so far, and no
+    weights of a relaxation. Since modelling and solving alternate, its seconds include both.
     """
 
     def __init__(self, job: Job, backend: Callable[[Job], Outcome], limit: int) -> None:
@@ -41,7 +42,7 @@ class _Search:
         self.root: Outcome | None = None
         self.contradiction = 0.0
         self.trace: list[Iterate] = []
-        self.n_iter, self.began = 0, perf_counter()
+        self.n_iter, self._began, self.modelling_seconds = 0, perf_counter(), 0.0
         self.floor = math.inf  # the least bound among the closed branches
         self.open: list[tuple[float, int, Models, Models, np.ndarray]] = []
         self._solved: dict[Models, tuple[np.ndarray, float, np.ndarray] | None] = {}
@@ -53,6 +54,25 @@ class _Search:
             if self.best is None
             else self.best.ceiling - self.job.allowed(self.best.ceiling) / 2
         )
+
+    def iterate(self, outcome: Outcome) -> Iterate:
+        """Return a row of the trace, with all the work so far."""
+        seconds, work = perf_counter() - self._began, self.job.work
+        counts = (self.n_iter, work.passes or math.nan, work.pairs_drawn)
+        return Iterate(seconds, outcome.point.w, outcome.objective, *counts)
+
+    def _run(self, job: Job) -> Outcome:
+        """Solve one subproblem. Judging an outside solver's answer is off the clock."""
+        called = perf_counter()
+        try:
+            outcome = self._backend(job)
+        except SolverError:
+            job.region.project(job.region.box.origin)  # raises if nothing is feasible
+            raise
+        self._began += perf_counter() - called - outcome.seconds - outcome.modelling_seconds
+        self.modelling_seconds += outcome.modelling_seconds
+        self.n_iter += outcome.n_iter
+        return outcome
 
     def relax(
         self, models: Models, start: np.ndarray | None, prune: bool = True
@@ -66,7 +86,7 @@ class _Search:
         job = self.job
         spent = job.deadline == math.inf and len(self._solved) >= DEFAULT_SOLVES
         # Even with no time at all, the models together and the heaviest few get a look.
-        if (spent or perf_counter() >= job.deadline) and len(self._solved) >= 2:
+        if (spent or job.spent()) and len(self._solved) >= 2:
             raise _OutOfBudget
         allowed = np.zeros(len(job.region.box), dtype=bool)
         allowed[list(models | self.required)] = True
@@ -79,7 +99,7 @@ class _Search:
             cutoff=self.cutoff if prune else math.inf,
         )
         try:
-            outcome = self._backend(narrowed)
+            outcome = self._run(narrowed)
             if not (outcome.point.w.any() or narrowed.region.has_blend()):
                 raise InfeasibleError
         except InfeasibleError:
@@ -99,13 +119,11 @@ class _Search:
             shortfall(job, outcome.point, outcome.objective, self.root),
         )
         w, reduced = outcome.point.w, outcome.point.gradient
-        self.n_iter += outcome.n_iter
         if np.count_nonzero(w) <= self.limit and (
             self.best is None or outcome.objective < self.best.objective
         ):
             self.best = outcome
-            seconds, passes = perf_counter() - self.began, self.job.work.passes or math.nan
-            self.trace.append(Iterate(seconds, w, outcome.objective, self.n_iter, passes))
+            self.trace.append(self.iterate(outcome))
         if (minorant := outcome.proof.minorant) is not None:
             reduced = reduced + minorant.slope
         self._solved[models] = (w, outcome.lower_bound, reduced)
@@ -183,25 +201,28 @@ def solve(job: Job, backend: Callable[[Job], Outcome], limit: int) -> Outcome:
                 search.swap(root[0])
             search.branch()
         except _OutOfBudget:
-            ending = Ending.NODES if job.deadline == math.inf else Ending.TIME
+            ending = job.spent() or Ending.NODES
     best = search.best
     if best is None:
         blend = f"blend of at most max_models={limit} models"
         if not search.open and search.floor == math.inf:
             raise InfeasibleError(f"The constraints contradict max_models: no {blend} meets them.")
+        remedy = "Raise max_passes" if ending is Ending.PASSES else "Set a longer time_limit"
         raise SolverError(
             f"The search {ending.value} before it found a {blend} that meets the constraints. "
-            "There may be none. Set a longer time_limit, raise max_models, or loosen them."
+            f"There may be none. {remedy}, raise max_models, or loosen them."
         )
     if ending is Ending.STALLED:
-        ending = Ending.TIME if perf_counter() >= job.deadline else best.ending
+        ending = job.spent() or best.ending
     bound = best.proof.at_most(min([search.floor, *(node[0] for node in search.open)]))
+    last = search.iterate(best)  # the proof may take far longer than the finding
     return replace(
         best,
         bound=bound.withdrawn(search.contradiction) if search.contradiction else bound,
         chosen_bound=-math.inf if search.contradiction else best.lower_bound,
         ending=ending,
         n_iter=search.n_iter,
-        seconds=perf_counter() - search.began,
-        trace=tuple(search.trace),
+        seconds=last.seconds - search.modelling_seconds,
+        modelling_seconds=search.modelling_seconds,
+        trace=(*search.trace, last),
     )

@@ -42,10 +42,11 @@ class Driver:
         self._confined = narrowed if perf_counter() < deadline else None
         return narrowed
 
-    def run(self, job: Job, backend: Backend) -> Outcome:
+    def run(self, job: Job, backend: Backend, takes_limit: bool = False) -> Outcome:
+        """Run the back end. Unless it takes ``max_models`` itself, it solves a search's parts."""
         if not job.risk.convex:
             return backend(job if job.start is not None else _from_logistic(job))
-        if self._max_models is not None:
+        if self._max_models is not None and not takes_limit:
             outcome = best_subset.solve(job, partial(_bounded, backend), self._max_models)
         else:
             outcome = _bounded(backend, job, partial(self.reference, job))

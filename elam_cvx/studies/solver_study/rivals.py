@@ -16,8 +16,8 @@ _LEAST_GAIN = 1e-4
 class LBFGSB:
     """This solver runs SciPy's L-BFGS-B on the objective over all pairs.
 
-    It takes bounds and a penalty, but no constraints, and may stall at a kink. Its
-    ``solver_options`` are SciPy's, such as ``maxcor``. A solver study also knows it by the name
+    It takes bounds and a penalty, but no constraints or ``max_models``, and may stall at a kink.
+    Its ``solver_options`` are SciPy's, such as ``maxcor``. A solver study also knows it by the name
     ``"l-bfgs-b"``.
 
     Examples
@@ -33,7 +33,8 @@ class LBFGSB:
     def solve(self, task: Task) -> np.ndarray:
         """Return the weights at which L-BFGS-B ends on this task."""
         if task.constrained:
-            raise ValueError(f"solver={self.name!r} takes bounds, but no constraints.")
+            refused = "constraints" if task.max_models is None else "max_models"
+            raise ValueError(f"solver={self.name!r} takes bounds, but no {refused}.")
 
         def objective(w: np.ndarray) -> tuple[float, np.ndarray]:
             return task.value(w) + task.penalty(w), task.gradient(w) + task.penalty_gradient(w)
