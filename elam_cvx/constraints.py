@@ -46,7 +46,9 @@ class Term:
             )
 
 
-class _OnShares(Term):
+class OnShares(Term):
+    """A term on the shares, which needs weights of at least 0."""
+
     def build_signed(self, w: cp.Variable, names: Sequence[str]) -> Any:
         raise ValueError(
             f"{type(self).__name__} speaks of shares, which need weights of at least 0, but bounds "
@@ -82,7 +84,7 @@ class _OnShares(Term):
 
 
 @dataclass(frozen=True)
-class _Share(_OnShares):
+class _Share(OnShares):
     share: float
     models: Models = None
 
@@ -193,7 +195,7 @@ class Total(Term):
 
 
 @dataclass(frozen=True)
-class NearShares(_OnShares):
+class NearShares(OnShares):
     """Keep each model's share near a target: ``|w[j] - shares[j] * sum(w)| <= within * sum(w)``.
 
     Pass it as ``constraints=``. Shares need weights of at least 0.
@@ -293,7 +295,7 @@ class Lasso(_Penalty):
 
 
 @dataclass(frozen=True)
-class ShareDistance(_OnShares):
+class ShareDistance(OnShares):
     """Pull the shares toward targets, by the penalty ``strength * |w - shares * sum(w)|^2``.
 
     Pass it as ``penalty=``. Shares need weights of at least 0.

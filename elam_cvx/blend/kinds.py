@@ -17,6 +17,7 @@ from elam_cvx.blend.options import ONE_THRESHOLD, BlendOptions
 from elam_cvx.blend.sample import Sample, rows_a_class, sample_rows
 from elam_cvx.data.comparisons import Comparisons
 from elam_cvx.metrics.orders import concordance_of
+from elam_cvx.problem.core import Problem
 from elam_cvx.problem.inputs import NamedPairs, compared, pairs_of
 from elam_cvx.ranking import Tally
 from elam_cvx.validation import targets
@@ -39,6 +40,10 @@ class TwoClasses:
 
     def pairs(self, rows: Rows, options: BlendOptions) -> NamedPairs:
         return pairs_of(rows)
+
+    def problem(self, rows: Rows, options: BlendOptions) -> Problem:
+        """Return the problem on these rows, whose scores are on their final scale."""
+        return Problem(self.pairs(rows, options), self.problem_options(options))
 
     def auc(self, rows: Rows, score: np.ndarray, options: BlendOptions) -> float:
         """Return the AUC of a score over the pairs that a fit counts."""

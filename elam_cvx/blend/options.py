@@ -16,6 +16,7 @@ from elam_cvx.decisions.operating_points import checked_point
 from elam_cvx.problem.options import ProblemOptions, check_budget, check_solver
 from elam_cvx.validation.settings import as_choice, as_count, as_fraction
 
+MULTI_CLASS = ("ovr", "ovo")
 ONE_THRESHOLD = (
     "Among several classes the likeliest is predicted, so there is no threshold for a cost or an "
     "operating point to set. For one class against the rest, use decisions.threshold_at."
@@ -58,7 +59,7 @@ class BlendOptions(ProblemOptions):
                 "calibration=None takes the blended score as the probability, which needs "
                 f"scale='raw', not {self.scale!r}. Use calibration='auto'."
             )
-        as_choice(self.multi_class, "multi_class", ("ovr", "ovo"))
+        as_choice(self.multi_class, "multi_class", MULTI_CLASS)
         as_choice(self.multi_label, "multi_label", ("shared", "separate"))
         as_choice(self.missing, "missing", ("error", "fill"))
         check_rule(self.cost, self.operating_point)

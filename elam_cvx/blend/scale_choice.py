@@ -13,7 +13,6 @@ from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.sample import sample_rows
 from elam_cvx.blend.scales import SCALES, Logit, Rank, Transform, apply_transforms
 from elam_cvx.data.survey import extremes
-from elam_cvx.problem.core import Problem
 from elam_cvx.threads import map_in_threads
 from elam_cvx.validation.columns import chunks, is_sparse
 from elam_cvx.validation.rows import Rows
@@ -86,9 +85,9 @@ def find_scale(rows: Rows, options: BlendOptions, basis: Rows) -> tuple[str, Tra
     candidates = {each: fit_transforms(few if each == "rank" else basis, each) for each in SCALES}
     if not any(candidates["logit"]):
         del candidates["logit"]
-    best, least, stated = "raw", np.inf, kind.problem_options(replace(options, max_models=None))
+    best, least, unlimited = "raw", np.inf, replace(options, max_models=None)
     for scale, transforms in candidates.items():
-        problem = Problem(kind.pairs(scaled(rows, transforms), options), stated)
+        problem = kind.problem(scaled(rows, transforms), unlimited)
         if options.n_pairs is not None:
             problem = problem.subsample(options.n_pairs, random_state=seed)
         with warnings.catch_warnings():

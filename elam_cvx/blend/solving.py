@@ -22,13 +22,13 @@ def solve_blend(
     scaled: Scaled, kind: Kind, options: BlendOptions
 ) -> tuple[Problem, int | None, Solution]:
     """Return the problem over all pairs; how many were sampled, if any; and the solution."""
-    stated, seed = kind.problem_options(options), options.seed()
-    problem = solved = Problem(scaled.data, stated)
+    seed = options.seed()
+    problem = solved = Problem(scaled.data, kind.problem_options(options))
     if options.n_pairs is not None:
         solved = problem.subsample(options.n_pairs, random_state=seed)
     n_sampled = None if solved is problem else solved.n_pairs
     if n_sampled is None and options.solver == "auto" and (merged := _merged(scaled.rows, kind)):
-        solved = Problem(kind.pairs(merged, options), stated)
+        solved = kind.problem(merged, options)
     budget = {name: getattr(options, name) for name in ("tol", "max_iter", "time_limit")}
     return problem, n_sampled, solved.solve(options.solver, **budget, random_state=seed)
 

@@ -31,6 +31,11 @@ def add_score_arguments(parser: argparse.ArgumentParser) -> None:
         help="out-of-fold predictions: one table with a column per model, or one file per model "
         "(a table or .npy); or a LIBSVM file",
     )
+    add_score_flags(parser)
+
+
+def add_score_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that say how to read files of scores."""
     parser.set_defaults(classes_by="columns")
     add_column_arguments(parser)
     add_names(parser, "--targets", "targets", "several binary labels at once, in place of --target")

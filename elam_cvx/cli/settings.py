@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -25,10 +25,20 @@ def refuse_unused(args: argparse.Namespace, flags: Iterable[str], reason: str) -
         raise ValueError(f"{', '.join(unused)} would have no effect: {reason}")
 
 
-def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults.SCALE) -> None:
-    """Add the flags for the objective and the feasible set. ``scale`` describes its default."""
+def add_problem_arguments(
+    parser: argparse.ArgumentParser, scale: str = defaults.SCALE, own: Collection[str] = ()
+) -> tuple[Any, Any]:
+    """Add the flags for the objective and the feasible set, and return their two groups.
+
+    ``scale`` describes the default scale. The command declares the flags in ``own`` itself, as a
+    study does those that take lists.
+    """
     group = parser.add_argument_group("the problem")
-    add = group.add_argument
+
+    def add(*flags: str, **how: Any) -> None:
+        if flags[0] not in own:
+            group.add_argument(*flags, **how)
+
     add(
         "--loss",
         default=defaults.LOSS,
@@ -36,7 +46,8 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults
         help="logistic (the default), exponential, squared, hinge, squared_hinge, "
         "smoothed_hinge, huber or sigmoid",
     )
-    add_loss_parameters(group)
+    add("--margin", type=number, help="of the squared, hinge and Huber losses (default: 1)")
+    add("--width", type=number, help="of the smoothed hinge and the Huber loss (default: 1)")
     add("--C", "-C", type=number, default=defaults.C, help="the bound on each weight (default: 10)")
     add(
         "--scale",
@@ -45,7 +56,21 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults
         help=f"how scores are blended (default: {scale})",
     )
     add("--max-models", type=int, metavar="K", help="use at most K models")
-    add_risk_arguments(group)
+    add(
+        "--bounds",
+        action=_Bounds,
+        nargs="+",
+        metavar="BOUND",
+        help="the least and the greatest weight, in place of 0 and C; may be -inf and inf",
+    )
+    add("--max-fpr", type=number, metavar="RATE", help="partial AUC: count only the top negatives")
+    add(
+        "--aggregate",
+        default=defaults.AGGREGATE,
+        type=str.lower,
+        choices=("pooled", "macro", "worst"),
+        help="over --strata: all their pairs, the mean of their risks, or the worst (pooled)",
+    )
     add(
         "--multi-class",
         default=defaults.MULTI_CLASS,
@@ -53,17 +78,10 @@ def add_problem_arguments(parser: argparse.ArgumentParser, scale: str = defaults
         choices=("ovr", "ovo"),
         help="of several classes, each against the rest or against each other (ovr)",
     )
-    add_term_arguments(parser)
+    return group, _add_term_arguments(parser)
 
 
-def add_loss_parameters(group: Any) -> None:
-    """Add the flags that `set_loss_parameters` reads."""
-    add = group.add_argument
-    add("--margin", type=number, help="of the squared, hinge and Huber losses (default: 1)")
-    add("--width", type=number, help="of the smoothed hinge and the Huber loss (default: 1)")
-
-
-def add_term_arguments(parser: argparse.ArgumentParser) -> Any:
+def _add_term_arguments(parser: argparse.ArgumentParser) -> Any:
     """Add the flags that `read_terms` reads, and return their group."""
     group = parser.add_argument_group("constraints and penalties")
     add = group.add_argument
@@ -83,26 +101,6 @@ def add_term_arguments(parser: argparse.ArgumentParser) -> Any:
     add("--ridge", type=number, metavar="S", help="strength of a penalty on squared weights")
     add("--lasso", type=number, metavar="S", help="strength of a penalty on the weights' sizes")
     return group
-
-
-def add_risk_arguments(group: Any, aggregate: str | None = defaults.AGGREGATE) -> None:
-    group.add_argument(
-        "--bounds",
-        action=_Bounds,
-        nargs="+",
-        metavar="BOUND",
-        help="the least and the greatest weight, in place of 0 and C; may be -inf and inf",
-    )
-    group.add_argument(
-        "--max-fpr", type=number, metavar="RATE", help="partial AUC: count only the top negatives"
-    )
-    group.add_argument(
-        "--aggregate",
-        default=aggregate,
-        type=str.lower,
-        choices=("pooled", "macro", "worst"),
-        help="over --strata: all their pairs, the mean of their risks, or the worst (pooled)",
-    )
 
 
 class _Bounds(argparse.Action):
@@ -243,25 +241,26 @@ def estimator_of(args: argparse.Namespace, names: Sequence[str]) -> ELAMBlender 
     return ELAMRanker.of(options) if is_ordered(args) else ELAMBlender(**vars(options))
 
 
-def assume_features(args: argparse.Namespace, scores: Any) -> None:
+def assume_features(args: argparse.Namespace, scores: Any, needs: Sequence[str] = ()) -> None:
     """If ``scores`` came from a LIBSVM file, fill in the flags that suit features, and say so.
 
-    A feature may speak for either class, so its weight must be free to be negative.
+    A feature may speak for either class, so its weight must be free to be negative. ``needs``
+    names whatever else in the command rules that out.
     """
     from elam_cvx.validation.columns import is_sparse
 
     if not is_sparse(scores) or args.bounds is not None:
         return
-    unsigned = sorted(args.given & {"--max-share", "--min-share", "--shares"})
+    unsigned = [*sorted(args.given & {"--max-share", "--min-share", "--shares"}), *needs]
     if getattr(args, "calibration", None) == "none":
         unsigned.append("--calibration none")
     if unsigned:
-        how = f"from 0 to {args.C:g} only, as {unsigned[0]} needs"
+        how = f"from 0 to C only, as {unsigned[0]} needs"
     elif "--C" in args.given:
         args.bounds, how = (-args.C, args.C), f"from {-args.C:g} to {args.C:g}"
     else:
         args.bounds, how = (-math.inf, math.inf), "free"
-    if not unsigned and args.ridge is None and args.lasso is None:
+    if not unsigned and not args.given & {"--ridge", "--lasso", "--penalty"}:
         args.ridge, how = defaults.RIDGE, f"{how}, with --ridge {defaults.RIDGE:g}"
     message = f"A LIBSVM file holds features, and their weights are {how}. --bounds sets others."
     warnings.warn(message, stacklevel=1)

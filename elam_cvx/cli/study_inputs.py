@@ -4,56 +4,69 @@ from __future__ import annotations
 
 import argparse
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from copy import copy
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from elam_cvx.cli.inputs import load_cases, load_scores, names_of
+from elam_cvx.cli import settings
+from elam_cvx.cli.inputs import is_ordered, load_cases, load_scores, names_of
 from elam_cvx.cli.lists import add_list
-from elam_cvx.cli.settings import (
-    add_loss_parameters,
-    add_risk_arguments,
-    add_seed,
-    add_term_arguments,
-    number,
-    read_terms,
-)
+from elam_cvx.cli.settings import add_seed, number, read_terms, refuse_unused
 from elam_cvx.cli.study_plugins import build_terms
 
 _ARRAYS = ("sample_weight", "strata", "fold", "group")
-_COLUMN_FLAGS = ("positive", "labels", "id", "time", "queries", "graded", "survival", *_ARRAYS)
-_NOT_STUDIED = {
-    "--multi-class": "it ranks two classes. Name one of them with --positive",
-}
+_ROLES = ("positive", "labels", "id", "time", "queries", "graded", "survival", "targets", "reverse")
 
 
-def add_problem_arguments(
-    parser: argparse.ArgumentParser, group: Any, aggregate: str | None
-) -> None:
-    """Add the flags of ``blend`` that no study varies, and two that take any term."""
-    add_loss_parameters(group)
-    add_risk_arguments(group, aggregate)
-    group.add_argument("--max-models", type=int, metavar="K", help="for the study of losses only")
-    for flag in _NOT_STUDIED:
-        group.add_argument(flag, help=argparse.SUPPRESS)
-    terms = add_term_arguments(parser)
+def add_problem_arguments(parser: argparse.ArgumentParser, own: Collection[str]) -> Any:
+    """Add the problem's flags of ``blend``, but for a study's ``own``, and return their group.
+
+    Two more flags take any constraint and any penalty.
+    """
+    group, terms = settings.add_problem_arguments(parser, "raw", own)
     add_list(terms, "--constraints", str, "SPEC", "such as 'MaxShare(0.4)' or file.py:name")
     add_list(terms, "--penalty", str, "SPEC", "such as 'Ridge(0.01)' or file.py:name")
+    return group
 
 
 def problem_options(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    """Return the options that those flags set, but for the loss's. ``names`` are the models'."""
-    for flag, reason in _NOT_STUDIED.items():
-        if flag in args.given:
-            raise ValueError(f"A study takes no {flag}: {reason}.")
+    """Return the options that those flags set, but for the loss. ``names`` are the models'."""
+    from elam_cvx.problem.options import OptionFields
+
+    if is_ordered(args):
+        refuse_unused(args, ["--multi-class"], "grades and survival times have no classes.")
+    wanted = {field.name for field in fields(OptionFields)} - {"loss"} | {"multi_class"}
+    options = {name: value for name, value in vars(args).items() if name in wanted}
     flagged, specified = read_terms(args, names), build_terms(args)
-    options = {key: (flagged[key] or []) + (specified[key] or []) or None for key in flagged}
-    options |= {
-        name: getattr(args, name) for name in ("bounds", "max_fpr", "aggregate", "max_models")
-    }
+    options |= {key: (flagged[key] or []) + (specified[key] or []) or None for key in flagged}
     return {key: value for key, value in options.items() if value is not None}
+
+
+def for_features(
+    args: argparse.Namespace, scores: Any, C: float | None, needs: Sequence[str] = ()
+) -> argparse.Namespace:
+    """Return the flags, with the bounds and the ridge that ``blend`` gives a LIBSVM file.
+
+    ``needs`` names whatever else keeps the weights from 0 to C.
+    """
+    from elam_cvx.constraints import OnShares
+    from elam_cvx.validation.columns import is_sparse
+
+    if not is_sparse(scores):
+        return args
+    terms = [term for listed in build_terms(args).values() for term in listed or ()]
+    on_shares = [type(term).__name__ for term in terms if isinstance(term, OnShares)]
+    assumed = argparse.Namespace(**vars(args) | {"C": C})
+    settings.assume_features(assumed, scores, [*needs, *on_shares])
+    return argparse.Namespace(**vars(assumed) | {"C": args.C})
+
+
+def model_names(scores: Any) -> Sequence[str]:
+    """Return the models' names, also for an archive's array of shape (rows, classes, models)."""
+    return names_of(scores[:, 0] if getattr(scores, "ndim", 0) == 3 else scores)
 
 
 def add_run_arguments(parser: argparse.ArgumentParser, stem: str, jobs: int, why: str) -> None:
@@ -101,43 +114,39 @@ def file_names(paths: Sequence[str]) -> list[str]:
 
 def read_score_file(args: argparse.Namespace, path: str) -> dict[str, Any]:
     """Read ``scores``, ``y`` and each of `row_columns` from a table or a NumPy archive."""
-    from elam_cvx.validation.columns import is_sparse
-
     if path.lower().endswith(".npz"):
-        if any(getattr(args, flag, None) for flag in _COLUMN_FLAGS):
+        if any(getattr(args, flag, None) for flag in (*_ROLES, *_ARRAYS)):
             raise ValueError(f"{path} has no columns for flags to name. Store arrays in it.")
         return _read_archive(path)
     cases, scores = load_scores(args, [path])
-    if is_sparse(scores) and args.bounds is None:
-        warnings.warn(
-            "A LIBSVM file holds features, but a study keeps their weights from 0 to C. For the "
-            "problem that blend solves, give --bounds -inf inf --ridge 1e-4.",
-            stacklevel=1,
-        )
     return {"scores": scores, "cases": cases, **row_columns(cases)}
 
 
 def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[str, Any]:
     """Read ``test_scores`` and ``y_test`` in the same way as the training file."""
+    from elam_cvx.cli.orientation import reverse_columns
     from elam_cvx.tables.table import SparseTable
 
     if "cases" not in training:
         tested = _read_archive(args.test)
         return {"test_scores": tested["scores"], "y_test": tested["y"]}
-    unused = dict.fromkeys(("sample_weight", "strata", "queries"))  # the test AUC is over all pairs
-    positive = training["cases"].positive
-    unused |= {} if positive is None else {"positive": str(positive)}
-    same = argparse.Namespace(**vars(args) | unused)
-    cases, first = load_cases(same, [args.test]), training["cases"].tables[0]
-    table, names = cases.tables[0], names_of(training["scores"])
-    if isinstance(table, SparseTable) and isinstance(first, SparseTable):
-        table.conform(len(names), first.first_index)
-        return {"test_scores": table.matrix(), "y_test": cases.y}
-    from elam_cvx.tables.scores import locate_scores, score_frame
-
-    scores = score_frame(
-        locate_scores([table], names, names, cases.roles.named().values(), "--test")
-    )
+    trained, names, same = training["cases"], names_of(training["scores"]), copy(args)
+    same.sample_weight = same.strata = same.queries = None  # the test AUC is over all pairs
+    same.classes_by, same.reverse = "model" if trained.several else None, ()
+    if trained.positive is not None:
+        same.positive = str(trained.positive)
+    if isinstance(first := trained.tables[0], SparseTable):
+        cases = load_cases(same, [args.test])
+        if isinstance(table := cases.tables[0], SparseTable):
+            table.conform(len(names), first.first_index)
+            return {"test_scores": table.matrix(), "y_test": cases.y}
+    same.use = list(names)
+    try:
+        cases, found = load_scores(same, [args.test])
+    except ValueError as error:
+        raise ValueError(str(error).replace("--models needs", "--test needs")) from error
+    scores = {name: found[own] for name, own in zip(names, found, strict=True)}
+    reverse_columns(scores, trained.pivots)
     return {"test_scores": scores, "y_test": cases.y}
 
 
@@ -152,6 +161,11 @@ def _read_archive(path: str) -> dict[str, Any]:
     if not isinstance(found, dict) or not {"scores", "y"} <= set(found):
         raise ValueError(
             f"{path} must be a NumPy archive of numbers: numpy.savez(path, scores=..., y=...)."
+        )
+    if found["scores"].ndim not in (2, 3) or not found["scores"].size:
+        raise ValueError(
+            f"{path}: scores must have the shape (rows, models) or (rows, classes, models), not "
+            f"{found['scores'].shape}."
         )
     names = ("scores", "y", *_ARRAYS, "test_scores", "y_test")
     return {"time": None, **{name: found.get(name) for name in names}}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from elam_cvx import defaults
-from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, load_cases, names_of
+from elam_cvx.cli.inputs import add_score_flags, load_cases
 from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.output import print_frame, print_json, progress, say
 from elam_cvx.cli.settings import number, refuse_unused, set_loss_parameters
@@ -19,6 +19,8 @@ from elam_cvx.cli.study_inputs import (
     budget,
     count,
     file_names,
+    for_features,
+    model_names,
     problem_options,
     read_score_file,
     row_columns,
@@ -58,8 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_list(group, "--n-pairs", budget, "N", "pair budgets, or all (default: all)")
     add_list(group, "--positive-rate", _rate, "P", "of the training rows, or given (the default)")
 
-    group = parser.add_argument_group("the problem, for every fit")
-    add_problem_arguments(parser, group, defaults.AGGREGATE)
+    group = add_problem_arguments(parser, own=["--loss", "--C", "--scale"])
     group.add_argument(
         "--scored-fpr", type=number, metavar="RATE", help="of partial AUC (--max-fpr, or 0.1)"
     )
@@ -90,8 +91,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--optimum-time-limit", type=number, default=10.0, metavar="S", help="(default: 10)")
     add_run_arguments(parser, "losses", -1, "worker processes (default: all cores)")
-    add_column_arguments(parser)
-    add_file_arguments(parser)
+    add_score_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -106,11 +106,11 @@ def run(args: argparse.Namespace) -> int:
     table = compare_losses(
         datasets,
         losses,
-        C=args.C or 10.0,
         scale=args.scale or "raw",
         cv=5 if args.cv is None else args.cv,
         tune=_tuning(args.tune),
-        **problem_options(args, _model_names(args, datasets[0])),
+        **problem_options(_for_features(args, datasets), _model_names(args, datasets[0])),
+        missing=args.missing,
         scored_fpr=args.scored_fpr,
         folds=args.folds,
         n_pairs=args.n_pairs,
@@ -125,21 +125,29 @@ def run(args: argparse.Namespace) -> int:
         **settings,
     )
     with progress("Drawing"):
-        from elam_cvx.reports.loss_report import readable_summary, write_loss_report
+        from elam_cvx.reports.loss_report import (
+            loss_verdict,
+            readable_summary,
+            write_loss_report,
+        )
 
         files = write_loss_report(table, args.out)
+    verdict = loss_verdict(table)
     if args.json:
         summary, ranks = summarize_losses(table), rank_losses(table)
-        print_json({"summary": summary, "ranks": ranks, "files": files})
+        print_json({"summary": summary, "ranks": ranks, "verdict": verdict.text, "files": files})
         return 0
     print_frame(readable_summary(table))
     say()
-    print_frame(rank_losses(table)[["loss", "mean_rank"]])
-    say()
+    if verdict.differs:
+        print_frame(rank_losses(table)[["loss", "mean_rank"]])
+        say()
     unproven = table[table["status"] != "failed"]  # a failure has had its warning
     for row in unproven.dropna(subset="reason").drop_duplicates(["loss", "status"]).itertuples():
         say(f"{row.loss} on {row.dataset} ({row.status}): {row.reason}")
     say(f"Differences are from {table['loss'].iloc[0]}, with paired 95% intervals.")
+    if verdict.text:
+        say(verdict.text)
     say(f"Wrote {Path(args.out, 'losses.html')}, with its tables and plots beside it.")
     return 0
 
@@ -171,6 +179,9 @@ def _dataset(args: argparse.Namespace, path: str, name: str) -> Dataset:
         X, estimators = data["scores"], None
     else:
         refuse_unused(args, ["--graded", "--survival"], "--estimators are classifiers.")
+        of_scores = ["--targets", "--missing", "--reverse"]
+        refuse_unused(args, of_scores, "with --estimators, the files hold features and one label.")
+        args.classes_by = None if args.queries else "counts"  # which would make queries groups
         cases = load_cases(args, [path])
         data, (X, estimators) = row_columns(cases), _features(args, cases)
     rows = {key: data[key] for key in ("time", "sample_weight", "strata")}
@@ -178,10 +189,25 @@ def _dataset(args: argparse.Namespace, path: str, name: str) -> Dataset:
     return Dataset(X, data["y"], name=name, **own, **rows)
 
 
+def _for_features(args: argparse.Namespace, datasets: list[Dataset]) -> argparse.Namespace:
+    """Return the flags for LIBSVM files. All the fits of a study share their bounds."""
+    from elam_cvx.validation.columns import is_sparse
+
+    sparse = [data.X for data in datasets if data.estimators is None and is_sparse(data.X)]
+    if not sparse:
+        return args
+    first, *others = args.C or [defaults.C]
+    obstacles = {
+        "a comparison of values of C": others or any(name == "C" for _, name, _ in args.tune),
+        "a table of scores in the same study": len(sparse) < len(datasets),
+    }
+    return for_features(args, sparse[0], first, [why for why, holds in obstacles.items() if holds])
+
+
 def _model_names(args: argparse.Namespace, data: Dataset) -> Sequence[str]:
     """Return the names that flags can use. A family names its models only when it is fitted."""
     if data.estimators is None:
-        return names_of(data.X)
+        return model_names(data.X)
     if isinstance(data.estimators, list | tuple):
         return [entry[0] for entry in data.estimators if isinstance(entry, tuple)]
     if args.shares or any(models for models, _ in args.max_share + args.min_share):

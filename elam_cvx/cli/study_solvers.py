@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from elam_cvx.cli.inputs import add_column_arguments, add_file_arguments, names_of
+from elam_cvx.cli.inputs import add_score_flags
 from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.output import print_frame, print_json, progress, say
 from elam_cvx.cli.settings import number, refuse_unused, set_loss_parameters
@@ -21,6 +21,8 @@ from elam_cvx.cli.study_inputs import (
     budget,
     count,
     file_names,
+    for_features,
+    model_names,
     problem_options,
     read_score_file,
     read_test_file,
@@ -62,16 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="do not cross them: vary each while the others keep their first value",
     )
 
-    group = parser.add_argument_group("the problem")
+    group = add_problem_arguments(parser, own=["--loss"])
     group.add_argument("--loss", help="a name, or module:name or file.py:name (default: logistic)")
-    group.add_argument("--C", "-C", type=number, help="the bound on each weight (default: 10)")
-    group.add_argument(
-        "--scale",
-        type=str.lower,
-        choices=("raw", "logit", "rank", "auto"),
-        help="of the scores, which are put on it before any run (default: raw)",
-    )
-    add_problem_arguments(parser, group, aggregate=None)
+    parser.set_defaults(C=None, aggregate=None, multi_class=None)  # an export has its own
 
     group = parser.add_argument_group("solvers")
     add_list(
@@ -107,8 +102,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(
         parser, "solvers", 1, "runs at a time; more than the default, 1, disturbs the timings"
     )
-    add_column_arguments(parser)
-    add_file_arguments(parser)
+    add_score_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -188,11 +182,6 @@ def _export(args: argparse.Namespace, inputs: list[str | None]) -> int:
 def _instances(args: argparse.Namespace) -> list[Instance]:
     from elam_cvx.studies.solver_study import Instance, load_instance, make_instance
 
-    if args.max_models is not None:
-        raise ValueError(
-            "The solver study takes no --max-models: that is a search over many convex problems. "
-            "Use --lasso for a small blend."
-        )
     if args.fold or args.group or args.time:
         raise ValueError("The solver study makes no splits. Name such columns with --ignore.")
     if args.test is not None and (len(args.files) != 1 or Path(args.files[0]).is_dir()):
@@ -203,39 +192,44 @@ def _instances(args: argparse.Namespace) -> list[Instance]:
         refuse_unused(
             args, ["--family"], "it is for files, and generated instances are one already."
         )
+        refuse_unused(args, ["--reverse"], "it is for the columns of a table.")
     loss, instances = args.loss and build_loss(args.loss), []
     for path, name in zip(args.files, file_names(args.files), strict=True):
         if Path(path, "instance.json").exists() or Path(path).name == "instance.json":
+            reason = f"{path} was exported with its pairs and its scores."
+            refuse_unused(args, ["--multi-class", "--reverse"], reason)
             folder = Path(path) if Path(path).is_dir() else Path(path).parent
-            instances.append(replace(load_instance(folder, loss=loss), family=args.family))
+            exported = replace(load_instance(folder, loss=loss), family=args.family)
+            instances.append(_stated(exported, args, loss))
             continue
         data = read_score_file(args, path)
         rows = {key: data[key] for key in ("scores", "y", "sample_weight", "strata")}
         tested: dict[str, Any] = {key: data.get(key) for key in ("test_scores", "y_test")}
         if args.test is not None:
             tested = read_test_file(args, data)
-        instances.append(Instance(**rows, name=name, family=args.family, **tested))
+        instance = Instance(**rows, name=name, family=args.family, **tested)
+        instances.append(_stated(instance, for_features(args, instance.scores, args.C), loss))
     if not args.files or any(getattr(args, flag) for flag in _RECIPE):
         axes = [getattr(args, flag) or default for flag, default in _RECIPE.items()]
         for recipe in product(*axes):
             changes = sum(value != axis[0] for value, axis in zip(recipe, axes, strict=True))
             if changes <= 1 or not args.one_at_a_time:
                 traits = {"positive_rate": recipe[2], "collinearity": recipe[3]}
-                instances.append(make_instance(*recipe[:2], random_state=args.seed, **traits))
-    return [_scaled(_stated(instance, args, loss), args) for instance in instances]
+                generated = make_instance(*recipe[:2], random_state=args.seed, **traits)
+                instances.append(_stated(generated, args, loss))
+    return instances
 
 
 def _stated(instance: Instance, args: argparse.Namespace, loss: Any) -> Instance:
     """Return the instance with the options that flags set. An exported one keeps its others."""
-    options = problem_options(args, instance.names or names_of(instance.scores))
-    (options["loss"],) = set_loss_parameters(args, [loss or instance.loss])
-    return replace(instance, C=instance.C if args.C is None else args.C, **options)
-
-
-def _scaled(instance: Instance, args: argparse.Namespace) -> Instance:
     from elam_cvx.studies.solver_study.rescaled import on_scale
 
-    return instance if args.scale in (None, "raw") else on_scale(instance, args.scale)
+    options = problem_options(args, instance.names or model_names(instance.scores))
+    (options["loss"],) = set_loss_parameters(args, [loss or instance.loss])
+    instance, scale = replace(instance, **options), args.scale or "raw"
+    if scale == "raw" and args.missing != "fill":
+        return instance
+    return on_scale(instance, scale, missing=args.missing, random_state=args.seed)
 
 
 def _axis(text: str) -> tuple[str, str, list[Any]]:

@@ -33,9 +33,12 @@ from elam_cvx.validation.settings import as_choice, as_count, as_positive, as_ra
 AGGREGATES = ("pooled", "macro", "worst")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProblemOptions:
-    """These options are the arguments of `PairwiseProblem` that are not data."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OptionFields:
+    """These are the arguments of `PairwiseProblem` that are not data, with their defaults.
+
+    A class that only carries them, as a study's instance does, inherits from this one.
+    """
 
     loss: Any = defaults.LOSS
     C: float = defaults.C
@@ -46,6 +49,11 @@ class ProblemOptions:
     max_fpr: float | None = None
     aggregate: str = defaults.AGGREGATE
     pos_label: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProblemOptions(OptionFields):
+    """The options of a problem, with their checks and the pieces that they state."""
 
     @classmethod
     def of(cls, holder: object, **changes: Any) -> Self:

@@ -28,13 +28,17 @@ _MEASURES = {
 }
 _MARKS = 5  # on a whole axis
 _HIGHEST = 1e3  # times the greatest first gap: a diverging run must not flatten the others
+_MARGIN, _LEAST_MARGIN = 0.05, 0.25  # around the gaps: a share of their decades, and in decades
+
+Curve = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def plot_convergence(table: pd.DataFrame, *, x: str = "seconds", y: str = "gap") -> Figure:
     """Plot how each method of a solver study approaches the optimum.
 
     Each instance has a panel. A line is a method's median over the seeds, in a band from the best
-    seed to the worst. A gap below a thousandth of ``tol`` is drawn at that level.
+    seed to the worst. A gap below a thousandth of ``tol`` is drawn at that level. Weights that
+    are not feasible are left out. Under ``max_models`` a line keeps its level between iterates.
 
     Parameters
     ----------
@@ -90,45 +94,66 @@ def _draw_instance(
         rows["measure"] = rows[y].clip(lower=tol / 1000)
         ax.set_yscale("log")
     rows = rows[(rows["work"] > 0) & rows["measure"].notna()]
-    curves = {method: _over_seeds(runs) for method, runs in rows.groupby("method", sort=False)}
+    held = bool(instance["max_models"].notna().any())  # a search gains nothing between its finds
+    methods = rows.groupby("method", sort=False)
+    curves = {method: _over_seeds(runs, held) for method, runs in methods}
     curves = {method: curve for method, curve in curves.items() if np.isfinite(curve[2]).any()}
     if not curves:
         ax.set_xlim(0.1, 10)
         ax.text(0.5, 0.6, "Nothing to draw", ha="center", transform=ax.transAxes)
         return set()
+    if y != "test_auc":
+        _frame_gaps(ax, list(curves.values()), tol)
     sign, ends = -1 if y == "test_auc" else 1, np.log([rows["work"].min(), rows["work"].max()])
     for position, (method, (grid, *levels)) in enumerate(curves.items()):
         best, median, worst = (sign * np.where(np.isfinite(v), v, np.nan) for v in levels)
-        style = styles[method]
-        ax.fill_between(grid, best, worst, color=style["color"], alpha=0.18, linewidth=0)
+        style: dict[str, Any] = {**styles[method], "drawstyle": "steps-post" if held else "default"}
+        band: dict[str, Any] = {
+            "color": style["color"],
+            "alpha": 0.18,
+            "step": "post" if held else None,
+        }
+        ax.fill_between(grid, best, worst, linewidth=0, **band)
         # Each method has its marks at other places, so that lines which coincide all show.
         steps = (np.arange(_MARKS) + (position + 0.5) / len(curves)) / _MARKS
         places = np.exp(ends[0] + steps * (ends[1] - ends[0]))
         marks = grid.searchsorted(places[(places >= grid[0]) & (places <= grid[-1])])
         last = np.flatnonzero(np.isfinite(median))[-1]
         ax.plot(grid, median, markevery=sorted({*marks.tolist(), int(last)}), **style)
-    firsts = [median[np.isfinite(median)][0] for _, _, median, _ in curves.values()]
     if y == "test_auc":  # the first iterates are far below what the plot is about
         lasts = [-median[np.isfinite(median)][-1] for _, _, median, _ in curves.values()]
         span = max(3 * np.ptp(lasts), 0.02)
         ax.set_ylim(max(ax.get_ylim()[0], max(lasts) - span), max(lasts) + span / 8)
-    else:
-        if min(best.min() for _, best, _, _ in curves.values()) < _HIGHEST * tol:
-            ax.axhline(tol, color="0.4", linewidth=0.8, label="tol")
-        ax.set_ylim(top=min(ax.get_ylim()[1], _HIGHEST * max(*firsts, tol)))
     return set(curves)
 
 
-def _over_seeds(runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _frame_gaps(ax: Axes, curves: list[Curve], tol: float) -> None:
+    """Set the limits of the gaps' axis, which has a height even if they are all equal."""
+    gaps = np.concatenate([level[np.isfinite(level)] for _, *levels in curves for level in levels])
+    firsts = [median[np.isfinite(median)][0] for _, _, median, _ in curves]
+    if near_tol := gaps.min() < _HIGHEST * tol:
+        gaps = np.append(gaps, tol)
+    low, high = np.log10([gaps.min(), min(gaps.max(), _HIGHEST * max(*firsts, tol))])
+    margin = max(_MARGIN * (high - low), _LEAST_MARGIN)
+    ax.set_ylim(10 ** (low - margin), 10 ** (high + margin))
+    if near_tol:
+        ax.axhline(tol, color="0.4", linewidth=0.8, label="tol")
+
+
+def _over_seeds(runs: pd.DataFrame, held: bool) -> Curve:
     """Return amounts of work, with the least, median and greatest measure over the seeds.
 
-    A run counts from its first iterate, and keeps its last value once it has ended.
+    A run counts from its first iterate, and keeps its last value once it has ended. With
+    ``held``, it also keeps each value until its next iterate.
     """
     grid = np.unique(runs["work"])
     curves = []
     for _, run in runs.sort_values("work", kind="stable").groupby("seed"):
         run = run.drop_duplicates("work", keep="last")
         values = run["measure"].to_numpy()
+        if held:
+            curves.append(np.append(np.inf, values)[run["work"].searchsorted(grid, "right")])
+            continue
         logarithmic = (values > 0).all()
         with np.errstate(invalid="ignore"):  # between iterates, straight on the plot's axes
             known = np.log(values) if logarithmic else values

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -31,7 +32,7 @@ def write_loss_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> li
     ``losses.csv`` has a row for each fit. The other tables are ``losses-summary.csv``,
     ``losses-ranks.csv``, ``losses-weights.csv`` and ``losses-summary.tex``, and the page is
     ``losses.html``. Each plot is written as PNG, SVG and PDF. The plot of the weights has the 12
-    largest in size, with their signs.
+    largest in size, with their signs. The page ranks the losses only if some differ.
 
     Parameters
     ----------
@@ -112,12 +113,14 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
     if table["dataset"].nunique() > MAX_PANELS:
         where += f" The first {MAX_PANELS} data sets are drawn."
     sections = {}
+    verdict = loss_verdict(table)
     if len(losses) > 1:
         sections["differences"] = Section(
             "Does the loss matter?",
-            _verdict(table) + where,
+            verdict.text + where,
             figure=loss_plots.plot_losses(table, "difference"),
         )
+    if verdict.differs:  # or else the ranks are those of noise
         sections["ranks"] = Section(
             "Mean ranks",
             "Each data set counts once; a line spans a loss's best and worst data set. Ranks "
@@ -129,7 +132,7 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
         "Held-out AUC",
         "Means over the splits, with 95% intervals that allow for the splits' shared rows (Nadeau "
         "and Bengio, 2003), or DeLong's for a single split. Judge by the paired differences: these "
-        "intervals overlap even where one loss is reliably better." + where,
+        "intervals overlap even where one loss is reliably better." + _of_classes(table) + where,
         figure=loss_plots.plot_losses(table, "auc"),
     )
     if "scored_fpr" in table:
@@ -170,22 +173,50 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
     return sections
 
 
+def _of_classes(table: pd.DataFrame) -> str:
+    stated = table.reindex(columns=["multi_class"])["multi_class"].dropna()
+    if stated.empty:
+        return ""
+    rivals = "the rest" if stated.iloc[0] == "ovr" else "each other class"
+    return f" Of several classes, an AUC is the mean of each class's against {rivals}."
+
+
 def _factor_key(factor: str) -> str:
     return "by-" + factor.replace("_", "-").lower()
 
 
-def _verdict(table: pd.DataFrame) -> str:
+class Verdict(NamedTuple):
+    """The answer to whether the loss matters. ``text`` is empty if there is only one loss."""
+
+    differs: bool
+    text: str
+
+
+def loss_verdict(table: pd.DataFrame) -> Verdict:
+    """Return whether some loss differs from the first by an interval that leaves out 0."""
     reference, summary = table["loss"].iloc[0], summarize_losses(table)
-    others = summary[summary["loss"] != reference].dropna(subset="difference_low")
-    if others.empty:
-        return f"No loss could be compared with {reference}; the reasons are at the end."
+    if table["loss"].nunique() == 1:
+        return Verdict(False, "")
+    rivals = summary[summary["loss"] != reference]
+    if (others := rivals.dropna(subset="difference_low")).empty:
+        return Verdict(False, f"No loss could be compared with {reference}, since fits failed.")
     better, worse = (others["difference_low"] > 0).sum(), (others["difference_high"] < 0).sum()
-    return (
-        f"Of {len(others)} paired comparisons with {reference}, {better} are better and {worse} "
-        "worse by a 95% interval that leaves out 0; by chance, about one in twenty would be. "
-        f"The differences in held-out AUC run from {others['difference'].min():+.4f} to "
-        f"{others['difference'].max():+.4f}."
-    )
+    if better or worse:
+        finding = (
+            f"Of {len(others)} paired comparisons with {reference}, {better} are better and "
+            f"{worse} worse by a 95% interval that leaves out 0; by chance, about one in twenty "
+            "would be."
+        )
+    else:
+        which = "loss" if len(others) == len(rivals) else "loss that could be compared"
+        finding = (
+            f"No {which} differs from {reference} beyond noise: every paired 95% interval covers 0."
+        )
+    low, high = others["difference"].min(), others["difference"].max()
+    sizes = f"The differences in held-out AUC run from {low:+.4f} to {high:+.4f}."
+    if len(others) == 1:
+        sizes = f"The difference in held-out AUC is {low:+.4f}."
+    return Verdict(bool(better or worse), f"{finding} {sizes}")
 
 
 def _true_optimum(table: pd.DataFrame) -> Section:

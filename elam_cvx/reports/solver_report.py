@@ -23,6 +23,10 @@ _INSTANCE = ["instance", "n_rows", "n_models", "total_pairs", "loss", "C", "opti
 _ITERATE = ["instance", "solver", "n_pairs", "seed", "seconds", "objective", "gap", "final"]
 _ITERATE += ["iteration", "passes", "pairs_drawn", "sample_gap", "test_auc", "setting", "best"]
 _MACHINE = ["cpu", "cores", "threads", "n_jobs", "system", "versions"]
+_SEARCHED = (
+    " Under max_models, any named solver ran once on each subproblem of a search. Its line shows "
+    "the best blend so far, and ends when the search did."
+)
 
 
 def write_solver_report(table: pd.DataFrame, folder: str | os.PathLike[str]) -> list[Path]:
@@ -83,10 +87,13 @@ def _for_latex(summary: pd.DataFrame) -> pd.DataFrame:
 
 def _sections(table: pd.DataFrame) -> dict[str, Section]:
     runs, summary = with_methods(table[table["final"]]), summarize_solvers(table)
-    instances = runs.drop_duplicates("instance")[_INSTANCE]
+    instances = runs.drop_duplicates("instance")
+    stated = [name for name in ("max_models", "multi_class") if instances[name].notna().any()]
+    instances = instances[[*_INSTANCE, *stated]]
     for column in ("optimum", "lower_bound"):
         instances[column] = instances[column].map("{:.12g}".format)
     shown = f" The first {MAX_PANELS} instances are shown." if len(instances) > MAX_PANELS else ""
+    searched = _SEARCHED if "max_models" in stated else ""
     sections = {
         "results": Section(
             "Results",
@@ -100,7 +107,7 @@ def _sections(table: pd.DataFrame) -> dict[str, Section]:
             "Suboptimality against time",
             "A line is the median over the seeds, and its band runs from the best to the worst. "
             "Conic solvers give their answer only. Gaps under tol / 1000 are drawn there; "
-            "infeasible iterates are left out." + shown,
+            "infeasible iterates are left out." + searched + shown,
             figure=plot_convergence(table),
         ),
     }

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.commands import run
 from tests.support.oracle import logistic_optimum
-from tests.support.samples import alternating_scores
+from tests.support.samples import alternating_scores, class_sample
 
 SCORES, Y = alternating_scores(0, 160, 3)
 OWN = """
@@ -142,7 +142,7 @@ def test_a_study_in_which_every_run_is_refused_still_reports():
 def test_losses_writes_tables_plots_and_a_page():
     command = "losses oof.csv --target y --fold k --losses squared own.py:Quadratic"
     Path("out").mkdir()
-    for name in ("losses-by-c.png", "losses-of-mine.png"):
+    for name in ("losses-by-c.png", "losses-ranks.png", "losses-of-mine.png"):
         Path("out", name).touch()
     result = study(command + " --n-pairs all 1e2 --n-jobs 1 --out out")
     assert result.status == 0
@@ -154,12 +154,42 @@ def test_losses_writes_tables_plots_and_a_page():
     weights = pd.read_csv("out/losses-weights.csv").fillna({"n_pairs": 0})
     totals = weights.groupby(["loss", "n_pairs", "split"])["share"].sum()
     assert totals.tolist() == pytest.approx([1.0] * 8)
-    check_plots(
-        "losses", ["differences", "ranks", "auc", "partial-auc", "by-n-pairs", "weights", "time"]
+    page = check_plots(
+        "losses", ["differences", "auc", "partial-auc", "by-n-pairs", "weights", "time"]
     )
     assert not Path("out/losses-by-c.png").exists()
     assert Path("out/losses-of-mine.png").exists()
+    assert not Path("out/losses-ranks.png").exists()
+    assert "mean_rank" not in result.out
+    for text in (result.out, page):
+        assert "No loss differs from squared" in text
+
+
+@pytest.mark.usefixtures("_no_drawing")
+def test_losses_are_ranked_if_one_differs():
+    Path("own.py").write_text(OWN.replace("(1 - d)", "(1 + d)").replace("(d - 1)", "(d + 1)"))
+    np.savez("clear.npz", scores=SCORES + Y[:, None], y=Y)
+    result = study("losses clear.npz --losses squared own.py:Quadratic --n-jobs 1 --out out")
+    assert "0 are better and 1 worse" in result.out
     assert "mean_rank" in result.out
+    assert "Mean ranks" in Path("out/losses.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_no_drawing")
+def test_the_pages_say_which_problem_several_classes_and_a_limit_make():
+    scores, y = class_sample(60)
+    np.savez("three.npz", scores=scores, y=y)
+    flags = "three.npz --multi-class ovo --max-models 2 --out out --json"
+    assert study(f"solvers {flags} --solvers newton").json["summary"][0]["solved"] == 1
+    page = Path("out/solvers.html").read_text(encoding="utf-8")
+    assert [
+        words for words in (">ovo<", ">max_models<", "each subproblem") if words not in page
+    ] == []
+    assert (
+        study(f"losses {flags} --losses squared --jobs 1 --cv 2").json["summary"][0]["n_used"] <= 2
+    )
+    assert "against each other class" in Path("out/losses.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.usefixtures("_no_drawing")
@@ -194,12 +224,17 @@ def test_a_study_in_which_every_fit_fails_still_reports():
         ("solvers --constraints Cap(1)", "MaxShare"),
         ("solvers --export ex --solvers newton", "second call"),
         ("solvers --traces solvers.csv --out .", "would change the input"),
-        ("solvers --max-models 2", "many convex problems"),
+        ("solvers --max-models 0", "max_models"),
+        ("solvers --reverse a", "columns of a table"),
+        ("solvers other.npz --reverse x0", "no columns"),
+        ("solvers oof.csv --target y --ignore k --test few.csv", "which --test needs"),
         ("solvers --margin 2", "logistic loss has no margin"),
         ("solvers --family mine", "for files"),
         ("solvers --max-share nobody=0.5", "no model 'nobody'"),
         ("losses other.npz --margin 2", "--losses"),
-        ("losses other.npz --multi-class ovo", "two classes"),
+        ("losses oof.csv --target y --graded --multi-class ovo", "no classes"),
+        ("losses oof.csv --target y --estimators nested --reverse c", "features"),
+        ("losses flat.npz", "(rows, classes, models)"),
         ("losses oof.csv --target y --estimators nested --max-share a=0.5", "by position"),
         ("losses other.npz --sample-weight w", "no columns"),
         ("losses own.py.npz", "numpy.savez"),
@@ -210,6 +245,8 @@ def test_a_study_in_which_every_fit_fails_still_reports():
 )
 def test_a_mistake_is_one_line(command, words):
     Path("own.py.npz").write_text(OWN)
+    np.savez("flat.npz", scores=Y, y=Y)
+    pd.read_csv("oof.csv").drop(columns="c").to_csv("few.csv", index=False)
     result = study(command)
     assert result.status == 2
     (line,) = result.err.splitlines()

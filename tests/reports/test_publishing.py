@@ -39,6 +39,20 @@ def test_the_median_ends_where_most_seeds_have_diverged():
         plot_convergence(table, x="epochs")
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("gap", [0.0, 1e-8, 1e-5, 0.01])
+def test_gaps_that_are_all_equal_get_an_axis_around_them(gap):
+    low, high = plot_convergence(table_of([[gap] * 3]), x="passes").axes[0].get_ylim()
+    assert 1.5 * low < max(gap, 1e-11) < high / 1.5
+
+
+def test_a_search_is_drawn_with_no_gain_between_its_finds():
+    table = table_of([[1, 0.01], [1, 0.01]]).assign(max_models=2, passes=[1, 100, 1, 10])
+    line = plot_convergence(table, x="passes").axes[0].lines[0]
+    np.testing.assert_allclose(line.get_xydata(), [[1, 1], [10, 0.505], [100, 0.01]])
+    assert line.get_drawstyle() == "steps-post"
+
+
 def test_any_number_of_methods_differ_without_colour():
     assert len({(line_style(k)["linestyle"], line_style(k)["marker"]) for k in range(200)}) == 200
 

@@ -34,7 +34,7 @@ from elam_cvx.studies.evaluation.models import (
     options_of,
     prepared,
 )
-from elam_cvx.studies.evaluation.table import BEST_MODEL, BLEND, LOGISTIC
+from elam_cvx.studies.evaluation.table import BEST_MODEL, BLEND, LOGISTIC, entry_columns
 from elam_cvx.text import listed
 from elam_cvx.validation.columns import (
     as_codes,
@@ -237,8 +237,7 @@ def _assemble(
         return np.concatenate([own.flat(a) for own, a in zip(layouts, arrays, strict=True)])
 
     entries = [
-        {"row": part.rows[own.positions], "fold": 0 * own.positions + k}
-        | own.described(rows.classes)
+        entry_columns(own, rows.classes, k) | {"row": part.rows[own.positions]}
         for k, (part, own) in enumerate(zip(parts, layouts, strict=True))
     ]
     columns = {name: np.concatenate([each[name] for each in entries]) for name in entries[0]}

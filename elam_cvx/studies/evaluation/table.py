@@ -16,12 +16,19 @@ from elam_cvx.metrics.intervals import (
     standard_error_of,
 )
 from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.targets import Subproblems
 
 BLEND, LOGISTIC = "blend", "logistic stacker"
 BEST_MODEL = "best single model"
 WINS, LOSES = "blend wins", "blend loses"
 AHEAD, BEHIND, TIE = "blend ahead, within noise", "blend behind, within noise", "tie"
 _ROUNDING = 1e-12
+
+
+def entry_columns(layout: Subproblems, classes: np.ndarray, fold: int) -> dict[str, np.ndarray]:
+    """Return the columns that say which row, fold and subproblem each prediction is for."""
+    folds = np.full(len(layout.positions), fold)
+    return {"row": layout.positions, "fold": folds} | layout.described(classes)
 
 
 def judged_rows(predictions: pd.DataFrame, rows: Rows) -> tuple[Rows, list[np.ndarray]]:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from elam_cvx.blend.kinds import kind_of
+from elam_cvx.blend.options import BlendOptions
 from elam_cvx.errors import BlendWarning
 from elam_cvx.stacking.base_models import checked_models
 from elam_cvx.stacking.cross_fit import cross_fit
 from elam_cvx.stacking.folds import Fold, make_folds
 from elam_cvx.stacking.scoring import all_columns
 from elam_cvx.studies.evaluation.splits import outer_folds
-from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.columns import as_column
+from elam_cvx.validation.rows import Rows, refuse_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +30,11 @@ class Dataset:
     ----------
     X : array or DataFrame
         The scores, with a column for each model. With ``estimators``, it is whatever those take.
+        Scores for several classes or labels are an array of shape (n_rows, n_classes, n_models),
+        or a mapping from models to matrices.
     y : array of shape (n_rows,), Graded, Survival or Preferences
-        The labels. Unless they are two classes, the study's columns for the AUC hold the
-        concordance within the strata.
+        The labels. Of several classes or labels, an AUC is the mean over their subproblems. Of
+        grades, survival times and preferences, it is the concordance within the strata.
     name : str
         The data set's name in tables and plots.
     estimators : optional
@@ -41,7 +46,7 @@ class Dataset:
     groups : array of shape (n_rows,), optional
         Each row's group. A group stays on one side of every split that the study makes.
     sample_weight, strata : array of shape (n_rows,), optional
-        The rows' weights and strata, as in `ELAMBlender.fit`. The held-out AUC of two classes is
+        The rows' weights and strata, as in `ELAMBlender.fit`. The held-out AUC of classes is
         weighted, and covers all held-out pairs.
     pos_label : optional
         The label that high scores stand for. By default it is the greater one.
@@ -88,26 +93,25 @@ class SplitDataset:
         try:
             models, columns = checked_models(self.estimators, trained)
             found = cross_fit(models, trained, make_folds(folds, trained, seed), seed)
-            held_out = all_columns(found.fitted, tested.X, tested.positive)
+            held_out = all_columns(found.fitted, tested.X, tested.wanted, tested.may_have_gaps)
         except ValueError as error:
             raise ValueError(f"Data set {self.name!r}: {error}") from error
         names = tuple(chain(*columns.values()))
         trained = trained.take(found.positions).with_scores(found.scores, names)
-        return trained, tested.with_scores(held_out, names)
+        tested, gaps = tested.with_scores(held_out, names), tested.may_have_gaps
+        return trained.with_gaps(gaps), tested
 
 
-def prepare(data: Dataset, cv: Any, repeats: int, seed: int) -> SplitDataset:
-    check = Rows.of_scores if data.estimators is None else Rows.of
-    rows = check(
-        data.X,
-        data.y,
-        data.sample_weight,
-        groups=data.groups,
-        strata=data.strata,
-        pos_label=data.pos_label,
-    )
+def prepare(data: Dataset, options: BlendOptions, cv: Any, repeats: int, seed: int) -> SplitDataset:
+    about = {"groups": data.groups, "strata": data.strata, "pos_label": data.pos_label}
     if data.estimators is None:
+        rows = Rows.of_any_scores(data.X, data.y, data.sample_weight, options.fills, **about)
         rows.finite()
+    else:
+        refuse_order(data.y)
+        rows = Rows.of_several(data.X, as_column(data.y, "y"), data.sample_weight, **about)
+        rows = replace(rows, may_have_gaps=options.fills)
+    kind_of(rows).check(replace(options, pos_label=data.pos_label))
     cv = cv if data.cv is None else data.cv
     shuffled = isinstance(cv, Integral) and data.time is None
     if repeats > 1 and not shuffled:

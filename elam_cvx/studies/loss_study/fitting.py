@@ -17,14 +17,13 @@ from elam_cvx.blend.fit import fit_rows
 from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.parameters import with_parameter
 from elam_cvx.losses import Loss
-from elam_cvx.metrics import partial_auc
-from elam_cvx.metrics.intervals import comparison_of_rows, interval_of_rows
-from elam_cvx.metrics.orders import concordance_of
 from elam_cvx.plain import to_plain
 from elam_cvx.stacking.folds import make_folds
 from elam_cvx.studies.loss_study.datasets import SplitDataset, rebalance
+from elam_cvx.studies.loss_study.judging import HeldOutRows
 from elam_cvx.studies.loss_study.true_optimum import add_true_optimum
 from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.targets import Classes
 
 Grid = Mapping[str, list[Any]]
 
@@ -55,6 +54,8 @@ def run_split(
     train_rows, test_rows = data.splits[unit["split"]]
     shared = {**unit, "test_to_train": len(test_rows) / len(train_rows)}
     shared["scored_fpr"] = plan.scored_fpr
+    if isinstance(data.rows.target, Classes):
+        shared["multi_class"] = plan.options.multi_class
     if unit["positive_rate"] is not None:
         train_rows = rebalance(train_rows, data.rows.is_positive, unit["positive_rate"], seed)
     # A fit's warnings come back as its status and its flags.
@@ -86,7 +87,7 @@ def with_choice(options: BlendOptions, choice: Mapping[str, Any]) -> BlendOption
 
 
 def _compare(plan: Plan, train: Rows, test: Rows, options: BlendOptions) -> list[dict[str, Any]]:
-    rows, reference = [], None
+    rows, reference, held_out = [], None, HeldOutRows(test, options.multi_class)
     for position, (label, loss) in enumerate(plan.losses.items()):
         try:
             row, fit = _fit_tuned(
@@ -99,15 +100,9 @@ def _compare(plan: Plan, train: Rows, test: Rows, options: BlendOptions) -> list
             continue
         if position == 0:
             reference = score
-        held_out = interval_of_rows(_judged(test), score)
-        row |= {"auc": held_out.auc, "auc_low": held_out.low, "auc_high": held_out.high}
+        row |= held_out.intervals(score, reference)
         if test.order is None:
-            row["partial_auc"] = _partial_auc(test, score, plan.scored_fpr)
-        if reference is not None:
-            paired = comparison_of_rows(_judged(test), score, reference)
-            row |= dict(
-                zip(("difference", "difference_low", "difference_high"), paired, strict=False)
-            )
+            row["partial_auc"] = held_out.auc(score, plan.scored_fpr)
         rows.append({"loss": label, **row})
     return rows
 
@@ -140,27 +135,18 @@ def _fit_tuned(
     }, fit
 
 
-def _judged(rows: Rows) -> Rows:
-    """Return the rows to judge on. Two classes lose their strata, and an order keeps them."""
-    return replace(rows, strata=None) if rows.order is None else rows
-
-
-def _partial_auc(rows: Rows, score: np.ndarray, max_fpr: float | None) -> float:
-    if max_fpr is None:
-        return concordance_of(_judged(rows), score)
-    return partial_auc(rows.is_positive, score, max_fpr=max_fpr, sample_weight=rows.weight)
-
-
 def _tune(options: BlendOptions, train: Rows, grid: Grid, inner_cv: int) -> dict[str, Any]:
     """Return the first candidate with the best cross-validated AUC, or partial AUC."""
     folds = make_folds(inner_cv, train, options.random_state)
     parts = [(train.take(a), train.take(b)) for a, b in folds if train.has_both_classes(b)]
+    judges = [HeldOutRows(tested, options.multi_class) for _, tested in parts]
     if not parts:
-        raise ValueError("No inner fold has both classes, so nothing can be tuned.")
+        raise ValueError(f"No inner fold has {train.target.every_class}, so nothing can be tuned.")
 
     def merit(choice: Mapping[str, Any]) -> float:
         chosen = with_choice(options, choice)
-        scores = [(b, fit_rows(a, chosen).blend.blended_score(b.X)) for a, b in parts]
-        return round(sum(_partial_auc(b, score, options.max_fpr) for b, score in scores), 12)
+        scores = [fit_rows(a, chosen).blend.blended_score(b.X) for a, b in parts]
+        judged = zip(judges, scores, strict=True)
+        return round(sum(judge.auc(score, options.max_fpr) for judge, score in judged), 12)
 
     return max(ParameterGrid(dict(grid)), key=merit)

@@ -59,6 +59,7 @@ _COLUMNS = {
     "test_to_train": "float64",
     **dict.fromkeys(["reason", "weights"], "object"),
     **dict.fromkeys(["partial_auc", "scored_fpr"], "float64"),
+    "multi_class": "object",
 }
 
 
@@ -91,6 +92,8 @@ def compare_losses(
     aggregate: str = defaults.AGGREGATE,
     scored_fpr: float | None = None,
     max_models: int | None = None,
+    multi_class: str = defaults.MULTI_CLASS,
+    missing: str = defaults.MISSING,
 ) -> pd.DataFrame:
     """Fit a blend for each loss and setting on each training split, and judge it on the rest.
 
@@ -144,7 +147,7 @@ def compare_losses(
         Finished splits are kept here, and reused while data, code and settings match.
     progress : bool, optional
         Whether to show progress. By default it is shown on a terminal only.
-    penalty, constraints, bounds, max_fpr, aggregate, max_models : optional
+    penalty, constraints, bounds, max_fpr, aggregate, max_models, multi_class, missing : optional
         The options of the problem for every fit, as in `ELAMBlender`.
     scored_fpr : float, optional
         The false positive rate at which the column ``partial_auc`` ends. By default it is
@@ -160,6 +163,7 @@ def compare_losses(
         - ``auc`` is the held-out AUC, and ``difference`` is that minus the first loss's. Each has
           DeLong's 95% interval on this split, in the columns that end in ``_low`` and ``_high``.
         - ``partial_auc`` is the held-out partial AUC up to the rate ``scored_fpr``.
+        - ``multi_class`` names the subproblems of several classes, over which each AUC is a mean.
         - ``train_auc`` is the AUC on the rows that chose the weights. ``best_train_auc`` and
           ``train_auc_bound`` enclose the greatest possible one, where it was searched for.
         - ``weights`` has the weights by name, ``n_used`` counts those that are not 0, and
@@ -203,6 +207,8 @@ def compare_losses(
             max_fpr=max_fpr,
             aggregate=aggregate,
             max_models=max_models,
+            multi_class=multi_class,
+            missing=missing,
         ),
         optimum_pairs=as_count(optimum_pairs, "optimum_pairs", least=0),
         optimum_time_limit=as_positive(optimum_time_limit, "optimum_time_limit"),
@@ -214,7 +220,7 @@ def compare_losses(
         _DEFAULT_FOLDS if folds is None else folds, "folds", partial(as_count, least=2)
     )
     seed = as_count(random_state, "random_state", least=0)
-    prepared = _prepare_all(datasets, cv, as_count(repeats, "repeats"), seed)
+    prepared = _prepare_all(datasets, plan.options, cv, as_count(repeats, "repeats"), seed)
     if folds is not None and all(data.estimators is None for data in prepared.values()):
         raise ValueError(
             "folds sets how base models make their out-of-fold scores, but these data sets are "
@@ -225,6 +231,8 @@ def compare_losses(
         plan.options.check_rate(data.rows.order is not None)
         if data.rows.order is not None and rates != [None]:
             raise ValueError(f"positive_rate is for two classes, and {data.name!r} has none.")
+        if data.rows.is_positive.ndim > 1 and rates != [None]:
+            raise ValueError(f"positive_rate is for two classes, and {data.name!r} has more.")
         if data.estimators is None:  # what is wrong for every loss, before any work
             plan.options.region(data.rows.names, Columns.ordinary(len(data.rows.names)))
 
@@ -329,7 +337,9 @@ def _check_plan(plan: Plan) -> None:
                 )
 
 
-def _prepare_all(datasets: Any, cv: Any, repeats: int, seed: int) -> dict[str, SplitDataset]:
+def _prepare_all(
+    datasets: Any, options: BlendOptions, cv: Any, repeats: int, seed: int
+) -> dict[str, SplitDataset]:
     listed = as_list(datasets, "datasets")
     if isinstance(cv, Iterator):
         cv = list(cv)  # a generator would serve the first data set only
@@ -341,7 +351,7 @@ def _prepare_all(datasets: Any, cv: Any, repeats: int, seed: int) -> dict[str, S
                 "elam_cvx.studies.loss_study.Dataset(scores, y)."
             )
         try:
-            prepared[data.name] = prepare(data, cv, repeats, seed)
+            prepared[data.name] = prepare(data, options, cv, repeats, seed)
         except ValueError as error:
             raise ValueError(f"Data set {data.name!r}: {error}") from error
     check_distinct([data.name for data in listed], "datasets", "Give each a name of its own.")

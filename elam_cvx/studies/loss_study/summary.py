@@ -9,10 +9,10 @@ import pandas as pd
 from scipy import stats
 
 from elam_cvx.feasible.box import shares_of
+from elam_cvx.studies.loss_study.judging import LEVEL
 from elam_cvx.validation.settings import as_choice
 
 FACTORS = ("loss", "C", "folds", "scale", "n_pairs", "positive_rate")
-_LEVEL = 0.95
 
 
 def summarize_losses(table: pd.DataFrame, *, by: str = "loss") -> pd.DataFrame:
@@ -160,5 +160,5 @@ def _interval(values: pd.Series, test_to_train: float) -> tuple[float, float]:
     if count < 2:
         return np.nan, np.nan
     error = np.sqrt(values.var(ddof=1) * (1 / count + test_to_train))
-    half_width = stats.t.ppf((1 + _LEVEL) / 2, count - 1) * error
+    half_width = stats.t.ppf((1 + LEVEL) / 2, count - 1) * error
     return values.mean() - half_width, values.mean() + half_width

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
+from elam_cvx.blend.kinds import kind_of
+from elam_cvx.blend.options import BlendOptions
 from elam_cvx.blend.scale_choice import fit_transforms, scaled
 from elam_cvx.errors import TooLargeError
 from elam_cvx.problem.core import Problem
-from elam_cvx.problem.inputs import pairs_of
-from elam_cvx.problem.options import ProblemOptions
+from elam_cvx.studies.loss_study.judging import as_judged
 from elam_cvx.validation.rows import Rows
 
 
@@ -18,19 +18,19 @@ def add_true_optimum(
     train: Rows,
     max_pairs: int,
     time_limit: float,
-    options: ProblemOptions,
+    options: BlendOptions,
 ) -> None:
     """Give each fit the best training AUC found on its scale, and a bound on the best there is."""
     if options.constraints or len(train) > max_pairs + 1:  # pairs are seldom fewer than rows
         return
+    kept = {name: getattr(options, name) for name in ("bounds", "max_models", "multi_class")}
+    stated = BlendOptions(**kept)
     for scale in {fit["fitted_scale"] for fit in fits if "fitted_scale" in fit}:
-        rows = scaled(train, fit_transforms(train, scale))
-        pairs = pairs_of(replace(rows, strata=None) if rows.order is None else rows)
+        rows = as_judged(scaled(train, fit_transforms(train.flat(), scale)))
+        pairs = kind_of(rows).pairs(rows, stated)
         if pairs.pairs.n_pairs > max_pairs:
             return
-        problem = Problem(
-            pairs, ProblemOptions(bounds=options.bounds, max_models=options.max_models)
-        )
+        problem = Problem(pairs, stated)
         try:
             optimum = problem.maximize_auc(time_limit=time_limit)
         except TooLargeError:

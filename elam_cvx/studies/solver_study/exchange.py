@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from elam_cvx.files.atomic import atomic_path
 from elam_cvx.labels import Graded, Order, Preferences, Survival
 from elam_cvx.losses import LOSSES, PiecewiseQuadratic, resolve_loss
 from elam_cvx.plain import kind_of, to_plain
-from elam_cvx.studies.solver_study.instances import Instance
+from elam_cvx.problem.core import Problem
+from elam_cvx.studies.solver_study.instances import Instance, rows_of
 from elam_cvx.studies.solver_study.judge import Judge
 from elam_cvx.tables.writing import write_table
 from elam_cvx.validation.columns import as_scores, is_sparse
@@ -26,7 +28,7 @@ from elam_cvx.validation.settings import (
 
 FILES = ("instance.json", "scores.csv", "scores.mtx", "pairs.csv")
 _FORMAT = "elam-cvx instance"
-_VERSION = 3
+_VERSION = 4
 _LOSSES = {**LOSSES, PiecewiseQuadratic.name: PiecewiseQuadratic}
 _TERMS = {kind_of(cls): cls for cls in map(vars(constraints).get, constraints.__all__) if cls}
 
@@ -37,7 +39,8 @@ def export_instance(
     """Write an instance and its certified optimum to files, for solvers in other languages.
 
     The files are ``scores.csv`` and ``instance.json``. Sparse scores go to ``scores.mtx``, and a
-    list of preferences to ``pairs.csv``. The manual's page on studies gives their format.
+    list of preferences to ``pairs.csv``. Several classes or labels are written as the weighted
+    strata of the same problem in two classes. The manual's page on studies gives the format.
 
     Parameters
     ----------
@@ -66,9 +69,12 @@ def export_instance(
     }
     judge = Judge(instance, as_positive(tol, "tol"))
     problem, optimum = judge.problem, judge.reference
+    if judge.several:
+        instance = _in_two_classes(instance, problem)
     loss = resolve_loss(instance.loss)
     built_in = _LOSSES.get(loss.name) is type(loss)
-    scores = as_scores(instance.scores)
+    rows = rows_of(instance)
+    scores = rows.X
     order = instance.y if isinstance(instance.y, Order) else None
     document = {
         "format": _FORMAT,
@@ -82,6 +88,7 @@ def export_instance(
         "C": problem.C,
         **terms,
         "bounds": None if instance.bounds is None else problem.bounds,  # infinity becomes null
+        "max_models": problem.max_models,
         "max_fpr": problem.max_fpr,
         "aggregate": problem.aggregate,
         "sparse": is_sparse(scores),
@@ -99,7 +106,7 @@ def export_instance(
     strata = np.zeros(n_rows) if instance.strata is None else np.asarray(instance.strata)
     own: dict[str, Any] = {}
     if order is None:
-        own = {"y": (np.asarray(instance.y) == problem.classes[1]).astype(int)}
+        own = {"y": rows.is_positive.astype(int)}
     elif order.counts_rows:
         own = order.arrays()
     else:
@@ -123,6 +130,13 @@ def export_instance(
     return Path(folder)
 
 
+def _in_two_classes(instance: Instance, problem: Problem) -> Instance:
+    """Return the same problem, with a row for each of its entries."""
+    entries = problem.pairs.as_given("An export")
+    data = {"y": entries.side == 0, "sample_weight": entries.weight, "strata": entries.strata}
+    return replace(instance, scores=entries.stored(), **data)
+
+
 def load_instance(folder: str | os.PathLike[str], *, loss: Any = None) -> Instance:
     """Read an instance that `export_instance` wrote, and check it against its stored optimum.
 
@@ -136,7 +150,8 @@ def load_instance(folder: str | os.PathLike[str], *, loss: Any = None) -> Instan
     Returns
     -------
     Instance
-        The problem as it was exported, without test rows or a family.
+        The problem as it was exported, without test rows or a family. Several classes come back as
+        the strata that they were written as.
 
     Examples
     --------
@@ -196,6 +211,7 @@ def _instance(document: Any, table: pd.DataFrame, folder: Path, own_loss: Any) -
         constraints=_build_terms(document["constraints"]),
         penalty=_build_terms(document["penalty"]),
         bounds=bounds,
+        max_models=document.get("max_models"),
         max_fpr=document.get("max_fpr"),
         aggregate=aggregate or "pooled",
         recipe=document["recipe"],

@@ -4,37 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from elam_cvx import defaults
-from elam_cvx.validation.settings import (
-    as_count,
-    as_fraction,
-)
-
-if TYPE_CHECKING:
-    from elam_cvx.problem import PairwiseProblem
+from elam_cvx.blend.kinds import kind_of
+from elam_cvx.blend.options import MULTI_CLASS, BlendOptions
+from elam_cvx.problem import PairwiseProblem
+from elam_cvx.problem.core import Problem
+from elam_cvx.problem.options import OptionFields, ProblemOptions
+from elam_cvx.validation.classes import has_class_axis
+from elam_cvx.validation.columns import model_names
+from elam_cvx.validation.rows import Rows
+from elam_cvx.validation.settings import as_choice, as_count, as_fraction
 
 GENERATED = "generated"  # the family of the instances from `make_instance`
 
 
 @dataclass(frozen=True, eq=False)
-class Instance:
+class Instance(OptionFields):
     """An instance is a named `PairwiseProblem` that every run of a study builds afresh.
 
     Parameters
     ----------
     scores : array, DataFrame or sparse matrix of shape (n_rows, n_models)
-        The models' scores, or features.
+        The models' scores, or features. For several classes or labels, they are an array of shape
+        (n_rows, n_classes, n_models), or a mapping from models to matrices.
     y : array of shape (n_rows,), Graded, Survival or Preferences
-        The labels.
+        The labels. Several labels have a column each.
     name : str
         The instance's name in tables and plots.
-    loss, C, bounds, constraints, penalty, max_fpr, aggregate : optional
-        The options of `PairwiseProblem`. The loss must be convex, and there is no ``max_models``.
+    loss, C, bounds, constraints, penalty, max_models, max_fpr, aggregate : optional
+        The options of `PairwiseProblem`. The loss must be convex.
+    multi_class : {"ovr", "ovo"}
+        The subproblems of several classes, as in `ELAMBlender`.
     sample_weight, names, strata, pos_label : optional
         The description of the data, as in `PairwiseProblem`.
     test_scores, y_test : optional
@@ -57,28 +62,37 @@ class Instance:
     y: Any = field(repr=False)
     _: KW_ONLY
     name: str = "scores"
-    loss: Any = defaults.LOSS
-    C: float = defaults.C
+    multi_class: str = defaults.MULTI_CLASS
     sample_weight: Any = field(default=None, repr=False)
     names: Sequence[str] | None = field(default=None, repr=False)
     strata: Any = field(default=None, repr=False)
-    constraints: Any = None
-    penalty: Any = None
-    bounds: Any = None
-    max_fpr: float | None = None
-    aggregate: str = defaults.AGGREGATE
-    pos_label: Any = None
     test_scores: Any = field(default=None, repr=False)
     y_test: Any = field(default=None, repr=False)
     recipe: Mapping[str, float] = field(default_factory=dict, repr=False)
     family: str | None = None
 
-    def problem(self) -> PairwiseProblem:
-        """Check the data and build the problem."""
-        from elam_cvx.problem import PairwiseProblem
+    def problem(self) -> Problem:
+        """Check the data and build the problem.
 
-        own = ("name", "recipe", "family", "test_scores", "y_test")
-        return PairwiseProblem(**{k: v for k, v in vars(self).items() if k not in own})
+        It is a `PairwiseProblem`. For scores by class it is the problem that `ELAMBlender` solves
+        on the raw scale, which has the same methods.
+        """
+        as_choice(self.multi_class, "multi_class", MULTI_CLASS)
+        if not has_class_axis(self.scores):
+            data = {name: getattr(self, name) for name in ("sample_weight", "names", "strata")}
+            return PairwiseProblem(self.scores, self.y, **data, **vars(ProblemOptions.of(self)))
+        rows, options = rows_of(self), BlendOptions.of(self)
+        kind_of(rows).check(options)
+        return kind_of(rows).problem(rows, options)
+
+
+def rows_of(instance: Instance, gaps: bool = False) -> Rows:
+    """Return the instance's checked rows. With ``gaps``, some of their scores may be missing."""
+    about = {"strata": instance.strata, "pos_label": instance.pos_label}
+    rows = Rows.of_any_scores(instance.scores, instance.y, instance.sample_weight, gaps, **about)
+    if instance.names is None:
+        return rows
+    return rows.with_scores(rows.X, model_names(instance.names, len(rows.names)))
 
 
 def make_instance(

@@ -5,56 +5,67 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from elam_cvx.blend.kinds import kind_of
+from elam_cvx.blend.options import BlendOptions
 from elam_cvx.errors import BlendWarning
+from elam_cvx.labels import Order
 from elam_cvx.losses import resolve_loss
-from elam_cvx.metrics.orders import concordance_of
-from elam_cvx.problem import PairwiseProblem
+from elam_cvx.problem.core import Problem
 from elam_cvx.problem.options import ProblemOptions
 from elam_cvx.ranking import blend_rows
 from elam_cvx.solution import Status
 from elam_cvx.studies.fingerprint import fingerprint
-from elam_cvx.studies.solver_study.instances import GENERATED, Instance
-from elam_cvx.validation.columns import column_names
+from elam_cvx.studies.solver_study.instances import GENERATED, Instance, rows_of
+from elam_cvx.validation.classes import has_class_axis
 from elam_cvx.validation.rows import Rows, count_rows
 
 _DIVERGED = 1e100
 
 
-def held_out_rows(instance: Instance, problem: PairwiseProblem) -> Rows | None:
-    """Return the instance's test rows, with their columns in the problem's order."""
+def held_out_rows(instance: Instance, gaps: bool = False) -> Rows | None:
+    """Return the instance's test rows, with their columns in the order of its own."""
     scores, y = instance.test_scores, instance.y_test
     if scores is None and y is None:
         return None
     if scores is None or y is None:
         raise ValueError("test_scores and y_test go together. Give both.")
-    rows = Rows.of_scores(scores, y, pos_label=instance.pos_label).finite()
-    if (rows.order is not None) != problem.pairs.ordered:
+    own, about = rows_of(instance, gaps), {"pos_label": instance.pos_label}
+    labels = (Rows.of_ranked if isinstance(y, Order) else Rows.of_several)(None, y, **about)
+    if (labels.order is None, labels.exclusive) != (own.order is None, own.exclusive):
         raise ValueError("y_test must be the same kind of label as y.")
-    if rows.order is not None and instance.strata is not None:
+    if labels.order is not None and instance.strata is not None:
         raise ValueError("Test rows have no strata, which these labels need. Leave them out.")
-    if rows.order is None and rows.classes.tolist() != problem.classes.tolist():
-        raise ValueError(f"y_test has the classes {rows.classes}, and y {problem.classes}.")
-    if rows.named and set(problem.names) <= set(rows.names):
-        return replace(rows, X=rows.X[:, [rows.names.index(name) for name in problem.names]])
-    named = instance.names is not None or column_names(instance.scores) is not None
-    if len(rows.names) != problem.n_models or (rows.named and named):
-        raise ValueError(f"test_scores must have the {problem.n_models} columns of scores.")
+    if labels.classes.tolist() != own.classes.tolist():
+        raise ValueError(f"y_test has the classes {labels.classes}, and y {own.classes}.")
+    if own.X.ndim == 3 and not has_class_axis(scores):
+        raise ValueError("test_scores must have a column for each class, as scores does.")
+    rows = Rows.of_any_scores(scores, y, None, gaps, **about).finite()
+    if rows.named and set(own.names) <= set(rows.names):
+        columns = [rows.names.index(name) for name in own.names]
+        return rows.with_scores(
+            rows.X[:, columns] if rows.X.ndim == 2 else rows.X[..., columns], own.names
+        )
+    if len(rows.names) != len(own.names) or (rows.named and own.named):
+        raise ValueError(f"test_scores must have the {len(own.names)} columns of scores.")
     return rows
 
 
 class Judge:
-    """A judge holds an instance's certified optimum, and turns runs' records into rows."""
+    """A judge holds an instance's certified optimum, and turns runs' records into rows.
+
+    ``several`` says whether the instance has more than two classes, or several labels.
+    """
 
     def __init__(self, instance: Instance, tol: float) -> None:
         self.instance, self.tol = instance, tol
         try:
             self.problem = instance.problem()
-            self._test = held_out_rows(instance, self.problem)
+            self.several = has_class_axis(instance.scores) and rows_of(instance).X.ndim == 3
+            self._test = held_out_rows(instance)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 reference = self.problem.solve(tol=tol / 100)
@@ -67,9 +78,10 @@ class Judge:
             )
         self.reference = self.problem.certify(reference.weights)
         if self.reference.gap > tol:
+            cause = "C" if instance.max_models is None else "max_models"
             warnings.warn(
                 f"The optimum of {instance.name!r} is certified only to {self.reference.gap:.1e}, "
-                f"so solvers may not be shown to reach tol={tol:g}. Raise tol, or lower C.",
+                f"so solvers may not be shown to reach tol={tol:g}. Raise tol, or lower {cause}.",
                 BlendWarning,
                 stacklevel=3,
             )
@@ -77,8 +89,10 @@ class Judge:
     def describe(self) -> dict[str, Any]:
         """Return the columns that all of the instance's rows share."""
         y, recipe, classes = self.instance.y, self.instance.recipe, self.problem.classes
-        rate = np.mean(np.asarray(y) == classes[1]) if len(classes) else np.nan
-        loss = resolve_loss(self.instance.loss)
+        several = self.several
+        rate = np.mean(np.asarray(y) == classes[1]) if len(classes) and not several else np.nan
+        loss, multi_class = resolve_loss(self.instance.loss), self.instance.multi_class
+        options = [ProblemOptions.of(self.instance, loss=loss), several and multi_class]
         return {
             "instance": self.instance.name,
             "n_rows": count_rows(self.instance.scores),
@@ -93,7 +107,9 @@ class Judge:
             "optimum": self.reference.objective,
             "lower_bound": self.reference.lower_bound,
             "family": self.instance.family or (GENERATED if recipe else None),
-            "problem_digest": fingerprint(ProblemOptions.of(self.instance, loss=loss))[:8],
+            "problem_digest": fingerprint(options)[:8],
+            "max_models": self.problem.options.limit(self.problem.n_models),
+            "multi_class": multi_class if several and np.ndim(y) == 1 else None,
         }
 
     def rows(
@@ -112,9 +128,7 @@ class Judge:
         else:
             yield run | {"final": True, "solved": False}
 
-    def _verdict(
-        self, weights: Any, rescale: bool, sample: PairwiseProblem | None
-    ) -> dict[str, Any]:
+    def _verdict(self, weights: Any, rescale: bool, sample: Problem | None) -> dict[str, Any]:
         w = np.asarray(weights, dtype=float)
         if w.shape != (self.problem.n_models,) or not np.abs(w).max() < _DIVERGED:
             return {"gap": np.inf, "feasible": False, "solved": False}
@@ -127,6 +141,7 @@ class Judge:
         }
         if sample is not None:
             verdict["sample_gap"] = sample.certify(w).gap
-        if self._test is not None:
-            verdict["test_auc"] = concordance_of(self._test, blend_rows(self._test.X, w))
+        if (test := self._test) is not None:
+            score = blend_rows(test.flat_scores(), w)
+            verdict["test_auc"] = kind_of(test).auc(test, score, BlendOptions.of(self.instance))
         return verdict

@@ -58,6 +58,8 @@ _COLUMNS = {
     "setting": "object",
     "best": "bool",
     **dict.fromkeys(["family", "problem_digest"], "object"),
+    "max_models": "Int64",
+    "multi_class": "object",
 }
 
 
@@ -88,6 +90,10 @@ def compare_solvers(
     Each run has a process of its own. A named solver runs exactly once, on the problem as stated.
     Every solver that takes a start gets the feasible weights nearest to 0.
 
+    Under ``max_models``, a named solver solves each subproblem of the search once, and its iterates
+    are the best blends so far. The start need not keep to that limit. Your own solver gets the
+    whole problem, with ``task.max_models``.
+
     Parameters
     ----------
     instances : Instance or list of Instance
@@ -95,7 +101,7 @@ def compare_solvers(
     solvers : list or dict, optional
         Solvers' names and your own solver objects. A dict's keys label them. By default they are
         the package's solvers for the loss, Clarabel, ECOS, and ``"l-bfgs-b"`` for a smooth loss
-        without constraints. An empty list judges ``traces`` alone.
+        without constraints or ``max_models``. An empty list judges ``traces`` alone.
     n_pairs : int, None or list of them
         The sizes of subsamples, which are crossed with the solvers. None stands for all pairs.
     repeats : int
@@ -159,7 +165,8 @@ def compare_solvers(
         - ``setting`` has the options from a grid, and ``best`` says whether they are the method's
           best.
         - ``n_rows``, ``n_models``, ``total_pairs``, ``positive_rate``, ``collinearity``,
-          ``instance_seed``, ``loss`` and ``C`` describe the instance.
+          ``instance_seed``, ``loss``, ``C``, ``max_models`` and ``multi_class`` describe the
+          instance.
         - ``family`` and ``problem_digest`` decide which instances a scaling plot joins. The digest
           stands for the loss, the bounds, the constraints and the other options.
         - ``tol``, ``time_limit``, ``memory_limit_mb`` and ``max_passes`` repeat the limits.
@@ -321,7 +328,9 @@ def _default_solvers(instances: list[Instance]) -> list[str]:
 
     hinged = set(map(has_kinks, instances))
     smooth = ["newton", "first-order"] if False in hinged else []
-    suits_scipy = any(not (has_kinks(each) or each.constraints) for each in instances)
+    suits_scipy = any(
+        not (has_kinks(each) or each.constraints or each.max_models) for each in instances
+    )
     rivals = ["clarabel", "ecos", *([LBFGSB.name] if suits_scipy else [])]
     return [*smooth, *(["cutting-plane"] if True in hinged else []), *rivals]
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 _MEDIANS = ["seconds", "setup_seconds", "modelling_seconds", "solver_seconds", "extra_mb"]
 # The columns that a results file stored by an earlier release lacks.
-_LATER = {"best": True, "setting": ""} | dict.fromkeys(
+_LATER = {"best": True, "setting": "", "max_models": None, "multi_class": None} | dict.fromkeys(
     ["iteration", "passes", "pairs_drawn", "max_passes", "sample_gap", "test_auc"], float("nan")
 )
 _RUN = ["instance", "method", "seed"]

@@ -17,14 +17,12 @@ from elam_cvx.problem.own_solver import name_of
 from elam_cvx.problem.task import JobTask
 from elam_cvx.solution import Iterate
 from elam_cvx.studies.solver_study import machine
-from elam_cvx.studies.solver_study.instances import Instance
+from elam_cvx.studies.solver_study.instances import Instance, rows_of
 from elam_cvx.studies.solver_study.isolation import Stages
-from elam_cvx.validation.columns import column_names
-from elam_cvx.validation.rows import Rows
 
 MAX_ITERATES = 100
 COUNTERS = ("iteration", "passes", "pairs_drawn")
-_WARM_UP_ROWS = 12
+_WARM_UP_ROWS = 12  # on each side, shared among the classes
 _JUDGING_SECONDS = 600.0
 
 T = TypeVar("T")
@@ -84,6 +82,8 @@ class Trial:
         limits = {"time_limit": self.time_limit, "max_passes": self.max_passes}
         solution = self._solve(problem, solver, **limits)
         before, last = setup + solution.modelling_seconds, solution.trace[-1]
+        # The trace of a search counts its modelling, which goes on throughout.
+        lead = setup if problem.options.limit(problem.n_models) else before
         return {
             "status": solution.status.value,
             "reason": solution.message,
@@ -94,7 +94,7 @@ class Trial:
             "solver_seconds": solution.seconds,
             "weights": solution.weights.tolist(),
             **{name: getattr(last, name) for name in COUNTERS},
-            "trace": [plain_row(row, before) for row in subsample_trace(solution.trace)],
+            "trace": [plain_row(row, lead) for row in subsample_trace(solution.trace)],
         }
 
     def _solve(self, problem: Any, solver: Any, **limits: Any) -> Any:
@@ -112,23 +112,35 @@ class Trial:
     def _warm_up(self, stages: Stages) -> None:
         """Take two steps on a few rows, so that imports and compilation are off the clock."""
         with suppress(Exception):  # the timed run meets the same error, and reports it
-            scores = self.instance.scores
-            given = Rows.of_scores(scores, self.instance.y)
-            sides = (given.is_positive, ~given.is_positive)
-            rows = np.concatenate([np.flatnonzero(side)[:_WARM_UP_ROWS] for side in sides])
-            few, y = given.X[rows], given.y
-            names = self.instance.names or column_names(scores)
-            strata = None if self.instance.aggregate == "pooled" else np.zeros(len(rows))
-            small = replace(
-                self.instance, scores=few, y=y[rows], sample_weight=None, strata=strata, names=names
-            )
+            small = _few_rows(self.instance)
             problem = small.problem()
+            if self.instance.max_models and not isinstance(self.solver, str):
+                # A limit whose search, which judges the answer, is short.
+                limit = max(self.instance.max_models, problem.n_models - 1)
+                problem = replace(small, max_models=limit).problem()
             if self.n_pairs is not None:
-                problem = problem.subsample(max(1, len(rows) // 2), random_state=self.seed)
+                problem = problem.subsample(max(1, len(small.y) // 2), random_state=self.seed)
             if not isinstance(self.solver, str):
                 problem.solve(max_iter=1)
                 stages.begin("warming up", self._deadline)
             self._solve(problem, copy.deepcopy(self.solver), max_iter=2, time_limit=self.time_limit)
+
+
+def _few_rows(instance: Instance) -> Instance:
+    """Return the instance on a few rows of each side of each class, without ``max_models``."""
+    given = rows_of(instance)
+    marks = np.atleast_2d(given.is_positive.T)
+    most = max(2, _WARM_UP_ROWS // len(marks))
+    rows = np.unique(np.concatenate([np.flatnonzero(side)[:most] for side in (*marks, *~marks)]))
+    return replace(
+        instance,
+        scores=given.X[rows],
+        y=given.y[rows],
+        sample_weight=None,
+        strata=None if instance.aggregate == "pooled" else np.zeros(len(rows)),
+        names=given.names,
+        max_models=None,
+    )
 
 
 class _Watched:

@@ -67,14 +67,24 @@ def test_version_2_opens_and_the_newest_is_written(tmp_path):
     plain = Instance(instance.scores.toarray() + instance.y[:, None], instance.y)
     for changes in ({}, {"bounds": (-1, 1)}, {"max_fpr": 0.9}, {"loss": "huber"}, vars(instance)):
         folder = export_instance(replace(plain, **changes), tmp_path)
-        assert json.loads((folder / "instance.json").read_text())["version"] == 3
+        assert json.loads((folder / "instance.json").read_text())["version"] == 4
         load_instance(folder)  # which checks the stored optimum
+
+
+def test_versions_3_and_4_open():
+    survival, classes = (load_instance(Path(__file__).parent / f"instance-v{k}") for k in (3, 4))
+    assert (survival.y.event.sum(), survival.max_models) == (5, None)
+    assert (len(set(classes.strata)), classes.max_models) == (6, 1)
+    stored = json.loads((Path(__file__).parent / "instance-v4/instance.json").read_text())
+    optimum = stored["optimum"]["objective"]
+    assert classes.problem().solve().objective == pytest.approx(optimum, abs=1e-8)
+    assert replace(classes, max_models=2).problem().solve().objective < optimum - 1e-3
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("instance.json", '"version": 3', '"version": 99', "newer"),
+        ("instance.json", '"version": 4', '"version": 99', "newer"),
         ("instance.json", '"C"', '"D"', "damaged"),
         ("instance.json", "{", "", "damaged"),
         ("scores.csv", "\n1,", "\n0,", "has changed"),
