@@ -8,14 +8,18 @@ import re
 import runpy
 import shlex
 import sys
-from importlib.util import find_spec
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 import pandas as pd
 import pytest
 
 from elam_cvx.cli import main
 from elam_cvx.studies.runner import run_units
+from solvers import races
+from solvers.instances import generated
 from tests.support.manual import PAGES, ROOT, other_commands, steps, write_stand_ins
 
 
@@ -95,13 +99,51 @@ def test_any_other_command_runs(words, request, monkeypatch):
         assert not pd.read_csv(path)["status"].isin(["failed", "crashed"]).any()
 
 
+@pytest.fixture
+def _tiny_benchmarks(monkeypatch):
+    """The programs in `solvers` run whole, but on few rows, and the races in this process."""
+
+    def few(n_rows, n_models, out=None):
+        return generated(min(n_rows, 500), min(n_models, 5))
+
+    def in_a_thread(*_, **__):
+        return ThreadPoolExecutor(1)
+
+    for name, value in {
+        "__main__.ProcessPoolExecutor": in_a_thread,
+        "races.rivals.ProcessPoolExecutor": in_a_thread,
+        "races.rivals.real": lambda name: few(30, 3),
+        "races.rivals._REPEATS": 1,
+        "races.large.generated": few,
+        "scaling.generated": few,
+        "measure._BLAS_SPINS": 0,
+        "paper_differences.main.__defaults__": (2, 1),
+    }.items():
+        monkeypatch.setattr(f"solvers.{name}", value)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_no_drawing", "_short_studies", "_tiny_benchmarks")
 @pytest.mark.parametrize("words", printed(is_ours=False))
-def test_a_benchmark_that_the_manual_names_exists(words):
-    """These take up to 20 minutes, on full data sets, so they are not run."""
+def test_a_benchmark_runs(words, request, monkeypatch, capsys):
     module, *arguments = words[2:]
-    races = [f"races.{name}" for name in arguments] if module == "solvers" else []
-    for name in [module, *(f"solvers.{race}" for race in races)]:
-        assert find_spec(name) is not None, name
+    if (module, arguments) == ("solvers", []):
+        # Some races start clusters and programs, and cannot be made quick. They are only imported.
+        for race in iter_modules(races.__path__):
+            assert callable(import_module(f"solvers.races.{race.name}").run)
+        return
+    if module == "solvers.paper_differences":
+        request.getfixturevalue("uci_folder")
+    write_stand_ins(words)
+    arguments = ["." if word == "FOLDER" else Path(word).name for word in arguments]
+    monkeypatch.setattr(sys, "argv", [module, *arguments])
+    if module == "solvers":
+        import_module("solvers.__main__").main()
+    else:
+        import_module(module).main(*arguments)
+    printed = capsys.readouterr().out
+    assert re.search(r"\d\.\d", printed)
+    assert "not run" not in printed
 
 
 def test_commands_are_found_wherever_they_are_printed():
