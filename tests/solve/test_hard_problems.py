@@ -223,7 +223,7 @@ class Clock:
         from time import perf_counter
 
         self.now, self.looks = perf_counter() + 1e3, 0
-        for module in ("solve.best_subset", "solve.ledger", "problem.core"):
+        for module in ("solve.best_subset", "solve.job", "solve.ledger", "problem.core"):
             monkeypatch.setattr(f"elam_cvx.{module}.perf_counter", self)
 
     def __call__(self):
