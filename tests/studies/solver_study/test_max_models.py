@@ -10,7 +10,7 @@ import pytest
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 from elam_cvx import PairwiseProblem
-from elam_cvx.constraints import Lasso, MaxShare, MinShare, Ridge, Total
+from elam_cvx.constraints import Lasso, MinShare, Ridge, Total
 from elam_cvx.errors import InfeasibleError, SolverError
 from elam_cvx.solve import best_subset, policy
 from elam_cvx.studies import compare_solvers
@@ -92,11 +92,9 @@ def test_a_conic_solver_runs_once_on_each_subproblem_and_is_timed_on_all(monkeyp
 
 
 def test_a_subset_that_breaks_the_constraints_leaves_no_gap():
-    def stated(w):
-        return [w <= 0.55 * w.sum(), w.sum() == 4]
-
-    record = timed_run(replace(LIMITED, constraints=[MaxShare(0.55), Total(4)]), "clarabel")
-    best = min(listed_optimum(X[:, pair], Y, constraints=stated) for pair in PAIRS)
+    record = timed_run(replace(LIMITED, constraints=[MinShare(0.4, [0]), Total(4)]), "clarabel")
+    stated = {"constraints": lambda w: [w[0] >= 1.6, w.sum() == 4]}
+    best = min(listed_optimum(X[:, pair], Y, **stated) for pair in PAIRS if 0 in pair)
     assert record["status"] == "optimal"
     assert Oracle(X, Y).value(record["weights"]) == pytest.approx(best, abs=1e-7)
 
