@@ -4,6 +4,7 @@ A page's `python` and `sh` blocks run in order, in an empty folder. Every other 
 in a `text` block or in a sentence, runs alone on the files of `write_stand_ins`.
 """
 
+import pkgutil
 import re
 import runpy
 import shlex
@@ -11,7 +12,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -129,9 +130,10 @@ def test_a_benchmark_runs(words, request, monkeypatch, capsys):
     module, *arguments = words[2:]
     if (module, arguments) == ("solvers", []):
         # Some races start clusters and programs, and cannot be made quick. They are only imported.
-        for race in iter_modules(races.__path__):
-            assert callable(import_module(f"solvers.races.{race.name}").run)
-        return
+        every = list(pkgutil.iter_modules(races.__path__))
+        assert all(callable(import_module(f"solvers.races.{race.name}").run) for race in every)
+        quick = SimpleNamespace(iter_modules=lambda _: [r for r in every if r.name == "large"])
+        monkeypatch.setattr("solvers.__main__.pkgutil", quick)
     if module == "solvers.paper_differences":
         request.getfixturevalue("uci_folder")
     write_stand_ins(words)

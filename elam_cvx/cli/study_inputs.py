@@ -64,7 +64,7 @@ def for_features(
     return argparse.Namespace(**vars(assumed) | {"C": args.C})
 
 
-def model_names(scores: Any) -> Sequence[str]:
+def models_in(scores: Any) -> Sequence[str]:
     """Return the models' names, also for an archive's array of shape (rows, classes, models)."""
     return names_of(scores[:, 0] if getattr(scores, "ndim", 0) == 3 else scores)
 

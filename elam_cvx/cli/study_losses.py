@@ -20,7 +20,7 @@ from elam_cvx.cli.study_inputs import (
     count,
     file_names,
     for_features,
-    model_names,
+    models_in,
     problem_options,
     read_score_file,
     row_columns,
@@ -207,7 +207,7 @@ def _for_features(args: argparse.Namespace, datasets: list[Dataset]) -> argparse
 def _model_names(args: argparse.Namespace, data: Dataset) -> Sequence[str]:
     """Return the names that flags can use. A family names its models only when it is fitted."""
     if data.estimators is None:
-        return model_names(data.X)
+        return models_in(data.X)
     if isinstance(data.estimators, list | tuple):
         return [entry[0] for entry in data.estimators if isinstance(entry, tuple)]
     if args.shares or any(models for models, _ in args.max_share + args.min_share):

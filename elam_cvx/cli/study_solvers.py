@@ -22,7 +22,7 @@ from elam_cvx.cli.study_inputs import (
     count,
     file_names,
     for_features,
-    model_names,
+    models_in,
     problem_options,
     read_score_file,
     read_test_file,
@@ -224,7 +224,7 @@ def _stated(instance: Instance, args: argparse.Namespace, loss: Any) -> Instance
     """Return the instance with the options that flags set. An exported one keeps its others."""
     from elam_cvx.studies.solver_study.rescaled import on_scale
 
-    options = problem_options(args, instance.names or model_names(instance.scores))
+    options = problem_options(args, instance.names or models_in(instance.scores))
     (options["loss"],) = set_loss_parameters(args, [loss or instance.loss])
     instance, scale = replace(instance, **options), args.scale or "raw"
     if scale == "raw" and args.missing != "fill":
