@@ -1,4 +1,4 @@
-"""Make the function that CVXPY evaluates the one that it compiles.
+"""Make the function that CVXPY evaluates the one that it compiles, and one that can be bounded.
 
 An atom's ``value`` is finite outside its domain, and ``cp.power`` evaluates the exact exponent but
 compiles a nearby fraction. A bound on one function proves nothing about another.
@@ -18,7 +18,6 @@ from elam_cvx.errors import TooLargeError
 _SHORT_FRACTION = 16  # a longer denominator compiles to a tower of cones that solves poorly
 _DOMAIN_ROUNDING = 1e-14
 _MOST_ENTRIES = 5_000_000  # each takes CVXPY about 130 bytes
-_ORDERED_SUMS = (cp.sum_largest, cp.lambda_sum_largest, cp.dotsort)
 _BROADCASTING = ("Promote", "broadcast_to", "AddExpression", "multiply", "DivExpression")
 
 
@@ -49,12 +48,9 @@ def _without_free_threshold(node: Any) -> Any:
     CVXPY compiles an ordered sum with a threshold. If every entry counts, that threshold can fall
     without end at no cost, and so it has no range.
     """
-    if not isinstance(node, _ORDERED_SUMS) or node.is_constant():
+    if not isinstance(node, cp.sum_largest | cp.dotsort) or node.is_constant():
         return node
     x = node.args[0]
-    if isinstance(node, cp.lambda_sum_largest):
-        trace = cp.real(cp.trace(x)) if x.is_complex() else cp.trace(x)
-        return trace if node.k >= x.shape[0] else node
     if isinstance(node, cp.sum_largest):
         return cp.sum(x, node.axis, node.keepdims) if node.k * node.size >= x.size else node
     factors = np.ravel(node.args[1].value)

@@ -72,6 +72,10 @@ class Box:
     def holding(self, held: np.ndarray, w: np.ndarray) -> Box:
         return Box(np.where(held, w, self.lower), np.where(held, w, self.upper))
 
+    def inside(self, other: Box) -> Box:
+        """Return this box with each end moved into the other."""
+        return Box(other.clip(self.lower), other.clip(self.upper))
+
     def starting_with(self, first: Box) -> Box:
         """Return this box with the ends of its first variables replaced."""
         n = len(first)

@@ -56,7 +56,6 @@ OTHERS = {
     "inv_prod": lambda w: cp.inv_prod(w[:3] + 2),
     "sigma_max": lambda w: cp.sigma_max(square(w)),
     "log_det": lambda w: -cp.log_det(symmetric(w)),
-    "lambda_sum_largest of all": lambda w: cp.lambda_sum_largest(symmetric(w), 2),
 }
 
 
@@ -139,7 +138,6 @@ def test_one_threshold_closes_every_range_of_an_ordered_sum(n):
         lambda x: cp.sum_largest(x, 4),
         lambda x: cp.sum_largest(x, 9),
         lambda x: cp.sum_largest(square(x), 2, axis=0, keepdims=True),
-        lambda x: cp.lambda_sum_largest(symmetric(x), 2),
         lambda x: cp.dotsort(x, [-2, 0.5, 3, 3]),
         lambda x: cp.dotsort(x, [2, 2, 2, 2]),
         lambda x: cp.dotsort(cp.abs(x), [0, 1, 2, 0]),

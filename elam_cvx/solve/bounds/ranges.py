@@ -71,7 +71,8 @@ def _least_risk(risk: Objective, point: Point, region: Region) -> float:
 
 def _within_budget(region: Region, budget: float, deadline: float) -> Region:
     n, program = len(region.box), replace(region.program, auxiliary_ranges=None)
-    ranges = derive_ranges(program, region.covered, region.box, region.unit, budget, deadline)
+    searched = region.box.inside(region.covered)
+    ranges = derive_ranges(program, region.covered, searched, region.unit, budget, deadline)
     # The margin keeps a derived end inactive, so that it takes no share of the multipliers.
     margin = np.maximum(region.unit, np.nan_to_num(ranges.width[:n], posinf=0.0))
     given = _ends(region.covered)

@@ -59,7 +59,7 @@ class Relaxation:
     def enclose(self, box: Box, level: float) -> None:
         """Go on within ``box``, since no point outside it has an objective below ``level``."""
         self._box, self._beyond, self.budget = box, level, -math.inf
-        self._searched = Box(box.clip(self._searched.lower), box.clip(self._searched.upper))
+        self._searched = self._searched.inside(box)
 
     @property
     def open_columns(self) -> np.ndarray:
