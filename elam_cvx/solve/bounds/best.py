@@ -134,7 +134,7 @@ class BestBound:
             narrowed = below_level(job.risk, region, best, level, job.deadline)
             self._ranged, self._level = narrowed.program, level
             minorant = self._ranged.over_ranges(minorant)
-        self._range_cost = minorant.range_cost
+        self._range_cost = max(0.0, minorant.range_cost)
         return minorant
 
     def refit_multipliers(self, best: Point, objective: float) -> None:
@@ -188,4 +188,5 @@ class BestBound:
             blur = best.gradient_error.max() / region.lasso if lasso_alone else 0.0
             return 2 * best.value_error + float(blur) * abs(best.value)
         unsure = (np.abs(best.gradient) <= _UNSURE * best.gradient_error) | (best.w > box.lower)
-        return 2 * best.value_error + float(best.gradient_error[unsure] @ box.width[unsure])
+        blur = float(best.gradient_error[unsure] @ box.width[unsure])
+        return 2 * best.value_error + blur + self._range_cost
