@@ -78,6 +78,15 @@ class TwoClasses:
     def wanted(self) -> Wanted:
         return PositiveClass(self.classes[1], int(self.classes[1] > self.classes[0]))
 
+    @property
+    def positive_rate(self) -> float | None:
+        """The share of positive rows, for a target that has one positive class."""
+        return float(self.is_positive.mean())
+
+    def scheme(self, multi_class: str) -> str | None:
+        """Return ``multi_class`` if it decides this target's subproblems, or else None."""
+        return None
+
     def subproblems(self, multi_class: str = "ovr") -> Subproblems:
         n_rows = len(self.is_positive)
         return Subproblems(np.arange(n_rows), None, np.zeros(n_rows, int))
@@ -108,6 +117,7 @@ class Labels(TwoClasses):
     """A target of several labels, for each of which ``is_positive`` has a column."""
 
     every_class, noun = "every class", "labels"
+    positive_rate = None
 
     @property
     def kinds(self) -> np.ndarray:
@@ -159,6 +169,9 @@ class Classes(Labels):
     def outcomes(self) -> tuple[np.ndarray, int]:
         return self.kinds, len(self.classes)
 
+    def scheme(self, multi_class: str) -> str | None:
+        return multi_class
+
     def subproblems(self, multi_class: str = "ovr") -> Subproblems:
         """Return the one-vs-rest or the one-vs-one subproblems.
 
@@ -183,6 +196,7 @@ class Ordered(TwoClasses):
     """
 
     every_class = "a pair"
+    positive_rate = None
 
     def check_weights(self, weight: np.ndarray) -> None:
         """Accept any weights, since which pairs are left shows only when they are formed."""

@@ -23,7 +23,6 @@ from elam_cvx.studies.loss_study.datasets import SplitDataset, rebalance
 from elam_cvx.studies.loss_study.judging import HeldOutRows
 from elam_cvx.studies.loss_study.true_optimum import add_true_optimum
 from elam_cvx.validation.rows import Rows
-from elam_cvx.validation.targets import Classes
 
 Grid = Mapping[str, list[Any]]
 
@@ -54,8 +53,7 @@ def run_split(
     train_rows, test_rows = data.splits[unit["split"]]
     shared = {**unit, "test_to_train": len(test_rows) / len(train_rows)}
     shared["scored_fpr"] = plan.scored_fpr
-    if isinstance(data.rows.target, Classes):
-        shared["multi_class"] = plan.options.multi_class
+    shared["multi_class"] = data.rows.target.scheme(plan.options.multi_class)
     if unit["positive_rate"] is not None:
         train_rows = rebalance(train_rows, data.rows.is_positive, unit["positive_rate"], seed)
     # A fit's warnings come back as its status and its flags.

@@ -229,10 +229,8 @@ def compare_losses(
 
     for data in prepared.values():
         plan.options.check_rate(data.rows.order is not None)
-        if data.rows.order is not None and rates != [None]:
-            raise ValueError(f"positive_rate is for two classes, and {data.name!r} has none.")
-        if data.rows.is_positive.ndim > 1 and rates != [None]:
-            raise ValueError(f"positive_rate is for two classes, and {data.name!r} has more.")
+        if data.rows.target.positive_rate is None and rates != [None]:
+            raise ValueError(f"positive_rate is for two classes, unlike {data.name!r}.")
         if data.estimators is None:  # what is wrong for every loss, before any work
             plan.options.region(data.rows.names, Columns.ordinary(len(data.rows.names)))
 

@@ -69,7 +69,7 @@ def export_instance(
     }
     judge = Judge(instance, as_positive(tol, "tol"))
     problem, optimum = judge.problem, judge.reference
-    if judge.several:
+    if rows_of(instance).X.ndim == 3:
         instance = _in_two_classes(instance, problem)
     loss = resolve_loss(instance.loss)
     built_in = _LOSSES.get(loss.name) is type(loss)

@@ -26,6 +26,11 @@ from elam_cvx.validation.rows import Rows, count_rows
 _DIVERGED = 1e100
 
 
+def _labels(y: Any, pos_label: Any) -> Rows:
+    check = Rows.of_ranked if isinstance(y, Order) else Rows.of_several
+    return check(None, y, pos_label=pos_label)
+
+
 def held_out_rows(instance: Instance, gaps: bool = False) -> Rows | None:
     """Return the instance's test rows, with their columns in the order of its own."""
     scores, y = instance.test_scores, instance.y_test
@@ -34,7 +39,7 @@ def held_out_rows(instance: Instance, gaps: bool = False) -> Rows | None:
     if scores is None or y is None:
         raise ValueError("test_scores and y_test go together. Give both.")
     own, about = rows_of(instance, gaps), {"pos_label": instance.pos_label}
-    labels = (Rows.of_ranked if isinstance(y, Order) else Rows.of_several)(None, y, **about)
+    labels = _labels(y, instance.pos_label)
     if (labels.order is None, labels.exclusive) != (own.order is None, own.exclusive):
         raise ValueError("y_test must be the same kind of label as y.")
     if labels.order is not None and instance.strata is not None:
@@ -46,25 +51,19 @@ def held_out_rows(instance: Instance, gaps: bool = False) -> Rows | None:
     rows = Rows.of_any_scores(scores, y, None, gaps, **about).finite()
     if rows.named and set(own.names) <= set(rows.names):
         columns = [rows.names.index(name) for name in own.names]
-        return rows.with_scores(
-            rows.X[:, columns] if rows.X.ndim == 2 else rows.X[..., columns], own.names
-        )
+        return rows.with_scores(rows.X[..., columns], own.names)
     if len(rows.names) != len(own.names) or (rows.named and own.named):
         raise ValueError(f"test_scores must have the {len(own.names)} columns of scores.")
     return rows
 
 
 class Judge:
-    """A judge holds an instance's certified optimum, and turns runs' records into rows.
-
-    ``several`` says whether the instance has more than two classes, or several labels.
-    """
+    """A judge holds an instance's certified optimum, and turns runs' records into rows."""
 
     def __init__(self, instance: Instance, tol: float) -> None:
         self.instance, self.tol = instance, tol
         try:
             self.problem = instance.problem()
-            self.several = has_class_axis(instance.scores) and rows_of(instance).X.ndim == 3
             self._test = held_out_rows(instance)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -88,17 +87,16 @@ class Judge:
 
     def describe(self) -> dict[str, Any]:
         """Return the columns that all of the instance's rows share."""
-        y, recipe, classes = self.instance.y, self.instance.recipe, self.problem.classes
-        several = self.several
-        rate = np.mean(np.asarray(y) == classes[1]) if len(classes) and not several else np.nan
-        loss, multi_class = resolve_loss(self.instance.loss), self.instance.multi_class
-        options = [ProblemOptions.of(self.instance, loss=loss), several and multi_class]
+        recipe, loss = self.instance.recipe, resolve_loss(self.instance.loss)
+        target = _labels(self.instance.y, self.instance.pos_label).target
+        multi_class = target.scheme(self.instance.multi_class)
+        options = [ProblemOptions.of(self.instance, loss=loss), multi_class]
         return {
             "instance": self.instance.name,
             "n_rows": count_rows(self.instance.scores),
             "n_models": self.problem.n_models,
             "total_pairs": self.problem.n_pairs,
-            "positive_rate": recipe.get("positive_rate", rate),
+            "positive_rate": recipe.get("positive_rate", target.positive_rate or np.nan),
             "collinearity": recipe.get("collinearity", np.nan),
             "instance_seed": recipe.get("random_state"),
             "loss": loss.name,
@@ -109,7 +107,7 @@ class Judge:
             "family": self.instance.family or (GENERATED if recipe else None),
             "problem_digest": fingerprint(options)[:8],
             "max_models": self.problem.options.limit(self.problem.n_models),
-            "multi_class": multi_class if several and np.ndim(y) == 1 else None,
+            "multi_class": multi_class,
         }
 
     def rows(
