@@ -41,6 +41,8 @@ class Minorant:
     nearby_level : float
         The level if the auxiliary variables stayed near ``x``. It proves nothing, but tells a
         solver that only their ranges hold the bound back.
+    auxiliary_unit : ndarray
+        The size of a telling change in each auxiliary variable.
     """
 
     level: float
@@ -52,6 +54,7 @@ class Minorant:
     z: np.ndarray
     lasso: float = 0.0
     nearby_level: float = 0.0
+    auxiliary_unit: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def of_ridge_and_lasso(cls, n: int, ridge: float, lasso: float) -> Minorant:
@@ -267,7 +270,7 @@ class ConeProgram:
 
     def over_ranges(self, minorant: Minorant) -> Minorant:
         """Return a minorant of this program, with its level raised if these ranges allow that."""
-        level = self.minorant(minorant.x, minorant.z, np.zeros(len(self.c) - self.n_models)).level
+        level = self.minorant(minorant.x, minorant.z, minorant.auxiliary_unit).level
         return replace(minorant, level=max(level, minorant.level))
 
     def minorant(self, x: np.ndarray, z: np.ndarray, auxiliary_unit: np.ndarray) -> Minorant:
@@ -292,5 +295,5 @@ class ConeProgram:
                 level = np.fmax(level + drops.sum() - relative * np.abs(drops).sum(), -np.inf)
         own = None if curvature is None else curvature[:n]
         return Minorant(
-            float(level), slope[:n], error[:n], own, sizes[:n], x, z, nearby_level=float(nearby)
+            float(level), slope[:n], error[:n], own, sizes[:n], x, z, 0.0, nearby, auxiliary_unit
         )

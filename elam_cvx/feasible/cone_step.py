@@ -62,7 +62,8 @@ class Model:
 
     ``hessian`` is a diagonal, or a dense or sparse matrix among the free weights.
     ``cuts`` is (slopes, levels). With ``caps``, their maximum gives way to the greatest mixture
-    within each group that the caps allow, summed over the groups.
+    within each group that the caps allow, summed over the groups. ``auxiliary_gradient`` is a slope
+    on the program's auxiliary variables, which moves the step but is no part of its minorant.
     """
 
     w: np.ndarray
@@ -70,6 +71,7 @@ class Model:
     hessian: np.ndarray
     cuts: tuple[np.ndarray | sparse.csc_array, np.ndarray] | None = None
     caps: Caps | None = None
+    auxiliary_gradient: np.ndarray | float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,6 +235,7 @@ class ScaledStep:
         linear = np.zeros(len(units))
         linear[: len(kept)] = (program.P @ self.origin + program.c)[kept]
         linear[: len(free)] += model.gradient[free]
+        linear[len(free) : len(kept)] += model.auxiliary_gradient
         linear[len(kept) + 1 :] = self._prices
         hessian = model.hessian
         upper = sparse.triu if sparse.issparse(hessian) else np.triu

@@ -152,6 +152,12 @@ def test_constant_columns_and_many_cuts_in_odd_units(seed):
     assert play(seed)[1:] == ("optimal", [])
 
 
+@pytest.mark.parametrize("seed", [437, 451, 463, 554, 1115, 1470])
+def test_auxiliary_variables_with_wide_ranges(seed):
+    (_, _, ending), faults = _tally(seed)
+    assert (ending, faults) == ("optimal", [])
+
+
 def _tally(seed):
     is_large = seed % LARGE_EVERY == 0 and draw(seed).solver in OURS
     with as_if_large(is_large):

@@ -108,6 +108,13 @@ def test_a_loss_that_declares_no_minimum(penalty):
     assert_solves(solution, listed_optimum(X, y, FREE, by_hand, loss="huber"))
 
 
+def test_a_tilt_serves_more_open_ends_than_a_box_can_have_faces():
+    scores, labels = signed_features(1, 60, 210)
+    spread = {"penalty": lambda w: 0.5 * cp.ptp(w)}
+    solution = PairwiseProblem(scores, labels, bounds=(0, np.inf), **spread).solve()
+    assert_solves(solution, listed_optimum(scores, labels, (0, np.inf), **spread))
+
+
 def test_nothing_is_proven_under_variables_that_have_no_range():
     def ball(w):
         offset = cp.Variable(2)  # only the difference of its entries counts

@@ -9,7 +9,7 @@ in the order in which they apply:
    penalty. Those of CVXPY's auxiliary variables are narrowed as the objective falls (`best`).
 2. A ridge's curvature enters the bound. Under a lasso, dual scaling shrinks the plane's slope until
    it is no steeper than the lasso (`record`).
-3. If only one end of a weight is far, the solver's objective is tilted, so that the last tangent
+3. If only one end of a variable is far, the solver's objective is tilted, so that the last tangent
    rises toward that end for certain (`best`).
 4. If both ends are far, the logistic or exponential risk's own `growth` bounds it on all of space.
 5. After a solve, `enclosure` proves that the optimum lies in a box near the weights.

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from elam_cvx.errors import SolverError
+from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.cone_program import Minorant
 from elam_cvx.feasible.cone_step import Model, minimise
 from elam_cvx.feasible.plane import Plane
@@ -52,6 +54,7 @@ class BestBound:
         self.record = Bound(job.risk.minimum if region.separable else -math.inf)
         self.slack = math.inf
         self.tilt: np.ndarray | float = 0.0
+        self._auxiliary_tilt: np.ndarray | float = 0.0
         self.tilt_cost = 0.0
         self.has_far_ends = job.risk.convex and (region.covered.width > FAR * region.unit).any()
         self.is_unconfined = False
@@ -62,6 +65,7 @@ class BestBound:
         # The program with the auxiliary ranges of the points whose objective is under the level.
         self._ranged, self._level = region.program, math.inf
         self._range_cost = 0.0  # that of the latest minorant
+        self._minorant: Minorant | None = None
 
     def add(
         self,
@@ -87,7 +91,7 @@ class BestBound:
             bound_from(plane, minorant, region.covered, region.unit, minimum),
         )
         self.slack, is_open = objective - bound.value, bound.value == -math.inf
-        if self.has_far_ends or is_open:
+        if self.has_far_ends or is_open or self._range_cost > _NEGLIGIBLE * tol:
             nearby = objective - self._nearby_bound(plane, minorant)
             is_due = nearby <= min(tol, self._growth_tried_at / 10) and tol < self.slack
             if self._grows and point is not None and is_due:
@@ -99,7 +103,9 @@ class BestBound:
             self.slack = nearby if is_open else self.slack
             both_open = np.isinf(region.covered.lower) & np.isinf(region.covered.upper)
             settled = min(tol, _GROWTH_TOL if self._grows else tol) / 100
-            is_hopeless = both_open.any() or self._range_cost == math.inf
+            is_hopeless = both_open.any() or (
+                self._range_cost == math.inf and not np.any(self._auxiliary_tilt)
+            )
             self.is_unconfined = bool(is_open and nearby <= settled and is_hopeless)
         if not region.separable and minorant is not None and risk.minimum > -math.inf:
             if not region.penalised and objective <= risk.minimum + tol:
@@ -134,7 +140,7 @@ class BestBound:
             narrowed = below_level(job.risk, region, best, level, job.deadline)
             self._ranged, self._level = narrowed.program, level
             minorant = self._ranged.over_ranges(minorant)
-        self._range_cost = max(0.0, minorant.range_cost)
+        self._range_cost, self._minorant = max(0.0, minorant.range_cost), minorant
         return minorant
 
     def refit_multipliers(self, best: Point, objective: float) -> None:
@@ -146,7 +152,7 @@ class BestBound:
         region, plane = self._job.region, self._latest
         if plane is None or region.separable:
             return
-        model = Model(plane.at, plane.slope - self.tilt, 0 * plane.slope)
+        model = self.with_auxiliary_tilt(Model(plane.at, plane.slope - self.tilt, 0 * plane.slope))
         with suppress(SolverError):
             box = region.covered if region.covered.is_finite else region.box
             step = minimise(
@@ -154,20 +160,28 @@ class BestBound:
             )
             self.add(plane, step.minorant, best, objective)
 
+    def with_auxiliary_tilt(self, model: Model) -> Model:
+        """Return a solver's model with the tilt of the variables that it does not see."""
+        return replace(model, auxiliary_gradient=-self._auxiliary_tilt)
+
     def tilt_further(self, best: Point, objective: float) -> bool:
         """Increase the tilt. Return False if that cannot improve the bound."""
-        region, w, tol = self._job.region, best.w, self._job.allowed(objective)
+        region, tol = self._job.region, self._job.allowed(objective)
         cost, gap = _TILT_GROWTH * self.tilt_cost or tol / 4, self.gap(best, objective)
-        if not self.has_far_ends or not cost < min(gap / 2, _DEAREST_TILT * tol):
+        is_blamed = self._range_cost >= gap / 2  # the auxiliary variables' ranges
+        # For those, a tilt that costs more than tol gives way to an enclosure.
+        dearest = tol if is_blamed else _DEAREST_TILT * tol
+        if not (self.has_far_ends or is_blamed) or not cost < min(gap / 2, dearest):
             return False
-        if self._range_cost >= gap / 2:  # a tilt does nothing for the auxiliary variables
-            return False
-        below, above = w - region.box.lower, region.box.upper - w
-        near = _NEAR * np.maximum(region.unit, np.abs(w))
-        tilt = tilt_away(below > near, above > near, 1 / region.unit)
-        self.tilt = tilt * cost / max(1.0, np.abs(tilt) @ np.minimum(below, above))
+        if self.has_far_ends:
+            self.tilt = _tilt(region.box, best.w, region.unit, cost)
+        latest, ranges = self._minorant, self._ranged.auxiliary_ranges
+        if latest and ranges and self._range_cost > _NEGLIGIBLE * tol:
+            x = latest.x[len(best.w) :]
+            needed = ranges.holding(np.isin(np.arange(len(x)) + len(best.w), self._ranged.idle), x)
+            self._auxiliary_tilt = _tilt(needed, x, latest.auxiliary_unit, cost)
         self.tilt_cost = cost
-        return bool(tilt.any())
+        return bool(np.any(self.tilt) or np.any(self._auxiliary_tilt))
 
     def gap(self, best: Point, objective: float) -> float:
         return objective + best.value_error - self.record.value
@@ -175,6 +189,8 @@ class BestBound:
     def has_open_end(self) -> bool:
         """Tell whether an infinite bound, which no penalty makes up for, may be in the way."""
         region = self._job.region
+        if self._range_cost == math.inf:
+            return True
         if region.ridge or (region.lasso and self._job.risk.minimum > -math.inf):
             return False
         infinite = np.isinf(region.covered.width)
@@ -190,3 +206,10 @@ class BestBound:
         unsure = (np.abs(best.gradient) <= _UNSURE * best.gradient_error) | (best.w > box.lower)
         blur = float(best.gradient_error[unsure] @ box.width[unsure])
         return 2 * best.value_error + blur + self._range_cost
+
+
+def _tilt(box: Box, x: np.ndarray, unit: np.ndarray, cost: float) -> np.ndarray:
+    """Return the tilt at ``x`` that rises toward far ends, at this cost at the near ones."""
+    below, above, near = x - box.lower, box.upper - x, _NEAR * np.maximum(unit, np.abs(x))
+    tilt = tilt_away(below > near, above > near, 1 / unit)
+    return tilt * cost / max(1.0, np.abs(tilt) @ np.minimum(np.minimum(below, above), near))

@@ -112,8 +112,8 @@ def derive_ranges(
     room = budget - x @ (program.P @ x / 2 + program.c) - program.offset
     if not room >= -_INSIDE * abs(budget):
         return ranges
-    units = np.concatenate([unit, np.maximum(np.abs(x[n:]), unit.max())])
-    half_widths = [radius * np.maximum(units, np.abs(x[:n]).sum()) for radius in _RADII]
+    units = np.concatenate([unit, np.maximum(np.abs(x[n:]), inside.auxiliary_unit)])
+    half_widths = [radius * max(1.0, np.abs(x[:n] / unit).sum()) * units for radius in _RADII]
     falls = is_open & np.array([program.c > 0, program.c < 0])
     if falls.any() and 0 < room < math.inf:
         # What the objective can fall along such an end widens every other range, so start close.

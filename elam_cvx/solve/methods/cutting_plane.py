@@ -58,7 +58,7 @@ def solve(job: Job) -> Outcome:
             centre.w, np.zeros(n_models) - ledger.bounds.tilt, proximal_weight * metric, cuts
         )
         try:
-            step = region.step(model, columns, job.deadline)
+            step = region.step(ledger.bounds.with_auxiliary_tilt(model), columns, job.deadline)
         except SolverError:
             return ledger.close(Ending.STALLED, inexact=True)
         ledger.n_iter += 1

@@ -50,8 +50,9 @@ def solve(job: Job) -> Outcome:
             gradient = point.gradient + inertia * (point.gradient - earlier.gradient)
             inside = region.box.clip(ahead)
             slope = gradient - ledger.bounds.tilt + lipschitz * metric * (inside - ahead)
+            model = ledger.bounds.with_auxiliary_tilt(Model(inside, slope, lipschitz * metric))
             try:
-                step = region.step(Model(inside, slope, lipschitz * metric), None, job.deadline)
+                step = region.step(model, None, job.deadline)
             except SolverError:
                 return ledger.close(Ending.STALLED)
             trial, move = risk.at(step.w), step.w - ahead

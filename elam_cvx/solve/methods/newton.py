@@ -71,7 +71,8 @@ def solve(job: Job) -> Outcome:
                     target, curvature = conjugate_step(job, point, gradient, columns, accuracy)
                 else:
                     hessian = hessians.at(point, columns, ledger.bounds.slack)
-                    step = region.step(Model(point.w, gradient, hessian), columns, job.deadline)
+                    model = ledger.bounds.with_auxiliary_tilt(Model(point.w, gradient, hessian))
+                    step = region.step(model, columns, job.deadline)
                     target, minorant, move = step.w, step.minorant, (step.w - point.w)[columns]
                     curvature = move @ hessian @ move
             except SolverError:

@@ -77,6 +77,7 @@ def solve(job: Job) -> Outcome:
             return ledger.close(Ending.STALLED, inexact=True)
         hessian = step_metric(job, mixed, None, region.box.free)
         model = Model(w, 0 * w - ledger.bounds.tilt, hessian, (slopes, values), terms.caps)
+        model = ledger.bounds.with_auxiliary_tilt(model)
         try:
             step = region.step(model, region.box.free, job.deadline)
         except SolverError:
