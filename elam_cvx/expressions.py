@@ -1,4 +1,4 @@
-"""Make the function that CVXPY evaluates the one that it compiles.
+"""Make the function that CVXPY evaluates the one that it compiles, and one that can be bounded.
 
 An atom's ``value`` is finite outside its domain, and ``cp.power`` evaluates the exact exponent but
 compiles a nearby fraction. A bound on one function proves nothing about another.
@@ -37,7 +37,31 @@ def exponent(node: Any) -> float | None:
     return None
 
 
-def exact(node: Any) -> Any:
+def for_compiling(node: Any) -> Any:
+    """Return the node in an equal form that compiles exactly, to variables that have ranges."""
+    return _without_free_threshold(_exact(node))
+
+
+def _without_free_threshold(node: Any) -> Any:
+    """Take the plain sum out of an ordered sum over all of an argument's entries.
+
+    CVXPY compiles an ordered sum with a threshold. If every entry counts, that threshold can fall
+    without end at no cost, and so it has no range.
+    """
+    if not isinstance(node, cp.sum_largest | cp.dotsort) or node.is_constant():
+        return node
+    x = node.args[0]
+    if isinstance(node, cp.sum_largest):
+        return cp.sum(x, node.axis, node.keepdims) if node.k * node.size >= x.size else node
+    factors = np.ravel(node.args[1].value)
+    if len(factors) < x.size:
+        return node
+    common = factors[np.abs(factors).argmin()]  # which leaves the others their signs
+    rest = factors[factors != common] - common
+    return common * cp.sum(x) + (cp.dotsort(x, rest) if len(rest) else 0.0)
+
+
+def _exact(node: Any) -> Any:
     """Return the node in a form that compiles to the function that it evaluates."""
     if isinstance(node, cp.von_neumann_entr) and node.quad_approx:
         return cp.von_neumann_entr(node.args[0])
