@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from elam_cvx.cli import settings
-from elam_cvx.cli.inputs import is_ordered, load_cases, load_scores, names_of
+from elam_cvx.cli.inputs import is_ordered, load_cases, load_scores, names_of, without_empty_rows
 from elam_cvx.cli.lists import add_list
 from elam_cvx.cli.settings import add_seed, number, read_terms, refuse_unused
 from elam_cvx.cli.study_plugins import build_terms
@@ -127,6 +127,7 @@ def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[s
     from elam_cvx.cli.orientation import reverse_columns
     from elam_cvx.tables.opening import match_indices
     from elam_cvx.tables.page.sparse import SparseTable
+    from elam_cvx.tables.scores import read_scores
 
     if "cases" not in training:
         tested = _read_archive(args.test)
@@ -136,23 +137,31 @@ def read_test_file(args: argparse.Namespace, training: dict[str, Any]) -> dict[s
     same.classes_by, same.reverse = "model" if trained.several else None, ()
     if trained.positive is not None:
         same.positive = str(trained.positive)
-    if isinstance(first := trained.tables[0], SparseTable):
-        cases = load_cases(same, [args.test])
-        if isinstance(table := cases.tables[0], SparseTable):
-            table = match_indices(table, len(names), first.first_index)
-            return {"test_scores": table.matrix(), "y_test": cases.y}
     same.use = list(names)
-    try:
-        cases, found = load_scores(same, [args.test])
-    except ValueError as error:
-        raise ValueError(str(error).replace("--models needs", "--test needs")) from error
-    scores = {name: found[own] for name, own in zip(names, found, strict=True)}
-    reverse_columns(scores, trained.pivots)
-    return {"test_scores": scores, "y_test": cases.y}
+    first, cases = trained.tables[0], load_cases(same, [args.test])
+    if isinstance(table := cases.tables[0], SparseTable) and isinstance(first, SparseTable):
+        scores = match_indices(table, len(names), first.first_index).matrix()
+    else:
+        found = read_scores(cases, "--test")
+        found = without_empty_rows(cases, found) if cases.roles.fills else found
+        scores = {name: found[own] for name, own in zip(names, found, strict=True)}
+        reverse_columns(scores, trained.pivots)
+    return {"test_scores": scores, "y_test": _labels(trained, cases.y)["y"]}
 
 
 def row_columns(cases: Any) -> dict[str, Any]:
-    return {name: getattr(cases, name) for name in ("y", "time", *_ARRAYS)}
+    """Return the labels, ``pos_label``, and the other columns that describe the rows."""
+    return _labels(cases, cases.y) | {name: getattr(cases, name) for name in ("time", *_ARRAYS)}
+
+
+def _labels(cases: Any, y: Any) -> dict[str, Any]:
+    """Give a mask the file's own labels, since a study's messages may be about any of its files."""
+    import numpy as np
+
+    if cases.positive is None:
+        return {"y": y, "pos_label": None}
+    classes = np.array(cases.classes)
+    return {"y": classes[y.astype(int)], "pos_label": classes[1].item()}
 
 
 def _read_archive(path: str) -> dict[str, Any]:
@@ -169,4 +178,4 @@ def _read_archive(path: str) -> dict[str, Any]:
             f"{found['scores'].shape}."
         )
     names = ("scores", "y", *_ARRAYS, "test_scores", "y_test")
-    return {"time": None, **{name: found.get(name) for name in names}}
+    return {"time": None, "pos_label": None, **{name: found.get(name) for name in names}}

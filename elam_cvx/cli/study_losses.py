@@ -184,7 +184,7 @@ def _dataset(args: argparse.Namespace, path: str, name: str) -> Dataset:
         args.classes_by = None if args.queries else "counts"  # which would make queries groups
         cases = load_cases(args, [path])
         data, (X, estimators) = row_columns(cases), _features(args, cases)
-    rows = {key: data[key] for key in ("time", "sample_weight", "strata")}
+    rows = {key: data[key] for key in ("time", "sample_weight", "strata", "pos_label")}
     own = {"cv": data["fold"], "groups": data["group"], "estimators": estimators}
     return Dataset(X, data["y"], name=name, **own, **rows)
 

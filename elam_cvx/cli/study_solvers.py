@@ -203,7 +203,7 @@ def _instances(args: argparse.Namespace) -> list[Instance]:
             instances.append(_stated(exported, args, loss))
             continue
         data = read_score_file(args, path)
-        rows = {key: data[key] for key in ("scores", "y", "sample_weight", "strata")}
+        rows = {key: data[key] for key in ("scores", "y", "sample_weight", "strata", "pos_label")}
         tested: dict[str, Any] = {key: data.get(key) for key in ("test_scores", "y_test")}
         if args.test is not None:
             tested = read_test_file(args, data)

@@ -24,17 +24,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_scores(cases: Cases) -> Any:
+def read_scores(cases: Cases, flag: str = "--models") -> Any:
     """Return a frame of every column that has no other role, under its model's name.
 
-    A LIBSVM file gives its sparse matrix, and several classes a mapping to matrices.
+    A LIBSVM file gives its sparse matrix, and several classes a mapping to matrices. ``flag`` is
+    the one that chose the models in ``roles.use``, if there are any.
     """
     tables, roles = cases.tables, cases.roles
     if cases.several:
-        return _read_class_scores(cases)
+        return _read_class_scores(cases, flag)
     if isinstance(sparse := tables[0], SparseTable):
         if roles.use:
-            raise ValueError(f"--models needs named columns, and {sparse.path} is a LIBSVM file.")
+            raise ValueError(f"{flag} needs named columns, and {sparse.path} is a LIBSVM file.")
         if cases.columns.free[0]:
             warn(
                 f"{sparse.path} has qid:, but rows are paired across queries. --strata qid pairs "
@@ -42,7 +43,8 @@ def read_scores(cases: Cases) -> Any:
             )
         return sparse.matrix()
     if roles.use:
-        return score_frame(tables, locate_chosen_scores(cases.free, roles.use), missing=roles.fills)
+        chosen = locate_chosen_scores(cases.free, roles.use, flag)
+        return score_frame(tables, chosen, missing=roles.fills)
     columns = infer_model_names(_score_columns(cases), roles.target)
     if not columns:
         raise ValueError("The files have labels but no scores. Give a file for each model.")
@@ -107,11 +109,11 @@ def _score_columns(cases: Cases) -> Free:
     return scored
 
 
-def _read_class_scores(cases: Cases) -> dict[str, np.ndarray]:
-    """Read the models that ``--models`` names, or else all, with a warning of the other columns."""
+def _read_class_scores(cases: Cases, flag: str) -> dict[str, np.ndarray]:
+    """Read the models that ``flag`` names, or else all, with a warning of the other columns."""
     free, classes, missing = cases.free, cases.classes, cases.roles.fills
     if cases.roles.use:
-        chosen = locate_class_models(free, classes, cases.roles.use, "--models")
+        chosen = locate_class_models(free, classes, cases.roles.use, flag)
         return class_scores(cases.tables, chosen, classes, missing=missing)
     models: dict[str, ClassModel] = {}
     for model in infer_class_models(free, classes):

@@ -43,6 +43,13 @@ def test_a_rare_class_in_the_outer_and_the_inner_folds():
     assert "The class 'fraud' of y has only 2 rows" in said
 
 
+@pytest.mark.parametrize("more", ["", "--estimators subsets"])
+def test_each_file_of_a_study_keeps_its_own_labels(more):
+    write(HALF).to_csv("u.csv", index=False)
+    write(ROWS != 0).replace("ok", "paid").to_csv("v.csv", index=False)
+    run(f"study losses u.csv v.csv {FLAGS} {more}").assert_refused("'paid' of y has only 1 row")
+
+
 def test_a_class_in_one_group():
     write(ROWS < 10, site=ROWS // 10)
     run(f"evaluate t.csv {FLAGS} --group site").assert_refused("'fraud' of y has only 1 group")
@@ -56,6 +63,8 @@ def test_a_class_in_one_group():
         "blend t.parquet --stream",
         "check t.csv --weights w.json",
         "evaluate t.csv --model m.json",
+        "study losses t.csv",
+        "study solvers t.csv",
     ],
 )
 @pytest.mark.parametrize(("weight", "label"), [(~HALF, "fraud"), (HALF, "ok")])

@@ -41,10 +41,10 @@ def locate_scores(
     return _locate(free, names, purpose, known=known)
 
 
-def locate_chosen_scores(free: Free, names: Sequence[str]) -> Mapping[str, Column]:
-    """Return the columns of the models that ``--models`` names, in their headers' spelling."""
+def locate_chosen_scores(free: Free, names: Sequence[str], flag: str) -> Mapping[str, Column]:
+    """Return the columns of the models that ``flag`` names, in their headers' spelling."""
     named = [(table, [n for n in own if n not in table.schema.unnamed]) for table, own in free]
-    return _locate(named, names, "--models", own_names=True)
+    return _locate(named, names, flag, own_names=True)
 
 
 def locate_class_models(
