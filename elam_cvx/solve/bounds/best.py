@@ -45,7 +45,7 @@ class BestBound:
         What the tilt gives up of the bound.
     has_far_ends : bool
     is_unconfined : bool
-        Whether the weights are optimal nearby, but a weight is open at both ends.
+        Whether the weights are optimal nearby, but a variable has an open end that no tilt serves.
     """
 
     def __init__(self, job: Job) -> None:
@@ -86,10 +86,8 @@ class BestBound:
         if minorant is not None and not region.separable:
             minorant = self._on_best_ranges(minorant, plane, best, objective)
         minimum = risk.minimum if risk.convex else -math.inf
-        self._latest, bound = (
-            plane,
-            bound_from(plane, minorant, region.covered, region.unit, minimum),
-        )
+        self._latest = plane
+        bound = bound_from(plane, minorant, region.covered, region.unit, minimum)
         self.slack, is_open = objective - bound.value, bound.value == -math.inf
         if self.has_far_ends or is_open or self._range_cost > _NEGLIGIBLE * tol:
             nearby = objective - self._nearby_bound(plane, minorant)
