@@ -1,5 +1,7 @@
 """The variables that CVXPY adds get derived ranges, or else nothing is proven."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from elam_cvx.errors import ConvergenceWarning
 from elam_cvx.expressions import for_compiling
 from elam_cvx.feasible.box import Box
 from elam_cvx.feasible.compilation import Compiled
+from elam_cvx.solve.bounds import ranges as ranges_module
 from elam_cvx.solve.bounds.ranges import derive_ranges
 from tests.campaign.cases import Huber
 from tests.support.oracle import assert_solves, conic_value, listed_optimum, listed_risk
@@ -137,6 +140,27 @@ def test_one_threshold_closes_every_range_of_an_ordered_sum(n):
     # With w = 0 and every t = -q, the threshold can fall to -3 / (n - 2), and no further.
     assert ranges.lower.min() <= -3 / (n - 2)
     assert ranges.upper[n:].max() >= 3 + 2 * 3 / (n - 2)
+
+
+def test_no_range_is_drawn_around_a_point_that_the_inner_solver_did_not_reach(monkeypatch):
+    """Around a point outside the set, every face is empty, though the set lies beyond them."""
+    w = cp.Variable(2)
+    far_off = [w[0] - w[1] >= 1, 1.001 * w[1] - w[0] >= 1]  # which need w[1] >= 2,000
+    program = Compiled.of([w], cp.Constant(0), far_off).program
+    minimise, calls = ranges_module.minimise, []
+
+    def falling_short_at_first(*arguments):
+        step = minimise(*arguments)
+        calls.append(step)
+        lost = replace(step.minorant, x=0 * step.minorant.x)
+        return replace(step, minorant=lost, solved=False) if len(calls) == 1 else step
+
+    monkeypatch.setattr(ranges_module, "minimise", falling_short_at_first)
+    searched = Box(np.full(2, -1e9), np.full(2, 1e9))
+    ranges = derive_ranges(program, Box.unbounded(2), searched, np.ones(2), np.inf, np.inf)
+    feasible = np.array([4002.0, 4000.0])
+    assert calls
+    assert np.array_equal(ranges.clip(feasible), feasible)
 
 
 @pytest.mark.parametrize(

@@ -104,13 +104,15 @@ def derive_ranges(
     try:
         zero = Model(searched.origin, 0 * unit, 0 * unit)
         near = searched.near(searched.origin, _RADII[-1] * unit)
-        inside = minimise(program, near, unit, zero, deadline).minorant
+        step = minimise(program, near, unit, zero, deadline)
     except (InfeasibleError, SolverError):
         return ranges
+    inside = step.minorant
     assert inside is not None
     x, whole = inside.x, program.as_weights()
     room = budget - x @ (program.P @ x / 2 + program.c) - program.offset
-    if not room >= -_INSIDE * abs(budget):
+    # Faces with no point of the set on them prove nothing unless one lies between them.
+    if not (step.solved and room >= -_INSIDE * abs(budget)):
         return ranges
     units = np.concatenate([unit, np.maximum(np.abs(x[n:]), inside.auxiliary_unit)])
     half_widths = [radius * max(1.0, np.abs(x[:n] / unit).sum()) * units for radius in _RADII]
@@ -122,7 +124,8 @@ def derive_ranges(
         )
     priority = _priority(program, n, falls)
     for half_width in half_widths:
-        tried = ranges.near(x, half_width)
+        if not (tried := ranges.near(x, half_width)).is_finite:
+            break
         ends, chosen = ranges, np.zeros_like(is_open)
         while (left := open_ends(program, ends)).any():
             first = left & (priority == priority[left].max())
