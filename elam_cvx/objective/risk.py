@@ -12,7 +12,6 @@ from scipy import sparse
 
 from elam_cvx.losses import FunctionLoss, Hinge, Logistic, Loss, SmoothedHinge, Squared
 from elam_cvx.losses.checks import check_derivative, check_range, is_built_in
-from elam_cvx.losses.floor import least_loss
 from elam_cvx.objective.base import Objective, Point
 from elam_cvx.objective.pairs import Pairs
 from elam_cvx.objective.sums.choice import Summation
@@ -33,7 +32,7 @@ class PairRisk:
         self.name, self.convex, self.smooth = loss.name, loss.convex, loss.smooth
         self.may_be_smooth = loss.smooth or isinstance(loss, FunctionLoss)
         self.curved = loss.smooth
-        self.minimum, self.at_zero = least_loss(loss), float(loss.value(np.zeros(1))[0])
+        self.minimum, self.at_zero = self.summation.minimum, float(loss.value(np.zeros(1))[0])
         self.n_pairs, self.columns, self.scale = pairs.n_pairs, pairs.columns, loss.scale or 1.0
         self.n_rows = pairs.n_rows
         self.fixed = pairs.owned and is_built_in(loss)

@@ -111,6 +111,22 @@ def test_a_loss_that_declares_no_minimum(penalty):
     assert_solves(solution, listed_optimum(X, y, FREE, by_hand, loss="huber"))
 
 
+def test_the_rough_minimum_follows_a_changed_loss():
+    class Shifted(Huber):
+        shift = 0.0
+
+        def value(self, d):
+            return super().value(d) + self.shift
+
+        def expression(self, d):
+            return super().expression(d) + self.shift
+
+    problem = PairwiseProblem(X, y, loss=Shifted())
+    problem.solve()
+    problem.loss.shift = -100.0
+    assert_solves(problem.solve(), listed_optimum(X, y, loss="huber") - 100)
+
+
 def test_a_tilt_serves_more_open_ends_than_a_box_can_have_faces():
     scores, labels = signed_features(1, 60, 210)
     spread = {"penalty": lambda w: 0.5 * cp.ptp(w)}

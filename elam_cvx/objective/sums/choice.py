@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from elam_cvx.errors import BlendWarning
 from elam_cvx.losses import Exponential, Loss, Squared
+from elam_cvx.losses.floor import least_loss
 from elam_cvx.losses.piecewise import pieces_of
 from elam_cvx.objective.sums.binned import LEAST_ROWS, binned_sum
 from elam_cvx.objective.sums.cells import CellSum
@@ -55,6 +56,11 @@ class Summation:
                 stacklevel=5,
             )
         return cls(loss, kernel)
+
+    @cached_property
+    def minimum(self) -> float:
+        """Return a value that the loss never goes below, which every risk of this sum shares."""
+        return least_loss(self.loss)
 
     @property
     def fast(self) -> bool:
