@@ -64,8 +64,12 @@ class BestBound:
         self._growth_tried_at = math.inf  # the gap nearby
         # The program with the auxiliary ranges of the points whose objective is under the level.
         self._ranged, self._level = region.program, math.inf
-        self._range_cost = 0.0  # that of the latest minorant
-        self._minorant: Minorant | None = None
+        self._minorant: Minorant | None = None  # the latest, over those ranges
+
+    @property
+    def _range_cost(self) -> float:
+        """Return what the auxiliary variables' ranges take off the latest bound."""
+        return 0.0 if self._minorant is None else max(0.0, self._minorant.range_cost)
 
     def add(
         self,
@@ -84,7 +88,7 @@ class BestBound:
         if minorant is None and not region.plain:
             return
         if minorant is not None and not region.separable:
-            minorant = self._on_best_ranges(minorant, plane, best, objective)
+            minorant = self._minorant = self._on_best_ranges(minorant, plane, best, objective)
         minimum = risk.minimum if risk.convex else -math.inf
         self._latest = plane
         bound = bound_from(plane, minorant, region.covered, region.unit, minimum)
@@ -138,7 +142,6 @@ class BestBound:
             narrowed = below_level(job.risk, region, best, level, job.deadline)
             self._ranged, self._level = narrowed.program, level
             minorant = self._ranged.over_ranges(minorant)
-        self._range_cost, self._minorant = max(0.0, minorant.range_cost), minorant
         return minorant
 
     def refit_multipliers(self, best: Point, objective: float) -> None:

@@ -47,7 +47,7 @@ def confined(risk: Objective, region: Region, max_models: int | None, deadline: 
         point = risk.at(w)
         ceiling = point.value + point.value_error + region.penalty(w)
         budget = ceiling - _least_risk(risk, point, region)
-    return _within_budget(region, budget, deadline)
+    return _within_budget(region, region.program, budget, deadline)
 
 
 def below_level(
@@ -59,7 +59,9 @@ def below_level(
     """
     if len(region.program.c) == len(region.box):
         return region
-    return _within_budget(region, level - _least_risk(risk, point, region), deadline)
+    # The ranges so far hold only an optimum, and may leave out other points under the level.
+    program = replace(region.program, auxiliary_ranges=None)
+    return _within_budget(region, program, level - _least_risk(risk, point, region), deadline)
 
 
 def _least_risk(risk: Objective, point: Point, region: Region) -> float:
@@ -69,9 +71,8 @@ def _least_risk(risk: Objective, point: Point, region: Region) -> float:
     return plane_bound(Plane.tangent(point), None, region.covered)
 
 
-def _within_budget(region: Region, budget: float, deadline: float) -> Region:
-    n, program = len(region.box), replace(region.program, auxiliary_ranges=None)
-    searched = region.box.inside(region.covered)
+def _within_budget(region: Region, program: ConeProgram, budget: float, deadline: float) -> Region:
+    n, searched = len(region.box), region.box.inside(region.covered)
     ranges = derive_ranges(program, region.covered, searched, region.unit, budget, deadline)
     # The margin keeps a derived end inactive, so that it takes no share of the multipliers.
     margin = np.maximum(region.unit, np.nan_to_num(ranges.width[:n], posinf=0.0))
@@ -148,9 +149,9 @@ def derive_ranges(
 def _priority(program: ConeProgram, n_first: int, falls: np.ndarray) -> np.ndarray:
     """Rank the ends, so that closing the highest lets the most others follow without a face.
 
-    An end along which the objective falls keeps the budget from closing any other. The auxiliary
-    variables follow from the first ones, and one in many rows, such as the threshold of
-    ``cp.sum_largest``, from itself.
+    First come the ends along which the objective falls, since they keep the budget from closing
+    any other. Next come the first ``n_first`` variables, from which most auxiliary ones follow.
+    The rest go by their number of rows, so the threshold of ``cp.sum_largest`` is closed early.
     """
     n_rows = np.diff(program.A.indptr)
     n_rows[:n_first] = n_rows.max() + 1
