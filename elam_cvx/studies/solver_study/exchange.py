@@ -69,11 +69,12 @@ def export_instance(
     }
     judge = Judge(instance, as_positive(tol, "tol"))
     problem, optimum = judge.problem, judge.reference
-    if rows_of(instance).X.ndim == 3:
+    rows = rows_of(instance)
+    if rows.X.ndim == 3:
         instance = _in_two_classes(instance, problem)
+        rows = rows_of(instance)
     loss = resolve_loss(instance.loss)
     built_in = _LOSSES.get(loss.name) is type(loss)
-    rows = rows_of(instance)
     scores = rows.X
     order = instance.y if isinstance(instance.y, Order) else None
     document = {

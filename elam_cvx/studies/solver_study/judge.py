@@ -64,6 +64,7 @@ class Judge:
         self.instance, self.tol = instance, tol
         try:
             self.problem = instance.problem()
+            self._target = _labels(instance.y, instance.pos_label).target
             self._test = held_out_rows(instance)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -88,15 +89,14 @@ class Judge:
     def describe(self) -> dict[str, Any]:
         """Return the columns that all of the instance's rows share."""
         recipe, loss = self.instance.recipe, resolve_loss(self.instance.loss)
-        target = _labels(self.instance.y, self.instance.pos_label).target
-        multi_class = target.scheme(self.instance.multi_class)
+        multi_class = self._target.scheme(self.instance.multi_class)
         options = [ProblemOptions.of(self.instance, loss=loss), multi_class]
         return {
             "instance": self.instance.name,
             "n_rows": count_rows(self.instance.scores),
             "n_models": self.problem.n_models,
             "total_pairs": self.problem.n_pairs,
-            "positive_rate": recipe.get("positive_rate", target.positive_rate or np.nan),
+            "positive_rate": recipe.get("positive_rate", self._target.positive_rate or np.nan),
             "collinearity": recipe.get("collinearity", np.nan),
             "instance_seed": recipe.get("random_state"),
             "loss": loss.name,
